@@ -1,0 +1,52 @@
+//! Every billing rule of Paystile. No I/O and no clock: time is an argument.
+//!
+//! [`decide`] turns a [`Command`] into [`Changes`]; a store saves them, and [`Account::apply`] folds them in.
+
+mod account;
+mod check;
+mod credits;
+mod decide;
+mod invite;
+mod moment;
+mod outcome;
+
+pub use account::{Account, GrantKind, Movement, NewGrant, OpenGrant};
+pub use check::check;
+pub use credits::{Credits, InvalidCredits};
+pub use decide::{Changes, Command, Refusal, decide};
+pub use invite::{InvalidInviteCode, InviteCode};
+pub use moment::{Day, Moment};
+pub use outcome::{ChargeOn, Ending, InvalidChargeOn, Outcome, Verdict, status_range};
+
+/// Declares an enum whose variants have fixed names in the API and the database.
+#[macro_export]
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $text)] $variant),+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text),+
+                }
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err(format!("must be one of {}", [$($text),+].join(", "))),
+                }
+            }
+        }
+    };
+}

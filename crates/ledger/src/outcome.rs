@@ -1,0 +1,147 @@
+//! Which calls are charged.
+
+use std::ops::RangeInclusive;
+
+crate::named_enum! {
+    /// What became of a call. Only `Served` is charged.
+    // The journal stores a variant's position: add new ones at the end.
+    Outcome {
+        Served = "served",
+        NotCharged = "not_charged",
+        UpstreamError = "upstream_error",
+        Timeout = "timeout",
+        Refused = "refused",
+        Replayed = "replayed",
+        Streaming = "streaming",
+        Interrupted = "interrupted",
+        Unknown = "unknown",
+        Undone = "undone",
+    }
+}
+
+/// How a call ended, as the gateway saw it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The upstream answered with this status, to the end or until the caller hung up.
+    Answered(u16),
+    /// The answer's headers are about to leave and its body is still to come.
+    Streaming,
+    /// The gateway said no, with this error code.
+    Refused(&'static str),
+    UploadUnfinished,
+    Unreachable,
+    Broken,
+    TimedOut,
+    /// The gateway stopped before the call did.
+    Interrupted,
+}
+
+/// An outcome, and why it is free if it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Verdict {
+    pub outcome: Outcome,
+    pub reason: Option<&'static str>,
+}
+
+impl Ending {
+    pub fn verdict(self, charge_on: &ChargeOn) -> Verdict {
+        let (outcome, reason) = match self {
+            Self::Answered(status) if charge_on.covers(status) => (Outcome::Served, None),
+            Self::Answered(500..) => (Outcome::UpstreamError, Some("server_error")),
+            Self::Answered(_) => (Outcome::NotCharged, Some("status_not_billable")),
+            Self::Streaming => (Outcome::Streaming, None),
+            Self::Refused(code) => (Outcome::Refused, Some(code)),
+            Self::UploadUnfinished => (Outcome::Refused, Some("upload_unfinished")),
+            Self::Unreachable => (Outcome::UpstreamError, Some("upstream_unreachable")),
+            Self::Broken => (Outcome::UpstreamError, Some("upstream_broken")),
+            Self::TimedOut => (Outcome::Timeout, Some("upstream_timeout")),
+            Self::Interrupted => (Outcome::Interrupted, Some("gateway_stopped")),
+        };
+        Verdict { outcome, reason }
+    }
+}
+
+/// The upstream statuses that a route charges for. It cannot hold a 5xx.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ChargeOn(Option<Vec<RangeInclusive<u16>>>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum InvalidChargeOn {
+    #[error("{0:?} is a server error, and those are never charged")]
+    ServerError(String),
+    #[error("{0:?} is neither a status from 200 to 499 nor one of \"2xx\", \"3xx\" and \"4xx\"")]
+    NotAStatus(String),
+}
+
+impl ChargeOn {
+    pub fn parse(patterns: &[impl AsRef<str>]) -> Result<Self, InvalidChargeOn> {
+        let ranges = patterns.iter().map(|pattern| {
+            let pattern = pattern.as_ref();
+            match status_range(pattern) {
+                Some(range) if *range.start() >= 500 => Err(InvalidChargeOn::ServerError(pattern.to_owned())),
+                Some(range) if *range.start() >= 200 => Ok(range),
+                _ => Err(InvalidChargeOn::NotAStatus(pattern.to_owned())),
+            }
+        });
+        Ok(Self(Some(ranges.collect::<Result<_, _>>()?)))
+    }
+
+    pub fn covers(&self, status: u16) -> bool {
+        match &self.0 {
+            Some(ranges) => ranges.iter().any(|range| range.contains(&status)),
+            None => status < 500 && !is_upstreams_own_refusal(status),
+        }
+    }
+}
+
+/// Statuses that speak of the gateway's standing with the upstream, not of the customer's request.
+fn is_upstreams_own_refusal(status: u16) -> bool {
+    matches!(status, 401 | 407 | 408 | 429)
+}
+
+/// Reads `404` or `4xx`.
+pub fn status_range(pattern: &str) -> Option<RangeInclusive<u16>> {
+    match *pattern.as_bytes() {
+        [class @ b'1'..=b'5', b'x' | b'X', b'x' | b'X'] => {
+            let first = u16::from(class - b'0') * 100;
+            Some(first..=first + 99)
+        }
+        [b'1'..=b'5', _, _] => pattern.parse().ok().map(|status| status..=status),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn free_statuses(charge_on: &ChargeOn) -> Vec<u16> {
+        (200..500)
+            .filter(|&status| Ending::Answered(status).verdict(charge_on).outcome != Outcome::Served)
+            .collect()
+    }
+
+    #[test]
+    fn by_default_only_the_upstreams_own_refusals_are_free() {
+        assert_eq!(free_statuses(&ChargeOn::default()), [401, 407, 408, 429]);
+    }
+
+    #[test]
+    fn a_list_replaces_the_default() {
+        let charge_on = ChargeOn::parse(&["2xx", "3xx", "429"]).unwrap();
+        assert_eq!(free_statuses(&charge_on), (400..500).filter(|&status| status != 429).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn no_setting_charges_a_server_error() {
+        for pattern in ["5xx", "500", "599", "600", "1xx", "20", "2x0", "+20", ""] {
+            assert!(ChargeOn::parse(&[pattern]).is_err(), "{pattern}");
+        }
+        for status in 500..1000 {
+            assert_eq!(
+                Ending::Answered(status).verdict(&ChargeOn::default()).outcome,
+                Outcome::UpstreamError
+            );
+        }
+    }
+}
