@@ -1,0 +1,78 @@
+"""The command line: finds the scenarios and runs those asked for."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+
+import scenarios
+from harness import build, machine, report
+from harness.errors import BenchError
+from harness.session import open_session
+
+
+def main() -> int:
+    available = {
+        module.name: importlib.import_module(f"scenarios.{module.name}")
+        for module in pkgutil.iter_modules(scenarios.__path__)
+    }
+    options = _parse_options(available)
+    # Unwind as Ctrl-C does, so that no server outlives the benchmark.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        _run({name: available[name] for name in options.scenarios or available}, options)
+    except BenchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> None:
+    cores = machine.choose_cores()
+    # Before the build, so that a missing tool is reported at once.
+    facts = machine.describe(cores)
+    binary = build.existing(options.binary) if options.binary else build.release()
+    os.sched_setaffinity(0, {cores.load})
+    report.facts(facts | {"Rounds": f"{options.rounds} of {options.seconds} s each, after a warm-up"})
+    for name, scenario in chosen.items():
+        print(f"\n## {name}: {_title(scenario)}", flush=True)
+        with open_session(binary, options.rounds, options.seconds, cores) as session:
+            scenario.run(session)
+
+
+def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description="Measures Paystile against its peers. Exits 1 when a check fails.",
+        epilog="scenarios:\n" + "\n".join(f"  {name}: {_title(each)}" for name, each in available.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all")
+    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="default: %(default)s")
+    parser.add_argument(
+        "--seconds", type=_positive, default=5, metavar="N", help="of load in a round; default: %(default)s"
+    )
+    parser.add_argument("--binary", type=Path, metavar="PATH", help="default: build the release binary")
+    options = parser.parse_intermixed_args()
+    for name in options.scenarios:
+        if name not in available:
+            parser.error(f"no scenario is named {name!r}; choose from {', '.join(available)}")
+    return options
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _title(scenario: ModuleType) -> str:
+    return (scenario.__doc__ or "").partition("\n")[0]

@@ -1,0 +1,100 @@
+"""Load from wrk, and what it measured."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.client import request
+from harness.machine import tool
+from harness.processes import Command, pinned, run_to_end
+from harness.server import Server
+from harness.session import Session
+
+SCRIPT = Path(__file__).with_name("load.lua")
+CALL_TIMEOUT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Load:
+    keys: Sequence[str]
+    path: str
+    method: str = "GET"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: str = ""
+    connections: int = 64
+
+
+@dataclass(frozen=True)
+class Sample:
+    calls: int
+    seconds: float
+    cpu_seconds: float
+    p50_us: int
+    p99_us: int
+
+    @property
+    def calls_per_second(self) -> float:
+        return self.calls / self.seconds
+
+    @property
+    def cpu_us_per_call(self) -> float:
+        return self.cpu_seconds * 1e6 / self.calls
+
+    @property
+    def core_share(self) -> float:
+        return self.cpu_seconds / self.seconds
+
+
+def measure(session: Session, server: Server, load: Load, seconds: int) -> Sample:
+    """Fails unless every call succeeded and, where the server bills, was charged."""
+    command = _wrk_command(session, server, load, seconds)
+    with server.audit() as tally:
+        _probe(server, load)
+        cpu_before = server.process.cpu_seconds()
+        result = json.loads(run_to_end("wrk", command, timeout=seconds + 60).splitlines()[-1])
+        _check_answers(server, result["calls"], result["errors"])
+        tally.answered = result["calls"] + 1  # With the probe.
+        tally.abandoned_at_most = load.connections
+    # Read after the audit, so that storage work which the server put off is counted too.
+    cpu_seconds = server.process.cpu_seconds() - cpu_before
+    return Sample(
+        result["calls"], result["duration_us"] / 1e6, cpu_seconds, result["p50_us"], result["p99_us"]
+    )
+
+
+def _wrk_command(session: Session, server: Server, load: Load, seconds: int) -> Command:
+    keys = session.directory() / "keys"
+    keys.write_text("\n".join(load.keys))
+    command: Command = [
+        tool("wrk"),
+        "--threads=1",
+        f"--connections={load.connections}",
+        f"--duration={seconds}s",
+        f"--timeout={CALL_TIMEOUT_SECONDS}s",
+        f"--script={SCRIPT}",
+        *(f"--header={name}: {value}" for name, value in load.headers.items()),
+        server.url + load.path,
+        "--",
+        keys,
+        load.method,
+        load.body,
+    ]
+    return pinned(command, [session.cores.load])
+
+
+def _probe(server: Server, load: Load) -> None:
+    """wrk takes a redirect for a success, and never shows why a call was refused."""
+    headers = {**load.headers, "Authorization": f"Bearer {load.keys[0]}"}
+    response = request(server.port, load.method, load.path, headers, load.body)
+    if not 200 <= response.status < 300:
+        raise server.process.failure(
+            f"answered {load.method} {load.path} with {response.status}: {response.text}"
+        )
+
+
+def _check_answers(server: Server, calls: int, errors: Mapping[str, int]) -> None:
+    if failed := [f"{count:,} {kind} errors" for kind, count in errors.items() if count]:
+        raise server.process.failure(f"had {', '.join(failed)} in {calls:,} calls")
+    if calls == 0:
+        raise server.process.failure("answered no call")

@@ -1,0 +1,55 @@
+"""What the benchmark prints. Tables are Markdown, ready for the docs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+
+from harness.load import Sample
+from harness.rounds import Results, median_of
+
+COLUMNS: Mapping[str, tuple[Callable[[Sample], float], str]] = {
+    "Calls/s": (lambda sample: sample.calls_per_second, ",.0f"),
+    "CPU µs/call": (lambda sample: sample.cpu_us_per_call, ".1f"),
+    "Core used": (lambda sample: sample.core_share, ".0%"),
+    "p50 µs": (lambda sample: sample.p50_us, ",.0f"),
+    "p99 µs": (lambda sample: sample.p99_us, ",.0f"),
+}
+
+
+def facts(values: Mapping[str, str]) -> None:
+    for name, value in values.items():
+        print(f"{name + ':':<10}{value}")
+
+
+def medians(results: Results) -> None:
+    rows = [
+        [name, *(format(median_of(samples, figure), style) for figure, style in COLUMNS.values())]
+        for name, samples in results.items()
+    ]
+    table(["Median", *COLUMNS], rows)
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """The first column holds names, the others figures."""
+    first, *others = (max(map(len, column)) for column in zip(headings, *rows, strict=True))
+    rule = ["-" * first, *("-" * (width - 1) + ":" for width in others)]
+    print()
+    for name, *figures in (headings, rule, *rows):
+        cells = [name.ljust(first), *map(str.rjust, figures, others)]
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def ratio(
+    label: str, per_round: Sequence[float], *, at_least: float | None = None, at_most: float | None = None
+) -> None:
+    middle = median(per_round)
+    line = f"{label}: {middle:.2f}× (rounds {min(per_round):.2f} to {max(per_round):.2f})"
+    if at_least is not None:
+        line += f"; target at least {at_least:g}×: {_verdict(middle >= at_least)}"
+    if at_most is not None:
+        line += f"; target at most {at_most:g}×: {_verdict(middle <= at_most)}"
+    print(line)
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "MISSED"

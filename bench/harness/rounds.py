@@ -1,0 +1,38 @@
+"""Alternating rounds, so that a machine whose speed drifts treats every contender alike."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
+
+from harness.load import Load, Sample, measure
+from harness.server import Server
+from harness.session import Session
+
+WARM_UP_SECONDS = 2
+
+Results = Mapping[str, Sequence[Sample]]
+
+
+def alternate(session: Session, contenders: Mapping[str, tuple[Server, Load]]) -> Results:
+    """Returns each contender's samples, one a round."""
+    for server, load in contenders.values():
+        measure(session, server, load, WARM_UP_SECONDS)
+
+    results: dict[str, list[Sample]] = {name: [] for name in contenders}
+    order = list(contenders)
+    for number in range(1, session.rounds + 1):
+        for name in order:
+            server, load = contenders[name]
+            results[name].append(measure(session, server, load, session.seconds))
+        rates = ", ".join(f"{name} {samples[-1].calls_per_second:,.0f}" for name, samples in results.items())
+        print(f"round {number}/{session.rounds}, calls/s: {rates}", file=sys.stderr)
+        order.reverse()
+    return results
+
+
+def ratios(ours: Sequence[Sample], peers: Sequence[Sample], figure: Callable[[Sample], float]) -> list[float]:
+    return [figure(our) / figure(peer) for our, peer in zip(ours, peers, strict=True)]
+
+
+def median_of(samples: Sequence[Sample], figure: Callable[[Sample], float]) -> float:
+    return median(map(figure, samples))
