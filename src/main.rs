@@ -1,1 +1,4 @@
+mod config;
+mod routing;
+
 fn main() {}

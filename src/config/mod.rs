@@ -1,0 +1,74 @@
+//! The config file. Each table has a file here with its type, its defaults and a `read` that checks it.
+
+mod document;
+mod error;
+mod invites;
+mod plans;
+mod routes;
+mod server;
+mod table;
+#[cfg(test)]
+mod tests;
+mod timeouts;
+mod upstreams;
+mod value;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use paystile_ledger::Credits;
+
+use crate::routing::{Route, RouteError, Routes};
+use document::Document;
+pub use error::ConfigError;
+pub use plans::Plan;
+pub use server::{Server, parse_address, parse_database, token_file};
+pub use timeouts::Timeouts;
+pub use upstreams::Upstream;
+
+pub const DEFAULT_FILE: &str = "paystile.toml";
+
+const TABLES: &[&str] = &["server", "upstreams", "routes", "plans", "invites"];
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub server: Server,
+    pub upstreams: Vec<Upstream>,
+    pub routes: Routes,
+    /// Always has `default`.
+    pub plans: BTreeMap<String, Plan>,
+    pub invite_digits: u8,
+}
+
+impl Config {
+    pub fn load(file: &Path) -> Result<Self, ConfigError> {
+        Self::parse(&document::read_file(file)?, file)
+    }
+
+    /// `file` is named in errors, and relative paths start from its directory.
+    pub fn parse(text: &str, file: &Path) -> Result<Self, ConfigError> {
+        Self::read(&Document::parse(text, file)?)
+    }
+
+    /// Sells every path of one upstream at one price, with the defaults for all else.
+    pub fn flat_rate(upstream: Upstream, price: Credits) -> Result<Self, RouteError> {
+        let mut routes = Routes::default();
+        routes.add(Route::new("all", "/{*rest}", price))?;
+        Ok(Self {
+            server: Server::defaults(Path::new(DEFAULT_FILE)),
+            upstreams: vec![upstream],
+            routes,
+            plans: plans::defaults(),
+            invite_digits: invites::DEFAULT_DIGITS,
+        })
+    }
+
+    fn read(document: &Document<'_>) -> Result<Self, ConfigError> {
+        let root = document.root().table(TABLES)?;
+        let server = server::read(&root, document.file)?;
+        let upstreams = upstreams::read(&root)?;
+        let mut routes = routes::read(&root, &upstreams, &plans::names(&root)?)?;
+        let plans = plans::read(&root, &mut routes)?;
+        Ok(Self { server, upstreams, routes, plans, invite_digits: invites::read(&root)? })
+    }
+}

@@ -1,0 +1,141 @@
+//! `[[routes]]`
+
+use std::collections::HashSet;
+
+use http::Method;
+use paystile_ledger::{ChargeOn, Credits};
+
+use super::table::Table;
+use super::value::{MAX_NAME_LENGTH, Value, check_name};
+use super::{ConfigError, Upstream, timeouts};
+use crate::routing::{Route, RouteError, Routes};
+
+const KEYS: &[&str] = &[
+    "name",
+    "method",
+    "path",
+    "upstream",
+    "price",
+    "public",
+    "sandbox",
+    "charge_on",
+    "plans",
+    "log_query",
+    "timeout",
+];
+
+/// Keys that mean nothing for a call that has no customer and no row.
+const KEYED_ONLY: &[&str] = &["charge_on", "plans", "log_query"];
+
+/// A closed list, since a misspelt method would leave its calls to a cheaper route.
+const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY \
+    COPY LINK LOCK MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH PURGE REPORT SEARCH UNLINK UNLOCK";
+
+pub fn read(root: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result<Routes, ConfigError> {
+    let tables = root.optional("routes", tables)?.unwrap_or_default();
+    let names = tables.iter().map(|table| table.optional("name", |value| value.parsed(check_name)));
+    let names = names.collect::<Result<Vec<_>, _>>()?;
+    let mut taken: HashSet<String> = names.iter().flatten().cloned().collect();
+    let mut routes = Routes::default();
+    for (table, name) in tables.iter().zip(names) {
+        let mut route = read_one(table, upstreams, plans)?;
+        route.name = name.unwrap_or_else(|| derive_name(&route, &mut taken)).into();
+        routes.add(route).map_err(|error| match error {
+            RouteError::DuplicateName(_) => table.error("name", error),
+            RouteError::Conflict(_) | RouteError::BadPattern(_) => table.error("path", error),
+        })?;
+    }
+    Ok(routes)
+}
+
+fn tables<'a>(value: &Value<'a>) -> Result<Vec<Table<'a>>, ConfigError> {
+    if value.node.is_table() {
+        return Err(value.error("start each route with `[[routes]]`, in double brackets"));
+    }
+    value.list(|item| item.table(KEYS))
+}
+
+/// Reads all but the name.
+fn read_one(table: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result<Route, ConfigError> {
+    let path = table.required("path", r#"give a pattern such as "/devices/{id}""#)?.string()?;
+    let public = table.optional("public", Value::boolean)?.unwrap_or(false);
+    let default = Route::new("", &path, price(table, public)?);
+    if let Some(key) = KEYED_ONLY.iter().find(|key| public && table.get(key).is_some()) {
+        return Err(
+            table.error(key, "a public route has no customer, charge or log; remove this or `public`")
+        );
+    }
+    let upstream = upstream(table, upstreams)?;
+    Ok(Route {
+        method: table.optional("method", |value| value.parsed(parse_method))?,
+        upstream,
+        public,
+        sandbox: table.optional("sandbox", Value::boolean)?.unwrap_or(default.sandbox),
+        charge_on: table.optional("charge_on", charge_on)?.unwrap_or_default(),
+        plans: table.optional("plans", |value| allowed_plans(value, plans))?,
+        log_query: table.optional("log_query", |value| value.list(Value::string))?.unwrap_or_default(),
+        timeout: timeouts::read(table, upstreams[upstream].timeout)?,
+        ..default
+    })
+}
+
+fn price(table: &Table<'_>, public: bool) -> Result<Credits, ConfigError> {
+    if !public {
+        return table.required("price", "give a price (0 is free, with a key) or `public = true`")?.credits();
+    }
+    match table.optional("price", Value::credits)? {
+        Some(price) if price > Credits::ZERO => {
+            Err(table.error("price", "a public route has nobody to charge; remove this or `public`"))
+        }
+        _ => Ok(Credits::ZERO),
+    }
+}
+
+fn upstream(table: &Table<'_>, upstreams: &[Upstream]) -> Result<usize, ConfigError> {
+    let names: Vec<_> = upstreams.iter().map(|upstream| upstream.name.as_str()).collect();
+    match (table.get("upstream"), names.len()) {
+        (Some(value), _) => value.one_of("upstream", &names),
+        (None, 0) => {
+            Err(table.error("upstream", "there is no upstream; add `[upstreams.NAME]` with a `url`"))
+        }
+        (None, 1) => Ok(0),
+        (None, _) => Err(table.error("upstream", format!("missing; name one of: {}", names.join(", ")))),
+    }
+}
+
+fn parse_method(text: &str) -> Result<Method, &'static str> {
+    let known = METHODS.split(' ').find(|method| method.eq_ignore_ascii_case(text));
+    known
+        .and_then(|method| method.parse().ok())
+        .ok_or(r#"expected one HTTP method, such as "GET"; leave the key out for any method"#)
+}
+
+fn charge_on(value: &Value<'_>) -> Result<ChargeOn, ConfigError> {
+    let statuses = value.list(|item| {
+        if item.node.is_integer() { Ok(item.integer(0..=u64::MAX)?.to_string()) } else { item.string() }
+    })?;
+    ChargeOn::parse(&statuses).map_err(|error| value.error(error))
+}
+
+fn allowed_plans(value: &Value<'_>, known: &[&str]) -> Result<Vec<String>, ConfigError> {
+    let plans = value.list(|item| Ok(known[item.one_of("plan", known)?].to_owned()))?;
+    if plans.is_empty() {
+        return Err(value.error("nobody could call this route; name a plan, or leave the key out for all"));
+    }
+    Ok(plans)
+}
+
+/// `GET /devices/{id}` becomes `get-devices-id`, with a number after it if that is taken.
+fn derive_name(route: &Route, taken: &mut HashSet<String>) -> String {
+    let method = route.method.as_ref().map_or("any", Method::as_str);
+    let words = route.path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut stem = Vec::from_iter([method].into_iter().chain(words)).join("-").to_ascii_lowercase();
+    stem.truncate(MAX_NAME_LENGTH - "-1000000".len());
+    let mut name = stem.clone();
+    let mut number = 1;
+    while !taken.insert(name.clone()) {
+        number += 1;
+        name = format!("{stem}-{number}");
+    }
+    name
+}

@@ -1,0 +1,185 @@
+//! `[server]`
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use http::HeaderName;
+use http::header::AUTHORIZATION;
+use paystile_engine::{Database, Durability};
+use url::{Position, Url};
+
+use super::document::{self, Document};
+use super::table::Table;
+use super::upstreams::{parse_base_url, parse_header_name};
+use super::value::{Value, directory_of};
+use super::{ConfigError, TABLES};
+
+const KEYS: &[&str] = &[
+    "listen",
+    "admin_listen",
+    "database",
+    "database_connections",
+    "workers",
+    "durability",
+    "public_url",
+    "key_headers",
+    "cors_origins",
+    "max_request_body",
+    "drain_timeout",
+];
+
+#[derive(Debug, Clone)]
+pub struct Server {
+    pub listen: SocketAddr,
+    pub admin_listen: SocketAddr,
+    pub database: Database,
+    /// The size of the PostgreSQL pool.
+    pub database_connections: usize,
+    pub workers: usize,
+    pub durability: Durability,
+    /// Has no trailing slash.
+    pub public_url: Option<String>,
+    pub key_headers: Vec<HeaderName>,
+    /// Each as a browser sends it in `Origin`, or `*`.
+    pub cors_origins: Vec<String>,
+    pub max_request_body: u64,
+    pub drain_timeout: Duration,
+    pub token_file: PathBuf,
+}
+
+impl Server {
+    /// What an empty config at `file` gives.
+    pub fn defaults(file: &Path) -> Self {
+        Self {
+            listen: (Ipv4Addr::LOCALHOST, 8080).into(),
+            admin_listen: (Ipv4Addr::LOCALHOST, 8081).into(),
+            database: Database::Sqlite(directory_of(file).join("paystile.db")),
+            database_connections: 16,
+            workers: std::thread::available_parallelism().map_or(1, NonZero::get),
+            durability: Durability::Process,
+            public_url: None,
+            key_headers: vec![AUTHORIZATION, HeaderName::from_static("x-api-key")],
+            cors_origins: Vec::new(),
+            max_request_body: 100 << 20,
+            drain_timeout: Duration::from_secs(30),
+            token_file: token_file(file),
+        }
+    }
+
+    /// Reads `admin_listen` alone, so that a shell without the gateway's secrets can still find it.
+    pub fn load_admin_listen(file: &Path) -> Result<Option<SocketAddr>, ConfigError> {
+        load_key(file, "admin_listen", parse_address)
+    }
+
+    /// Reads `database` alone, for the same reason.
+    pub fn load_database(file: &Path) -> Result<Option<Database>, ConfigError> {
+        load_key(file, "database", |text| parse_database(text, directory_of(file)))
+    }
+}
+
+/// Where the admin token of the config at `file` is kept.
+pub fn token_file(file: &Path) -> PathBuf {
+    directory_of(file).join("paystile.token")
+}
+
+pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
+    let default = Server::defaults(file);
+    let Some(table) = root.optional("server", |value| value.table(KEYS))? else { return Ok(default) };
+    let address = |value: &Value<'_>| value.parsed(parse_address);
+    let server = Server {
+        listen: table.optional("listen", address)?.unwrap_or(default.listen),
+        admin_listen: table.optional("admin_listen", address)?.unwrap_or(default.admin_listen),
+        database: table
+            .optional("database", |value| value.parsed(|text| parse_database(text, directory_of(file))))?
+            .unwrap_or(default.database),
+        database_connections: table
+            .optional("database_connections", |value| value.integer(2..=1024))?
+            .unwrap_or(default.database_connections),
+        workers: table.optional("workers", |value| value.integer(1..=1024))?.unwrap_or(default.workers),
+        durability: table.optional("durability", durability)?.unwrap_or(default.durability),
+        public_url: table.optional("public_url", public_url)?,
+        key_headers: table.optional("key_headers", key_headers)?.unwrap_or(default.key_headers),
+        cors_origins: table
+            .optional("cors_origins", |value| value.list(|item| item.parsed(parse_origin)))?
+            .unwrap_or(default.cors_origins),
+        max_request_body: table
+            .optional("max_request_body", Value::size)?
+            .unwrap_or(default.max_request_body),
+        drain_timeout: table.optional("drain_timeout", Value::duration)?.unwrap_or(default.drain_timeout),
+        token_file: default.token_file,
+    };
+    if server.listen == server.admin_listen && server.listen.port() != 0 {
+        let key = if table.get("admin_listen").is_some() { "admin_listen" } else { "listen" };
+        return Err(table.error(key, "`listen` and `admin_listen` must be different addresses"));
+    }
+    Ok(server)
+}
+
+pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.strip_prefix("localhost:") {
+        Some(port) => format!("127.0.0.1:{port}").parse(),
+        None => text.parse(),
+    };
+    address.map_err(|_| r#"expected an IP address and a port, such as "127.0.0.1:8080" or "[::]:8080""#)
+}
+
+/// A relative SQLite path starts from `directory`.
+pub fn parse_database(text: &str, directory: &Path) -> Result<Database, &'static str> {
+    if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+        return Ok(Database::Postgres(text.to_owned()));
+    }
+    let path = text.strip_prefix("sqlite:").ok_or(r#"expected "sqlite:FILE" or "postgres://…""#)?;
+    match path.strip_prefix("//").unwrap_or(path) {
+        "" | ":memory:" => Err(r#"the books need a file, as in "sqlite:paystile.db""#),
+        path if path.contains('?') => Err("a SQLite file takes no `?` options"),
+        path => Ok(Database::Sqlite(directory.join(path))),
+    }
+}
+
+fn load_key<T>(
+    file: &Path,
+    key: &str,
+    parse: impl FnOnce(&str) -> Result<T, &'static str>,
+) -> Result<Option<T>, ConfigError> {
+    let text = document::read_file(file)?;
+    let document = Document::parse(&text, file)?;
+    let table = document.root().table(TABLES)?.optional("server", |value| value.table(KEYS))?;
+    table.map_or(Ok(None), |table| table.optional(key, |value| value.parsed(parse)))
+}
+
+fn durability(value: &Value<'_>) -> Result<Durability, ConfigError> {
+    value.parsed(|text| match text {
+        "process" => Ok(Durability::Process),
+        "power" => Ok(Durability::Power),
+        _ => Err(r#"expected "process" or "power""#),
+    })
+}
+
+fn public_url(value: &Value<'_>) -> Result<String, ConfigError> {
+    Ok(value.parsed(parse_base_url)?.as_str().trim_end_matches('/').to_owned())
+}
+
+fn key_headers(value: &Value<'_>) -> Result<Vec<HeaderName>, ConfigError> {
+    let names = value.list(|item| item.parsed(parse_header_name))?;
+    if names.is_empty() {
+        Err(value.error("customers need at least one header to send a key in"))
+    } else {
+        Ok(names)
+    }
+}
+
+fn parse_origin(text: &str) -> Result<String, &'static str> {
+    if text == "*" {
+        return Ok(text.to_owned());
+    }
+    let is_origin = |url: &Url| {
+        url.host_str().is_some_and(|host| !host.contains('*'))
+            && !url.authority().contains('@')
+            && matches!(&url[Position::BeforePath..], "" | "/")
+    };
+    let url = Url::parse(text).ok().filter(is_origin);
+    url.map(|url| url[..Position::BeforePath].to_owned())
+        .ok_or(r#"expected "*" or an origin such as "https://app.example.com", with no path or wildcard"#)
+}

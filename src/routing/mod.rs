@@ -1,0 +1,158 @@
+//! Finds the route of a call, and refuses a path whose spelling could dodge a dearer one.
+
+mod loose;
+mod pattern;
+mod route;
+#[cfg(test)]
+mod tests;
+mod trie;
+
+use std::collections::{BTreeSet, HashMap};
+
+use compact_str::CompactString;
+use http::Method;
+
+use pattern::Pattern;
+pub use route::Route;
+use trie::Trie;
+
+/// Every route, ready for look-up.
+#[derive(Debug, Clone, Default)]
+pub struct Routes {
+    routes: Vec<Route>,
+    by_name: HashMap<CompactString, usize>,
+    exact: Trie,
+    loose: Trie,
+    /// Whether some pattern differs from its loose form, so that the two tries can disagree.
+    tries_differ: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Match<'a> {
+    pub route: &'a Route,
+    /// A different route that the loose reading of the path matches. It is never the dearer one.
+    pub loose: Option<&'a Route>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Miss {
+    NotFound,
+    MethodNotAllowed {
+        allow: String,
+    },
+    /// Why the path is refused, and what to do.
+    InvalidPath(&'static str),
+}
+
+/// Why a route cannot join the others.
+#[derive(Debug, thiserror::Error)]
+pub enum RouteError {
+    #[error("another route is already named `{0}`")]
+    DuplicateName(CompactString),
+    #[error("route `{0}` already has this method and path")]
+    Conflict(CompactString),
+    #[error("{0}")]
+    BadPattern(&'static str),
+}
+
+const AMBIGUOUS: &str = "This path could be read as that of another route. \
+    Send it as documented: same letter case, no extra slashes, no `;` and no needless percent-encoding.";
+
+impl Routes {
+    /// Adds a route and sets its `index`.
+    pub fn add(&mut self, mut route: Route) -> Result<(), RouteError> {
+        if self.by_name.contains_key(&route.name) {
+            return Err(RouteError::DuplicateName(route.name));
+        }
+        let exact = Pattern::parse(&route.path).map_err(RouteError::BadPattern)?;
+        let loose = exact.loosen().map_err(RouteError::BadPattern)?;
+        let same_path = self.exact.routes_at(&exact);
+        if let Some(&other) = same_path.iter().find(|&&other| self.routes[other].method == route.method) {
+            return Err(RouteError::Conflict(self.routes[other].name.clone()));
+        }
+        route.index = self.routes.len();
+        same_path.push(route.index);
+        self.loose.routes_at(&loose).push(route.index);
+        self.tries_differ |= exact != loose;
+        self.by_name.insert(route.name.clone(), route.index);
+        self.routes.push(route);
+        Ok(())
+    }
+
+    pub fn all(&self) -> &[Route] {
+        &self.routes
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Route> {
+        self.by_name.get(name).map(|&index| &self.routes[index])
+    }
+
+    pub fn named_mut(&mut self, name: &str) -> Option<&mut Route> {
+        self.by_name.get(name).map(|&index| &mut self.routes[index])
+    }
+
+    /// The route for `path` as it was sent, without its query.
+    pub fn find(&self, method: &Method, path: &str) -> Result<Match<'_>, Miss> {
+        let reading = loose::read(path).map_err(Miss::InvalidPath)?;
+        let route = self
+            .exact
+            .search(path, |leaf| self.best_fits(leaf, method).next())
+            .ok_or_else(|| self.miss(path))?;
+        if !self.tries_differ && reading == path {
+            return Ok(Match { route, loose: None });
+        }
+        let as_written = !loose::hides_separator(path);
+        let mut other = self.rival(route, method, &reading, as_written)?;
+        if !as_written {
+            let reading = loose::read_by_segment(path).map_err(Miss::InvalidPath)?;
+            other = other.or(self.rival(route, method, &reading, as_written)?);
+        }
+        Ok(Match { route, loose: other })
+    }
+
+    /// A route other than `route` that a loose reading matches; an error if that one asks for more.
+    fn rival(
+        &self,
+        route: &Route,
+        method: &Method,
+        reading: &str,
+        as_written: bool,
+    ) -> Result<Option<&Route>, Miss> {
+        let leaf = self.loose.search(reading, |leaf| self.best_fits(leaf, method).next().map(|_| leaf));
+        let leaf = leaf.unwrap_or_default();
+        // An operator who lists both `/items` and `/items/` has said that the upstream tells them apart.
+        if as_written && leaf.contains(&route.index) {
+            return Ok(None);
+        }
+        let mut rival = None;
+        for other in self.best_fits(leaf, method).filter(|other| other.index != route.index) {
+            if other.asks_more_than(route) {
+                return Err(Miss::InvalidPath(AMBIGUOUS));
+            }
+            rival = rival.or(Some(other));
+        }
+        Ok(rival)
+    }
+
+    /// Those of one path's routes that fit `method` best.
+    fn best_fits<'a>(&'a self, leaf: &[usize], method: &Method) -> impl Iterator<Item = &'a Route> {
+        let routes = leaf.iter().map(|&index| &self.routes[index]);
+        let best = routes.clone().filter_map(|route| route.fit(method)).max();
+        routes.filter(move |route| best.is_some() && route.fit(method) == best)
+    }
+
+    fn miss(&self, path: &str) -> Miss {
+        let mut allowed = BTreeSet::new();
+        self.exact.search(path, |leaf| {
+            allowed.extend(leaf.iter().filter_map(|&at| self.routes[at].method.as_ref()).map(Method::as_str));
+            None::<()>
+        });
+        if allowed.is_empty() {
+            return Miss::NotFound;
+        }
+        if allowed.contains("GET") {
+            allowed.insert("HEAD");
+        }
+        Miss::MethodNotAllowed { allow: Vec::from_iter(allowed).join(", ") }
+    }
+}

@@ -1,0 +1,105 @@
+use compact_str::CompactString;
+use http::Method;
+use paystile_ledger::{ChargeOn, Credits};
+
+use crate::config::Timeouts;
+
+/// A method and path pattern, with what a call to it costs and who may make it.
+#[derive(Debug, Clone)]
+pub struct Route {
+    /// The position in `Routes::all`.
+    pub index: usize,
+    pub name: CompactString,
+    /// `None` stands for any method.
+    pub method: Option<Method>,
+    pub path: String,
+    /// The position in `Config::upstreams`.
+    pub upstream: usize,
+    pub price: Credits,
+    pub public: bool,
+    pub sandbox: bool,
+    pub charge_on: ChargeOn,
+    /// `None` stands for every plan.
+    pub plans: Option<Vec<String>>,
+    pub plan_prices: Vec<(String, Credits)>,
+    pub log_query: Vec<String>,
+    pub timeout: Timeouts,
+}
+
+/// How well a route's method fits that of a call, worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    AnyMethod,
+    HeadAsGet,
+    Named,
+}
+
+impl Route {
+    /// A route of the first upstream, for any method and every plan.
+    pub fn new(name: &str, path: &str, price: Credits) -> Self {
+        Self {
+            index: 0,
+            name: name.into(),
+            method: None,
+            path: path.to_owned(),
+            upstream: 0,
+            price,
+            public: false,
+            sandbox: true,
+            charge_on: ChargeOn::default(),
+            plans: None,
+            plan_prices: Vec::new(),
+            log_query: Vec::new(),
+            timeout: Timeouts::default(),
+        }
+    }
+
+    pub fn price_for(&self, plan: &str) -> Credits {
+        self.plan_prices.iter().find(|(name, _)| name == plan).map_or(self.price, |&(_, price)| price)
+    }
+
+    pub fn allows(&self, plan: &str) -> bool {
+        self.plans.as_ref().is_none_or(|plans| plans.iter().any(|name| name == plan))
+    }
+
+    pub(super) fn fit(&self, method: &Method) -> Option<Fit> {
+        match &self.method {
+            None => Some(Fit::AnyMethod),
+            Some(own) if own == method => Some(Fit::Named),
+            Some(own) => (own == Method::GET && method == Method::HEAD).then_some(Fit::HeadAsGet),
+        }
+    }
+
+    /// Whether some caller would gain by having a call to this route treated as one to `other`.
+    pub(super) fn asks_more_than(&self, other: &Self) -> bool {
+        match (self.public, other.public) {
+            (true, true) => self.sandbox && !other.sandbox,
+            (true, false) => false,
+            (false, true) => true,
+            (false, false) => {
+                self.admits_fewer_than(other)
+                    || self.costs_more_than(other)
+                    || self.charges_more_often_than(other)
+            }
+        }
+    }
+
+    fn admits_fewer_than(&self, other: &Self) -> bool {
+        match &other.plans {
+            Some(plans) => plans.iter().any(|plan| !self.allows(plan)),
+            None => self.plans.is_some(),
+        }
+    }
+
+    fn costs_more_than(&self, other: &Self) -> bool {
+        let mut plans = self.plan_prices.iter().chain(&other.plan_prices).map(|(plan, _)| plan);
+        self.price > other.price
+            || plans.any(|plan| other.allows(plan) && self.price_for(plan) > other.price_for(plan))
+    }
+
+    fn charges_more_often_than(&self, other: &Self) -> bool {
+        let priced =
+            self.price > Credits::ZERO || self.plan_prices.iter().any(|&(_, price)| price > Credits::ZERO);
+        priced && (200..500).any(|status| self.charge_on.covers(status) && !other.charge_on.covers(status))
+    }
+}
