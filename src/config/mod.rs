@@ -24,7 +24,7 @@ pub use error::ConfigError;
 pub use plans::Plan;
 pub use server::{Server, parse_address, parse_database, token_file};
 pub use timeouts::Timeouts;
-pub use upstreams::Upstream;
+pub use upstreams::{Upstream, parse_base_url};
 
 pub const DEFAULT_FILE: &str = "paystile.toml";
 

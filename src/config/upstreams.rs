@@ -67,7 +67,7 @@ pub fn parse_base_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or(r#"expected an http or https URL, such as "http://127.0.0.1:3000""#)?;
     if url.authority().contains('@') {
-        return Err("the URL cannot hold a user or password; an upstream's credentials go in `headers`");
+        return Err("the URL cannot hold a user or password; send credentials in a header");
     }
     if url.query().is_some() || url.fragment().is_some() {
         return Err("the URL cannot have a query or a fragment");

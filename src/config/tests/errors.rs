@@ -1,0 +1,119 @@
+use super::*;
+
+const UPSTREAM: &str = "[upstreams.a]\nurl = 'http://a'\n";
+
+/// Each case is the text after `before`, whose last line is at fault; its key; and part of the message.
+#[track_caller]
+fn check(before: &str, cases: &[(&str, &str, &str)]) {
+    for (last, key, part) in cases {
+        let text = format!("{before}{last}");
+        let start = format!("etc/paystile.toml:{}: {key}: ", text.lines().count());
+        for text in [format!("\u{feff}{}\r\n", text.replace('\n', "\r\n")), text] {
+            let message = parse(&text).err().unwrap_or_else(|| panic!("accepted: {last}")).to_string();
+            assert!(message.starts_with(&start) && message.contains(part), "{last} gave {message}");
+            assert!(!message.contains(SECRET), "{message}");
+        }
+    }
+}
+
+#[test]
+fn bad_server_keys() {
+    check(
+        "# comment\n[server]\n",
+        &[
+            ("lisen = 1", "server.lisen", "unknown key; expected one of: listen, "),
+            ("[sever]", "sever", "unknown key"),
+            ("listen = 8080", "server.listen", "expected a string, found an integer"),
+            ("listen = '${SECRET}'", "server.listen", "IP address and a port"),
+            ("listen = '127.0.0.1:8081'", "server.listen", "different addresses"),
+            ("database = 'mysql://u:hunter2@h'", "server.database", "sqlite:FILE"),
+            ("database = 'sqlite::memory:'", "server.database", "need a file"),
+            ("database = '${MISSING}'", "server.database", "MISSING is not set"),
+            ("database = 'a${hunter2'", "server.database", "`${NAME}`"),
+            ("database = \"postgres://u:hunter2@h", "database", "string"),
+            ("workers = 1\nworkers = 2", "workers", "duplicate"),
+            ("database_connections = 1", "server.database_connections", "from 2 to"),
+            ("workers = 0", "server.workers", "from 1 to"),
+            ("durability = 'disk'", "server.durability", "\"power\""),
+            ("public_url = 'example.com'", "server.public_url", "http or https"),
+            ("key_headers = []", "server.key_headers", "at least one"),
+            ("key_headers = ['a',\n'b c']", "server.key_headers[1]", "header name"),
+            ("cors_origins = ['https://a.com/app']", "server.cors_origins[0]", "no path"),
+            ("cors_origins = ['https://*.a.com']", "server.cors_origins[0]", "wildcard"),
+            ("max_request_body = 'big'", "server.max_request_body", "100MiB"),
+            ("drain_timeout = 30", "server.drain_timeout", "\"30s\""),
+            ("drain_timeout = '30'", "server.drain_timeout", "\"30s\""),
+            ("drain_timeout = '-1s'", "server.drain_timeout", "\"30s\""),
+            ("drain_timeout = '99999d'", "server.drain_timeout", "at most"),
+            ("[invites]\ndigits = 3", "invites.digits", "from 4 to 12"),
+        ],
+    );
+}
+
+#[test]
+fn bad_upstreams() {
+    check(
+        UPSTREAM,
+        &[
+            ("[upstreams.b]", "upstreams.b.url", "missing"),
+            ("[upstreams.'b c']", "upstreams.b c", "a name is"),
+            ("[upstreams.b]\nurl = 'ftp://b'", "upstreams.b.url", "http or https"),
+            ("[upstreams.b]\nurl = 'http://u:hunter2@b'", "upstreams.b.url", "password"),
+            ("[upstreams.b]\nurl = 'http://b?k=hunter2'", "upstreams.b.url", "query"),
+            ("headers = 'hunter2'", "upstreams.a.headers", "expected a table"),
+            ("headers = { 'A B' = 'x' }", "upstreams.a.headers.A B", "header name"),
+            ("headers = { A = \"${SECRET}\\n\" }", "upstreams.a.headers.A", "line break"),
+            ("headers = { A = '1', a = '2' }", "upstreams.a.headers.a", "already set"),
+            ("headers = { Content-Length = '1' }", "upstreams.a.headers.Content-Length", "connection"),
+            ("timeout = { call = '0s' }", "upstreams.a.timeout.call", "longer than zero"),
+            ("timeout = { cal = '1s' }", "upstreams.a.timeout.cal", "unknown key"),
+            ("ca_file = 'ca.pem'", "upstreams.a.ca_file", "https"),
+            ("[upstreams.b]\nurl = 'https://b'\nca_file = 'no.pem'", "upstreams.b.ca_file", "etc/no.pem"),
+        ],
+    );
+}
+
+#[test]
+fn bad_routes() {
+    check(
+        &format!("{UPSTREAM}[[routes]]\nname = 'r'\npath = '/r/{{id}}'\n"),
+        &[
+            ("price = -1", "routes[0].price", "negative"),
+            ("price = 0.5", "routes[0].price", "whole number"),
+            ("price = '5'", "routes[0].price", "whole number"),
+            ("price = 9007199254740992", "routes[0].price", "9007199254740991"),
+            ("public = true\nprice = 1", "routes[0].price", "public"),
+            ("public = true\nplans = ['default']", "routes[0].plans", "public"),
+            ("public = true\n[plans.p]\nprices = { r = 1 }", "plans.p.prices.r", "public"),
+        ],
+    );
+    check(
+        &format!("{UPSTREAM}[[routes]]\nname = 'r'\npath = '/r/{{id}}'\nprice = 1\n"),
+        &[
+            ("method = 'GTE'", "routes[0].method", "HTTP method"),
+            ("upstream = 'b'", "routes[0].upstream", "unknown upstream `b`; known: a"),
+            ("upstream = '${SECRET}'", "routes[0].upstream", "unknown upstream `${SECRET}`"),
+            ("plans = ['pro']", "routes[0].plans[0]", "unknown plan `pro`"),
+            ("plans = []", "routes[0].plans", "nobody"),
+            ("charge_on = ['2xx', '503']", "routes[0].charge_on", "never charged"),
+            ("[plans.p]\nprices = { s = 1 }", "plans.p.prices.s", "no route"),
+            ("[[routes]]", "routes[1].path", "missing"),
+            ("[[routes]]\npath = '/s'\nprice = 1\nname = 'r'", "routes[1].name", "already named"),
+            ("[[routes]]\npath = '/s'\nprice = 1\nname = '=s'", "routes[1].name", "a name is"),
+            ("[[routes]]\nprice = 1\npath = '/r/{other}'", "routes[1].path", "route `r` already has"),
+            ("[[routes]]\nprice = 1\npath = '/_paystile/x'", "routes[1].path", "reserved"),
+        ],
+    );
+}
+
+#[test]
+fn a_route_must_say_what_cannot_be_guessed() {
+    check(UPSTREAM, &[("[routes]", "routes", "[[routes]]")]);
+    check("upstreams.a.url = 'http://a'\n", &[("routes = [{ path = '/' }]", "routes[0].price", "missing")]);
+    let route = "routes = [{ path = '/', price = 1 }]";
+    check("", &[(route, "routes[0].upstream", "no upstream")]);
+    check(
+        "upstreams = { a.url = 'http://a', b.url = 'http://b' }\n",
+        &[(route, "routes[0].upstream", "a, b")],
+    );
+}
