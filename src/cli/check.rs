@@ -1,0 +1,62 @@
+//! `paystile check`
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::SignedDuration;
+
+use super::{ConfigFile, output};
+use crate::config::Config;
+use crate::routing::Route;
+
+pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
+    let config = file.load()?;
+    let routes = config.routes.all();
+    if routes.is_empty() {
+        output::note("warning: there is no route, so every call gets 404");
+    } else {
+        let header = ["route", "method", "path", "upstream", "price", "plans"];
+        output::table(&header, routes.iter().map(|route| route_row(route, &config)))?;
+        output::print("")?;
+        let header = ["upstream", "url", "connect", "read", "call", "stream", "worst_case"];
+        output::table(&header, (0..config.upstreams.len()).map(|index| upstream_row(index, &config)))?;
+        output::print("")?;
+    }
+    output::print(format!(
+        "{} is valid: {}, {}, {}.",
+        file.path().display(),
+        output::count(routes.len(), "route"),
+        output::count(config.upstreams.len(), "upstream"),
+        output::count(config.plans.len(), "plan"),
+    ))
+}
+
+fn route_row(route: &Route, config: &Config) -> Vec<String> {
+    let plan_prices = route.plan_prices.iter().map(|(plan, price)| format!(", {plan}: {price}"));
+    vec![
+        route.name.to_string(),
+        route.method.as_ref().map_or("any", Method::as_str).to_owned(),
+        route.path.clone(),
+        config.upstreams[route.upstream].name.clone(),
+        if route.public { "public".to_owned() } else { route.price.to_string() + &String::from_iter(plan_prices) },
+        route.plans.as_ref().map_or_else(|| "all".to_owned(), |plans| plans.join(", ")),
+    ]
+}
+
+fn upstream_row(index: usize, config: &Config) -> Vec<String> {
+    let upstream = &config.upstreams[index];
+    let scheme = if upstream.tls { "https" } else { "http" };
+    let host = if upstream.host.contains(':') { format!("[{}]", upstream.host) } else { upstream.host.clone() };
+    let timeout = upstream.timeout;
+    let routes = config.routes.all().iter().filter(|route| route.upstream == index);
+    let worst_case = routes.map(|route| route.timeout.call).max().unwrap_or(timeout.call);
+    // The base path is left out, as some APIs keep their secret in it.
+    let path = if upstream.base_path.is_empty() { "" } else { "/…" };
+    let mut row = vec![upstream.name.clone(), format!("{scheme}://{host}:{}{path}", upstream.port)];
+    row.extend([timeout.connect, timeout.read, timeout.call, timeout.stream, worst_case].map(show));
+    row
+}
+
+fn show(duration: Duration) -> String {
+    format!("{:#}", SignedDuration::try_from(duration).unwrap_or(SignedDuration::MAX))
+}

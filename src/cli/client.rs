@@ -1,0 +1,100 @@
+//! A client for the admin API.
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use reqwest::{Method, RequestBuilder, Response, redirect};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct AdminClient {
+    http: reqwest::Client,
+    base: Url,
+    token: String,
+}
+
+#[derive(Deserialize)]
+struct Problem {
+    code: String,
+    detail: String,
+}
+
+impl AdminClient {
+    pub fn new(base: Url, token: String) -> anyhow::Result<Self> {
+        // The token goes to the given address and nowhere else.
+        let mut http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+        if base.scheme() == "http" {
+            // A machine with no root certificates can still speak plain HTTP.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self { http: http.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?, base, token })
+    }
+
+    pub async fn get(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<Value> {
+        self.json(self.download(path, query).await?).await
+    }
+
+    pub async fn download(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<Response> {
+        self.send(self.request(Method::GET, path).query(query)).await
+    }
+
+    pub async fn post(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
+        self.write(Method::POST, path, body).await
+    }
+
+    pub async fn patch(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
+        self.write(Method::PATCH, path, body).await
+    }
+
+    pub async fn delete(&self, path: &[&str]) -> anyhow::Result<()> {
+        self.send(self.request(Method::DELETE, path)).await.map(drop)
+    }
+
+    /// A flag that was not given is a field that is not sent.
+    async fn write(&self, method: Method, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
+        let mut body = serde_json::to_value(body)?;
+        if let Some(fields) = body.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+        }
+        self.json(self.send(self.request(method, path).json(&body)).await?).await
+    }
+
+    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().push("v1").extend(path);
+        }
+        self.http.request(method, url).bearer_auth(&self.token)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let response = request.send().await.map_err(|error| self.unanswered(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        match response.json::<Problem>().await {
+            Ok(Problem { code, detail }) => bail!("{detail} ({} {code})", status.as_u16()),
+            Err(_) => bail!("{} answered {status}; is that Paystile's admin address?", self.base),
+        }
+    }
+
+    async fn json(&self, response: Response) -> anyhow::Result<Value> {
+        let answer = response.json().await;
+        answer.with_context(|| format!("{} did not answer with JSON; is that Paystile's admin address?", self.base))
+    }
+
+    fn unanswered(&self, error: reqwest::Error) -> anyhow::Error {
+        let advice = if error.is_connect() {
+            "start `paystile serve`, or point to it with --config or --admin-url"
+        } else {
+            "the request may still have taken effect"
+        };
+        let error = anyhow::Error::new(error);
+        anyhow!("no answer from the admin API at {}: {}; {advice}", self.base, error.root_cause())
+    }
+}

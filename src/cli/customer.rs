@@ -1,0 +1,104 @@
+//! `paystile customer`
+
+use clap::{Args, Subcommand};
+use serde::Serialize;
+use serde_json::json;
+
+use super::remote::{Admin, Page, parse_id};
+
+const FIELDS: &[&str] = &["id", "name", "email", "external_id", "plan", "invite_code", "status", "balance"];
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add a customer
+    Create(New),
+    /// List customers, newest first
+    List(Search),
+    /// Show one customer and their balance
+    Show(Id),
+    /// Change a customer's details or plan
+    Update {
+        #[command(flatten)]
+        customer: Id,
+        #[command(flatten)]
+        changes: Changes,
+    },
+    /// Refuse a customer's calls
+    Suspend(Id),
+    /// Serve a suspended customer again
+    Activate(Id),
+}
+
+#[derive(Args)]
+pub struct Id {
+    /// The customer's id
+    #[arg(value_name = "CUSTOMER", value_parser = parse_id)]
+    pub id: String,
+}
+
+#[derive(Args, Serialize)]
+pub struct New {
+    /// The customer's name
+    name: String,
+    #[command(flatten)]
+    #[serde(flatten)]
+    details: Details,
+    /// Credits to start with
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    credits: Option<u64>,
+}
+
+#[derive(Args, Serialize)]
+pub struct Changes {
+    /// The customer's name
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    details: Details,
+}
+
+#[derive(Args, Serialize)]
+struct Details {
+    /// An e-mail address that no other customer has
+    #[arg(long)]
+    email: Option<String>,
+    /// The customer's id in your own system
+    #[arg(long, value_name = "ID")]
+    external_id: Option<String>,
+    /// A plan of the config file
+    #[arg(long)]
+    plan: Option<String>,
+    /// An invite code, or `auto` for a free one
+    #[arg(long, value_name = "CODE")]
+    invite_code: Option<String>,
+}
+
+#[derive(Args, Serialize)]
+pub struct Search {
+    /// Any part of a name or e-mail address, or an invite code
+    #[arg(value_name = "TEXT")]
+    q: Option<String>,
+    /// Only customers on this plan
+    #[arg(long)]
+    plan: Option<String>,
+    /// Only the customer with this id in your own system
+    #[arg(long, value_name = "ID")]
+    external_id: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    page: Page,
+}
+
+pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
+    let api = &admin.api;
+    let customer = match command {
+        Command::List(search) => return admin.list(&["customers"], &search, FIELDS).await,
+        Command::Create(new) => api.post(&["customers"], &new).await?,
+        Command::Show(Id { id }) => api.get(&["customers", &id], &()).await?,
+        Command::Update { customer, changes } => api.patch(&["customers", &customer.id], &changes).await?,
+        Command::Suspend(Id { id }) => api.patch(&["customers", &id], &json!({"status": "suspended"})).await?,
+        Command::Activate(Id { id }) => api.patch(&["customers", &id], &json!({"status": "active"})).await?,
+    };
+    admin.show(&customer, FIELDS)
+}

@@ -1,0 +1,102 @@
+//! The command line. Each command has a file with its flags and what it does.
+
+mod check;
+pub mod client;
+mod credit;
+mod customer;
+mod key;
+pub mod output;
+mod remote;
+mod serve;
+mod usage;
+mod verify;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Parser, Subcommand};
+
+use crate::config::{Config, ConfigError, DEFAULT_FILE};
+use remote::Remote;
+
+#[derive(Parser)]
+#[command(version, about)]
+pub struct Cli {
+    /// The config file [default: paystile.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway in front of a sample API, with sample customers
+    Demo,
+    /// Run the gateway
+    Serve(serve::Options),
+    /// Validate the config file and print its routes
+    Check,
+    /// Recompute every balance from the books
+    Verify(verify::Options),
+    /// Create, find and change customers
+    Customer(Remote<customer::Command>),
+    /// Issue, list and revoke keys
+    Key(Remote<key::Command>),
+    /// Grant credits and list grants
+    Credit(Remote<credit::Command>),
+    /// Search, export and sum up the usage log
+    Usage(Remote<usage::Command>),
+}
+
+impl Cli {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let file = ConfigFile(self.config);
+        match self.command {
+            Command::Demo => crate::demo::run().await,
+            Command::Serve(options) => serve::run(options, &file).await,
+            Command::Check => check::run(&file),
+            Command::Verify(options) => verify::run(options, &file).await,
+            Command::Customer(remote) => customer::run(&remote.connect(&file)?, remote.command).await,
+            Command::Key(remote) => key::run(&remote.connect(&file)?, remote.command).await,
+            Command::Credit(remote) => credit::run(&remote.connect(&file)?, remote.command).await,
+            Command::Usage(remote) => usage::run(&remote.connect(&file)?, remote.command).await,
+        }
+    }
+}
+
+/// The value of `--config`.
+struct ConfigFile(Option<PathBuf>);
+
+impl ConfigFile {
+    fn path(&self) -> &Path {
+        self.0.as_deref().unwrap_or(Path::new(DEFAULT_FILE))
+    }
+
+    fn is_named(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Only the default file may be absent.
+    fn is_absent(&self) -> bool {
+        !self.is_named() && matches!(self.path().try_exists(), Ok(false))
+    }
+
+    fn load(&self) -> Result<Config, ConfigError> {
+        Config::load(self.path())
+    }
+
+    /// One setting, if there is a file and it has that setting.
+    fn setting<T>(&self, load: fn(&Path) -> Result<Option<T>, ConfigError>) -> Result<Option<T>, ConfigError> {
+        if self.is_absent() { Ok(None) } else { load(self.path()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,90 @@
+//! What the commands that go through the admin API share.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anyhow::{anyhow, ensure};
+use clap::{Args, Subcommand};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::client::AdminClient;
+use super::{ConfigFile, output};
+use crate::config::{Server, parse_base_url, token_file};
+use crate::token;
+
+#[derive(Args)]
+pub struct Remote<C: Subcommand> {
+    /// The admin API, in place of server.admin_listen
+    #[arg(long, global = true, value_name = "URL", env = "PAYSTILE_ADMIN_URL")]
+    admin_url: Option<String>,
+    /// Print the admin API's answer as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    pub command: C,
+}
+
+#[derive(Args, Serialize)]
+pub struct Page {
+    /// How many to show, at most 1000 [default: 50]
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+    /// Go on from where an earlier page ended
+    #[arg(long, allow_hyphen_values = true)]
+    cursor: Option<String>,
+}
+
+/// The admin API, and the way to show its answers.
+pub struct Admin {
+    pub api: AdminClient,
+    json: bool,
+}
+
+impl<C: Subcommand> Remote<C> {
+    pub(super) fn connect(&self, file: &ConfigFile) -> anyhow::Result<Admin> {
+        let url = match &self.admin_url {
+            Some(url) => parse_base_url(url).map_err(|error| anyhow!("--admin-url: {error}"))?,
+            None => format!("http://{}", admin_address(file)?).parse()?,
+        };
+        let api = AdminClient::new(url, token::find(&token_file(file.path()))?)?;
+        Ok(Admin { api, json: self.json })
+    }
+}
+
+impl Admin {
+    /// Prints one object, with `first_fields` at the top.
+    pub fn show(&self, object: &Value, first_fields: &[&str]) -> anyhow::Result<()> {
+        if self.json { output::print(format!("{object:#}")) } else { output::record(object, first_fields) }
+    }
+
+    /// Fetches and prints one page of a list.
+    pub async fn list(&self, path: &[&str], query: &impl Serialize, columns: &[&str]) -> anyhow::Result<()> {
+        let page = self.api.get(path, query).await?;
+        if self.json {
+            return output::print(format!("{page:#}"));
+        }
+        let items = page["items"].as_array().into_iter().flatten();
+        let rows = items.map(|item| columns.iter().map(|&column| output::cell(&item[column])).collect());
+        output::table(columns, rows)?;
+        if let Some(cursor) = page["next_cursor"].as_str() {
+            output::note(format!("There are more: add --cursor {cursor}"));
+        }
+        Ok(())
+    }
+}
+
+/// An id goes into a URL, where an empty or dot segment would name another resource.
+pub fn parse_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim();
+    if matches!(id, "" | "." | "..") { Err("not an id") } else { Ok(id.to_owned()) }
+}
+
+fn admin_address(file: &ConfigFile) -> anyhow::Result<SocketAddr> {
+    let address = file.setting(Server::load_admin_listen)?;
+    let mut address = address.unwrap_or_else(|| Server::defaults(file.path()).admin_listen);
+    ensure!(address.port() != 0, "server.admin_listen has port 0; give the real address with --admin-url");
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    Ok(address)
+}

@@ -1,0 +1,114 @@
+//! `paystile usage`
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use serde::Serialize;
+
+use super::output;
+use super::remote::{Admin, Page, parse_id};
+
+const COLUMNS: &[&str] =
+    &["id", "time", "customer_id", "route", "method", "path", "status", "outcome", "charged", "duration_ms"];
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List calls, newest first
+    List(Search),
+    /// Show one call
+    Show {
+        /// The X-Transaction-Id of its receipt
+        #[arg(value_parser = parse_id)]
+        id: String,
+    },
+    /// Write every matching call to standard output as CSV
+    Export(Filter),
+    /// Sum up calls, errors and credits
+    Summary(Summary),
+}
+
+#[derive(Args, Serialize)]
+pub struct Search {
+    #[command(flatten)]
+    #[serde(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    #[serde(flatten)]
+    page: Page,
+}
+
+#[derive(Args, Serialize)]
+pub struct Filter {
+    /// Only this customer's calls
+    #[arg(long, value_name = "ID")]
+    customer: Option<String>,
+    /// Only calls made with the key that has this id
+    #[arg(long, value_name = "ID")]
+    key: Option<String>,
+    /// Only calls to this route
+    #[arg(long, value_name = "NAME")]
+    route: Option<String>,
+    /// Only calls with this HTTP method
+    #[arg(long)]
+    method: Option<String>,
+    /// Only this status or class, such as 404 or 5xx
+    #[arg(long)]
+    status: Option<String>,
+    /// Only this outcome, such as `served` or `refused`
+    #[arg(long)]
+    outcome: Option<String>,
+    /// Only calls with this Idempotency-Key
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
+    /// The start of the period, in RFC 3339
+    #[arg(long, value_name = "TIME")]
+    from: Option<String>,
+    /// The end of the period, in RFC 3339
+    #[arg(long, value_name = "TIME")]
+    to: Option<String>,
+    /// Only calls that took at least this long
+    #[arg(long, value_name = "N")]
+    min_duration_ms: Option<u64>,
+}
+
+#[derive(Args, Serialize)]
+pub struct Summary {
+    /// What each line stands for
+    #[arg(long, default_value = "day", value_parser = ["day", "route", "customer"])]
+    group_by: String,
+    /// Only this customer's calls
+    #[arg(long, value_name = "ID")]
+    customer: Option<String>,
+    /// Only calls to this route
+    #[arg(long, value_name = "NAME")]
+    route: Option<String>,
+    /// The first UTC day, such as 2030-01-01
+    #[arg(long, value_name = "DAY")]
+    from: Option<String>,
+    /// The last UTC day
+    #[arg(long, value_name = "DAY")]
+    to: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    page: Page,
+}
+
+pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::List(search) => admin.list(&["usage"], &search, COLUMNS).await,
+        Command::Show { id } => admin.show(&admin.api.get(&["usage", &id], &()).await?, COLUMNS),
+        Command::Export(filter) => export(admin, &filter).await,
+        Command::Summary(summary) => {
+            admin.list(&["usage", "summary"], &summary, &["group", "calls", "errors", "credits"]).await
+        }
+    }
+}
+
+async fn export(admin: &Admin, filter: &Filter) -> anyhow::Result<()> {
+    let mut csv = admin.api.download(&["usage.csv"], filter).await?;
+    while let Some(chunk) = csv.chunk().await.context("the export broke off and is incomplete")? {
+        if output::write(&chunk)?.is_break() {
+            break;
+        }
+    }
+    Ok(())
+}
