@@ -1,3 +1,31 @@
-mod settings;
+//! Admits and settles calls, and keeps the books on SQLite or PostgreSQL.
+//!
+//! A balance changes in two ways only: `calls::settle` on the hot path, and a `Transaction` for everything else.
 
-pub use settings::{Database, Durability};
+mod admin;
+mod calls;
+mod directory;
+mod engine;
+mod ids;
+mod page;
+mod problem;
+mod receipt;
+mod settings;
+mod store;
+mod transaction;
+mod usage;
+
+pub use admin::customers::{Customer, CustomerChange, CustomerFilter, CustomerStatus, NewCustomer};
+pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
+pub use admin::keys::{IssuedKey, Key, NewKey};
+pub use admin::reports::{GroupBy, SummaryFilter, Totals};
+pub use admin::verify::{Audit, verify};
+pub use calls::{Call, CallDetails, Caller};
+pub use engine::Engine;
+pub use ids::{CustomerId, GrantId, KeyId, UsageId};
+pub use page::{Page, Paging};
+pub use problem::{Code, Problem};
+pub use receipt::{RECEIPT_HEADERS, Receipt, TRANSACTION_ID};
+pub use settings::{Clock, Database, Durability, Rules, Settings, system_clock};
+pub use store::StoreError;
+pub use usage::{UsageFilter, UsageRow};

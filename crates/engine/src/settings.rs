@@ -1,7 +1,32 @@
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use paystile_ledger::Moment;
 use serde::Deserialize;
+
+pub type Clock = Arc<dyn Fn() -> Moment + Send + Sync>;
+
+pub fn system_clock() -> Clock {
+    Arc::new(|| Moment(jiff::Timestamp::now().as_millisecond()))
+}
+
+pub struct Settings {
+    pub database: Database,
+    /// The size of the PostgreSQL pool.
+    pub connections: usize,
+    pub durability: Durability,
+    pub rules: Rules,
+    pub clock: Clock,
+}
+
+/// The part of the operator's config that the books depend on.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub plans: BTreeSet<String>,
+    pub invite_digits: u8,
+}
 
 /// Where the books are kept.
 #[derive(Clone, PartialEq, Eq)]

@@ -1,0 +1,8 @@
+//! What operators and customers can do and read, whichever API or page they use.
+
+pub mod customers;
+pub mod grants;
+pub mod keys;
+pub mod reports;
+mod text;
+pub mod verify;

@@ -1,0 +1,168 @@
+//! The life of a call: authenticate, begin, admit, settle.
+
+pub(crate) mod committer;
+pub(crate) mod loader;
+mod settle;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use compact_str::CompactString;
+use http::HeaderValue;
+use paystile_ledger::{Account, Changes, Command, Credits, Moment, Outcome, check, decide};
+
+use crate::directory::{KeyHash, Pass};
+use crate::usage::Filing;
+use crate::{Code, CustomerId, CustomerStatus, Engine, KeyId, Problem, UsageId, UsageRow};
+
+/// The holder of a valid key.
+#[derive(Clone)]
+pub struct Caller(pub(crate) Arc<Pass>);
+
+impl Caller {
+    pub fn customer_id(&self) -> CustomerId {
+        self.0.member.id
+    }
+
+    pub fn key_id(&self) -> KeyId {
+        self.0.key.id
+    }
+
+    pub fn plan(&self) -> &str {
+        &self.0.plan
+    }
+
+    pub fn customer_header(&self) -> &HeaderValue {
+        &self.0.customer_header
+    }
+
+    pub fn plan_header(&self) -> Option<&HeaderValue> {
+        self.0.plan_header.as_ref()
+    }
+
+    pub fn external_id_header(&self) -> Option<&HeaderValue> {
+        self.0.external_id_header.as_ref()
+    }
+
+    pub fn require_active(&self) -> Result<(), Problem> {
+        match self.0.status {
+            CustomerStatus::Active => Ok(()),
+            CustomerStatus::Suspended => {
+                Err(Problem::new(Code::CustomerSuspended, "This account is suspended. Contact the API's operator."))
+            }
+        }
+    }
+}
+
+/// What a usage row keeps of the request.
+pub struct CallDetails {
+    pub route: CompactString,
+    pub method: CompactString,
+    pub path: CompactString,
+    pub query: Option<String>,
+    pub client_ip: CompactString,
+    pub price: Credits,
+    pub started: Instant,
+}
+
+/// A call that will have a row.
+pub struct Call {
+    caller: Caller,
+    row: UsageRow,
+    filing: Filing,
+    transaction_id: HeaderValue,
+    started: Instant,
+}
+
+impl Call {
+    pub fn id(&self) -> UsageId {
+        self.row.id
+    }
+
+    pub fn transaction_id(&self) -> &HeaderValue {
+        &self.transaction_id
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn set_attempts(&mut self, attempts: u32) {
+        self.row.attempts = attempts;
+    }
+}
+
+impl Engine {
+    /// Finds the holder of `key`. A cached answer is used only if it is fresh, active and `suits` the request;
+    /// the caller is still to be refused if the database's answer is no better.
+    pub async fn authenticate(
+        &self,
+        key: &[u8],
+        now: Instant,
+        suits: impl Fn(&Caller) -> bool,
+    ) -> Result<Caller, Problem> {
+        let hash = KeyHash::of(key);
+        let mut found = self.core.directory.pass(&hash).map(Caller);
+        let trusted = |caller: &Caller| caller.0.is_fresh(now) && caller.require_active().is_ok() && suits(caller);
+        if self.core.store.is_shared() && !found.as_ref().is_some_and(trusted) {
+            Box::pin(self.core.loader.refresh(hash)).await?;
+            found = self.core.directory.pass(&hash).map(Caller);
+        }
+        found.ok_or_else(|| {
+            Problem::new(Code::InvalidKey, "This key is unknown, revoked or expired. Check it, or get a new one.")
+        })
+    }
+
+    pub fn begin(&self, caller: Caller, details: CallDetails) -> Call {
+        let id = self.core.ids.usage(self.now(), fastrand::u64(..));
+        let row = UsageRow {
+            id,
+            time: id.time(),
+            customer_id: caller.customer_id(),
+            key_id: caller.key_id(),
+            plan: caller.0.plan.clone(),
+            route: details.route,
+            method: details.method,
+            path: details.path,
+            query: details.query,
+            client_ip: details.client_ip,
+            idempotency_key: None,
+            status: 0,
+            outcome: Outcome::Refused,
+            reason: None,
+            units: None,
+            price: details.price,
+            charged: Credits::ZERO,
+            forgiven: Credits::ZERO,
+            refunded_at: None,
+            duration_ms: 0,
+            attempts: 0,
+        };
+        Call { caller, row, filing: Filing::New, transaction_id: id.header_value(), started: details.started }
+    }
+
+    /// The check before the call.
+    pub async fn admit(&self, call: &mut Call) -> Result<(), Problem> {
+        if !self.core.can_store() {
+            return Err(Problem::store_unavailable());
+        }
+        let pass = &call.caller.0;
+        let covered = || check(&pass.member.state.lock().account, call.row.price);
+        let mut verdict = covered();
+        if verdict.is_err() && self.core.store.is_shared() {
+            Box::pin(self.core.loader.refresh(pass.key.hash)).await?;
+            verdict = covered();
+        }
+        Ok(verdict?)
+    }
+}
+
+/// Has the ledger settle `row` against `account`, and writes the result on both.
+pub(crate) fn charge(account: &mut Account, row: &mut UsageRow, now: Moment) -> Changes {
+    let command = Command::Settle { price: row.price, outcome: row.outcome };
+    let changes = decide(account, command, now).unwrap_or_default();
+    account.apply(&changes.movements);
+    row.charged = changes.charged;
+    row.forgiven = changes.forgiven;
+    changes
+}

@@ -1,0 +1,122 @@
+//! The charge after a call: the hot path.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use paystile_ledger::{Credits, Outcome, Verdict};
+use tokio::time::{Instant, timeout_at};
+
+use super::committer::{Settled, Settlement};
+use super::{Call, charge};
+use crate::store::Journal;
+use crate::usage::{Entry, Filing};
+use crate::{Engine, Problem, Receipt};
+
+/// A charge that is unconfirmed for this long gets no receipt.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// One customer's refusals and replays past this many a day are only counted.
+const UNSERVED_ROWS_A_DAY: u32 = 10_000;
+
+impl Engine {
+    /// Stores the call's row and its charge. A stream is settled twice: as `streaming`, then at its end.
+    ///
+    /// There is no receipt for a call that is only counted. After an error the call is free, and its row
+    /// follows when the database is back.
+    pub async fn settle(&self, call: &mut Call, status: u16, verdict: Verdict) -> Result<Option<Receipt>, Problem> {
+        let now = Instant::now();
+        let row = &mut call.row;
+        row.status = status;
+        row.outcome = verdict.outcome;
+        row.reason = verdict.reason.map(Into::into);
+        row.duration_ms = u64::try_from(now.into_std().duration_since(call.started).as_millis()).unwrap_or(u64::MAX);
+        if matches!(row.outcome, Outcome::Refused | Outcome::Replayed) && call.is_past_daily_rows() {
+            call.filing = Filing::CountOnly;
+        }
+
+        // A refusal made because the store is down does not wait for the store.
+        let hopeless = verdict.outcome == Outcome::Refused && !self.core.can_store();
+        let deadline = if hopeless { now } else { now + PATIENCE };
+        let remaining = match self.core.store.journal() {
+            Some(journal) if !hopeless => self.settle_in_journal(journal, call, deadline).await,
+            _ => Box::pin(self.settle_in_database(call, deadline)).await,
+        };
+        let Some(remaining) = remaining else {
+            if !hopeless {
+                let row = serde_json::to_string(&call.row).unwrap_or_default();
+                tracing::error!(row, "a call's row could not be stored in time; the call is free");
+            }
+            return Err(Problem::store_unavailable());
+        };
+        if call.filing == Filing::CountOnly {
+            return Ok(None);
+        }
+        call.filing = Filing::amending(&call.row);
+        Ok(Some(Receipt {
+            transaction_id: call.transaction_id.clone(),
+            charged: call.row.charged,
+            pending: (call.row.outcome == Outcome::Streaming).then_some(call.row.price),
+            remaining,
+            duration_ms: call.row.duration_ms,
+        }))
+    }
+
+    async fn settle_in_journal(&self, journal: &Journal, call: &mut Call, deadline: Instant) -> Option<Credits> {
+        let mut appended = self.append(journal, call);
+        if appended.is_none() {
+            appended = Box::pin(self.append_once_resumed(journal, call, deadline)).await;
+        }
+        if let Some((position, balance)) = appended
+            && journal.stored(position, deadline).await
+        {
+            return Some(balance);
+        }
+        self.core.committer.give_up_on(Settlement::of(call));
+        None
+    }
+
+    /// Decides and appends under the account's lock, so that the journal has an account's movements in order.
+    fn append(&self, journal: &Journal, call: &mut Call) -> Option<(u64, Credits)> {
+        let mut state = call.caller.0.member.state.lock();
+        if state.paused {
+            return None;
+        }
+        let at = self.now();
+        let changes = charge(&mut state.account, &mut call.row, at);
+        let entry = Entry { at, row: &call.row, filing: call.filing, movements: &changes.movements[..] };
+        Some((journal.append(&entry), changes.balance))
+    }
+
+    async fn append_once_resumed(
+        &self,
+        journal: &Journal,
+        call: &mut Call,
+        deadline: Instant,
+    ) -> Option<(u64, Credits)> {
+        loop {
+            let resumed = pin!(self.core.resumed.notified());
+            if let Some(appended) = self.append(journal, call) {
+                return Some(appended);
+            }
+            timeout_at(deadline, resumed).await.ok()?;
+        }
+    }
+
+    async fn settle_in_database(&self, call: &mut Call, deadline: Instant) -> Option<Credits> {
+        let Settled { charged, forgiven, balance } = self.core.committer.settle(Settlement::of(call), deadline).await?;
+        call.row.charged = charged;
+        call.row.forgiven = forgiven;
+        Some(balance)
+    }
+}
+
+impl Call {
+    fn is_past_daily_rows(&self) -> bool {
+        let (day, count) = &mut self.caller.0.member.state.lock().unserved;
+        if *day < self.row.time.day() {
+            (*day, *count) = (self.row.time.day(), 0);
+        }
+        *count = count.saturating_add(1);
+        *count > UNSERVED_ROWS_A_DAY
+    }
+}

@@ -1,0 +1,146 @@
+//! Customers, keys and accounts in memory.
+//!
+//! On SQLite this holds everyone and is the truth. On PostgreSQL it is a cache that only speeds up a yes.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use compact_str::CompactString;
+use http::HeaderValue;
+use parking_lot::Mutex;
+use paystile_ledger::{Account, Day};
+use sha2::{Digest, Sha256};
+
+use crate::{CustomerId, CustomerStatus, KeyId};
+
+/// How long a cached yes is believed, counted from before it was read. Other nodes' changes show within it.
+const TRUSTED_FOR: Duration = Duration::from_millis(900);
+
+type Map<K, V> = papaya::HashMap<K, V, foldhash::fast::RandomState>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct KeyHash(pub [u8; 32]);
+
+impl KeyHash {
+    pub fn of(key: &[u8]) -> Self {
+        Self(Sha256::digest(key).into())
+    }
+}
+
+/// A customer as the store has it at one version of the account.
+pub(crate) struct StoredMember {
+    pub account: StoredAccount,
+    pub status: CustomerStatus,
+    pub external_id: Option<String>,
+    pub keys: Vec<LiveKey>,
+}
+
+pub(crate) struct StoredAccount {
+    pub customer: CustomerId,
+    /// Rises with every change to the customer, its keys or its credits.
+    pub version: i64,
+    pub plan: CompactString,
+    pub account: Account,
+}
+
+/// A key that has not been revoked.
+pub(crate) struct LiveKey {
+    pub id: KeyId,
+    pub hash: KeyHash,
+}
+
+/// All that a call needs to know of its key and customer, apart from the credits.
+pub(crate) struct Pass {
+    pub key: LiveKey,
+    pub plan: CompactString,
+    pub status: CustomerStatus,
+    pub customer_header: HeaderValue,
+    pub plan_header: Option<HeaderValue>,
+    pub external_id_header: Option<HeaderValue>,
+    pub read_at: Instant,
+    pub member: Arc<Member>,
+}
+
+impl Pass {
+    pub fn is_fresh(&self, now: Instant) -> bool {
+        now.saturating_duration_since(self.read_at) < TRUSTED_FOR
+    }
+}
+
+pub(crate) struct Member {
+    pub id: CustomerId,
+    pub state: Mutex<MemberState>,
+}
+
+#[derive(Default)]
+pub(crate) struct MemberState {
+    pub account: Account,
+    /// A SQLite transaction is changing the account, so charges wait.
+    pub paused: bool,
+    /// The refusals and replays that this node has seen on one day.
+    pub unserved: (Day, u32),
+    account_version: i64,
+    keys_version: i64,
+    key_hashes: Vec<KeyHash>,
+}
+
+#[derive(Default)]
+pub(crate) struct Directory {
+    members: Map<CustomerId, Arc<Member>>,
+    passes: Map<KeyHash, Arc<Pass>>,
+}
+
+impl Directory {
+    pub fn pass(&self, hash: &KeyHash) -> Option<Arc<Pass>> {
+        self.passes.pin().get(hash).cloned()
+    }
+
+    pub fn member(&self, id: CustomerId) -> Option<Arc<Member>> {
+        self.members.pin().get(&id).cloned()
+    }
+
+    /// Reads may finish out of order, so an older version never replaces a newer one.
+    pub fn install_account(&self, stored: StoredAccount) -> Arc<Member> {
+        let id = stored.customer;
+        let new_member = || Arc::new(Member { id, state: Mutex::default() });
+        let member = Arc::clone(self.members.pin().get_or_insert_with(id, new_member));
+        let mut state = member.state.lock();
+        if stored.version >= state.account_version {
+            state.account_version = stored.version;
+            state.account = stored.account;
+        }
+        drop(state);
+        member
+    }
+
+    pub fn install(&self, stored: StoredMember, read_at: Instant) {
+        let (version, plan) = (stored.account.version, stored.account.plan.clone());
+        let member = self.install_account(stored.account);
+        let mut state = member.state.lock();
+        if version < state.keys_version {
+            return;
+        }
+        state.keys_version = version;
+        let passes = self.passes.pin();
+        let hashes: Vec<KeyHash> = stored.keys.iter().map(|key| key.hash).collect();
+        for revoked in state.key_hashes.iter().filter(|hash| !hashes.contains(hash)) {
+            passes.remove(revoked);
+        }
+        state.key_hashes = hashes;
+        let header = |text: &str| HeaderValue::from_bytes(text.as_bytes()).ok();
+        let Some(customer_header) = header(&member.id.to_string()) else { return };
+        for key in stored.keys {
+            let pass = Pass {
+                key,
+                plan_header: header(&plan),
+                plan: plan.clone(),
+                status: stored.status,
+                customer_header: customer_header.clone(),
+                external_id_header: stored.external_id.as_deref().and_then(header),
+                read_at,
+                member: Arc::clone(&member),
+            };
+            passes.insert(pass.key.hash, Arc::new(pass));
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Opening and closing the engine, and the threads that it owns.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use paystile_ledger::Moment;
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::{Notify, Semaphore};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::calls::committer::{self, Committer};
+use crate::calls::loader::{self, Loader};
+use crate::directory::Directory;
+use crate::ids::Ids;
+use crate::store::{self, Store, StoreError, members::Scope};
+use crate::{Clock, Database, Problem, Rules, Settings};
+
+const FLUSH_EVERY: Duration = Duration::from_millis(250);
+
+/// A handle on the books. Clones share one store; it works from any runtime.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) core: Arc<Core>,
+    _threads: Arc<Threads>,
+}
+
+pub(crate) struct Core {
+    pub store: Store,
+    pub directory: Directory,
+    pub ids: Ids,
+    pub rules: ArcSwap<Rules>,
+    pub committer: Committer,
+    pub loader: Loader,
+    /// Wakes the charges that found their account paused.
+    pub resumed: Notify,
+    /// The last group commit failed and is being tried again.
+    pub commits_failing: AtomicBool,
+    pub closing: CancellationToken,
+    clock: Clock,
+    spawner: Spawner,
+    background: TaskTracker,
+    /// Keeps reports and admin work from taking the connections that calls need.
+    errands: Arc<Semaphore>,
+}
+
+/// Stops the store's threads when the last handle goes.
+struct Threads {
+    runtime: Option<Runtime>,
+    closing: CancellationToken,
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        self.closing.cancel();
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Spawner {
+    runtime: Handle,
+    /// SQLite's statements block, so each piece of work gets a thread.
+    blocking: bool,
+}
+
+impl Spawner {
+    fn spawn<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        if self.blocking {
+            let runtime = self.runtime.clone();
+            self.runtime.spawn_blocking(move || runtime.block_on(work))
+        } else {
+            self.runtime.spawn(work)
+        }
+    }
+}
+
+impl Engine {
+    /// Opens the database, migrates it, and finishes what the last run left.
+    pub async fn open(settings: Settings) -> Result<Self, StoreError> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("paystile-store")
+            .enable_all()
+            .build()?;
+        let blocking = matches!(settings.database, Database::Sqlite(_));
+        let spawner = Spawner { runtime: runtime.handle().clone(), blocking };
+        let threads = Threads { runtime: Some(runtime), closing: CancellationToken::new() };
+        let opening = spawner.spawn(Core::open(settings, spawner.clone(), threads.closing.clone()));
+        let core = opening.await.map_err(StoreError::other)??;
+        Ok(Self { core, _threads: Arc::new(threads) })
+    }
+
+    /// Saves what is pending. Call it once no call is running.
+    pub async fn close(&self) {
+        self.core.closing.cancel();
+        self.core.background.close();
+        self.core.background.wait().await;
+    }
+
+    pub fn now(&self) -> Moment {
+        self.core.now()
+    }
+
+    /// Whether a priced call would be admitted and its charge stored.
+    pub async fn is_ready(&self) -> bool {
+        let ping = self.run(|core| async move { Ok(core.store.ping().await?) });
+        self.core.can_store() && matches!(tokio::time::timeout(Duration::from_secs(2), ping).await, Ok(Ok(())))
+    }
+
+    /// Bytes of charges that are in the journal and not yet in SQLite.
+    pub fn backlog_bytes(&self) -> usize {
+        self.core.store.journal().map_or(0, |journal| journal.backlog_bytes())
+    }
+
+    /// Runs database work on the store's threads. Once started, it finishes even if the caller has gone.
+    pub(crate) async fn run<T, F>(&self, work: impl FnOnce(Arc<Core>) -> F) -> Result<T, Problem>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, Problem>> + Send + 'static,
+    {
+        let turn = tokio::time::timeout(Duration::from_secs(10), Arc::clone(&self.core.errands).acquire_owned());
+        let Ok(Ok(turn)) = turn.await else { return Err(Problem::store_unavailable()) };
+        let work = work(Arc::clone(&self.core));
+        let finished = self.core.spawner.spawn(async move {
+            let _turn = turn;
+            work.await
+        });
+        finished.await.map_err(StoreError::other)?
+    }
+}
+
+impl Core {
+    async fn open(settings: Settings, spawner: Spawner, closing: CancellationToken) -> Result<Arc<Self>, StoreError> {
+        let store = Store::open(&settings).await?;
+        let mut connection = store.write(|| ()).await?.patient();
+        for plan in store::customers::plans_in_use(&mut connection).await? {
+            if !settings.rules.plans.contains(&plan) {
+                return Err(StoreError::PlanMissing(plan));
+            }
+        }
+        let ids = Ids::after_usage(store::usage::last_seq(&mut connection).await?);
+        store::usage::interrupt_streams(&mut connection).await?;
+        let directory = Directory::default();
+        if store.journal().is_some() {
+            for member in store::members::load(&mut connection, Scope::All).await? {
+                directory.install(member, Instant::now());
+            }
+        }
+        drop(connection);
+
+        let (committer, commits) = Committer::new();
+        let (loader, lookups) = Loader::new();
+        let core = Arc::new(Self {
+            store,
+            directory,
+            ids,
+            rules: ArcSwap::from_pointee(settings.rules),
+            committer,
+            loader,
+            resumed: Notify::new(),
+            commits_failing: AtomicBool::new(false),
+            closing,
+            clock: settings.clock,
+            spawner,
+            background: TaskTracker::new(),
+            errands: Arc::new(Semaphore::new(settings.connections.saturating_sub(2).max(1))),
+        });
+        core.keep_running(committer::run(Arc::clone(&core), commits));
+        if core.store.journal().is_some() {
+            core.keep_running(Arc::clone(&core).flush_until_closed());
+            core.keep_running(Arc::clone(&core).sync_until_closed());
+        } else {
+            core.keep_running(loader::run(Arc::clone(&core), lookups));
+        }
+        Ok(core)
+    }
+
+    pub fn now(&self) -> Moment {
+        (self.clock)()
+    }
+
+    pub fn new_record_id(&self) -> i64 {
+        self.ids.record(self.now(), fastrand::u32(..))
+    }
+
+    pub fn can_store(&self) -> bool {
+        !self.commits_failing.load(Ordering::Relaxed) && self.store.journal().is_none_or(|journal| journal.has_room())
+    }
+
+    fn keep_running(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.spawner.spawn(self.background.track_future(work));
+    }
+
+    async fn flush_until_closed(self: Arc<Self>) {
+        loop {
+            let closed = self.closing.run_until_cancelled(tokio::time::sleep(FLUSH_EVERY)).await.is_none();
+            if let Err(error) = self.store.checkpoint().await {
+                tracing::error!(%error, "charges could not be moved from the journal to the database");
+            }
+            if closed {
+                return;
+            }
+        }
+    }
+
+    async fn sync_until_closed(self: Arc<Self>) {
+        let Some(journal) = self.store.journal() else { return };
+        while self.closing.run_until_cancelled(journal.sync_wanted()).await.is_some() {
+            journal.sync();
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use std::fmt::Display;
+use std::str::FromStr;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::Problem;
+
+/// Which page of a list to read.
+#[derive(Clone, Debug)]
+pub struct Paging {
+    limit: usize,
+    cursor: Option<String>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `cursor` for the next page. Null on the last.
+    pub next_cursor: Option<String>,
+}
+
+impl Paging {
+    pub const MAX_LIMIT: usize = 1000;
+
+    pub fn new(limit: Option<usize>, cursor: Option<String>) -> Result<Self, Problem> {
+        match limit.unwrap_or(50) {
+            limit @ 1..=Self::MAX_LIMIT => Ok(Self { limit, cursor }),
+            _ => Err(Problem::invalid("limit", format_args!("must be from 1 to {}", Self::MAX_LIMIT))),
+        }
+    }
+
+    pub(crate) fn after<T: FromStr>(&self) -> Result<Option<T>, Problem> {
+        let parsed = self.cursor.as_deref().map(str::parse).transpose();
+        parsed.map_err(|_| Problem::invalid("cursor", "must be the next_cursor of an earlier page of this list"))
+    }
+
+    /// One more than a page, to learn whether another follows.
+    pub(crate) fn rows_to_read(&self) -> usize {
+        self.limit + 1
+    }
+
+    pub(crate) fn page<T, C: Display>(&self, mut items: Vec<T>, cursor_of: impl Fn(&T) -> C) -> Page<T> {
+        let more = items.len() > self.limit;
+        items.truncate(self.limit);
+        let next_cursor = items.last().filter(|_| more).map(|last| cursor_of(last).to_string());
+        Page { items, next_cursor }
+    }
+}
+
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), next_cursor: None }
+    }
+}
+
+/// A filter on an id that cannot be one matches nothing.
+pub(crate) struct NoMatch;
+
+pub(crate) fn id_filter<T: FromStr>(text: Option<&str>) -> Result<Option<T>, NoMatch> {
+    text.map(str::parse).transpose().map_err(|_| NoMatch)
+}

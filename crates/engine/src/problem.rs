@@ -1,0 +1,183 @@
+//! Every error that Paystile answers with, and the one place that turns them into responses.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use paystile_ledger::Refusal;
+use serde_json::{Map, Value};
+
+use crate::StoreError;
+
+paystile_ledger::named_enum! {
+    Code {
+        InvalidRequest = "invalid_request",
+        InvalidPath = "invalid_path",
+        MissingKey = "missing_key",
+        InvalidKey = "invalid_key",
+        InsufficientCredits = "insufficient_credits",
+        CustomerSuspended = "customer_suspended",
+        RouteNotAllowed = "route_not_allowed",
+        NotFound = "not_found",
+        MethodNotAllowed = "method_not_allowed",
+        InviteCodeTaken = "invite_code_taken",
+        EmailTaken = "email_taken",
+        ExternalIdTaken = "external_id_taken",
+        ReferenceConflict = "reference_conflict",
+        Conflict = "conflict",
+        TooLarge = "too_large",
+        UpstreamUnreachable = "upstream_unreachable",
+        UpstreamBroken = "upstream_broken",
+        UpstreamTimeout = "upstream_timeout",
+        StoreUnavailable = "store_unavailable",
+    }
+}
+
+impl Code {
+    pub fn status(self) -> StatusCode {
+        match self {
+            Self::InvalidRequest | Self::InvalidPath => StatusCode::BAD_REQUEST,
+            Self::MissingKey | Self::InvalidKey => StatusCode::UNAUTHORIZED,
+            Self::InsufficientCredits => StatusCode::PAYMENT_REQUIRED,
+            Self::CustomerSuspended | Self::RouteNotAllowed => StatusCode::FORBIDDEN,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            Self::InviteCodeTaken
+            | Self::EmailTaken
+            | Self::ExternalIdTaken
+            | Self::ReferenceConflict
+            | Self::Conflict => StatusCode::CONFLICT,
+            Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::UpstreamUnreachable | Self::UpstreamBroken => StatusCode::BAD_GATEWAY,
+            Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
+/// An RFC 9457 problem.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{detail}")]
+pub struct Problem {
+    code: Code,
+    detail: Cow<'static, str>,
+    members: Vec<(&'static str, Value)>,
+    headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Problem {
+    pub fn new(code: Code, detail: impl Into<Cow<'static, str>>) -> Self {
+        Self { code, detail: detail.into(), members: Vec::new(), headers: Vec::new() }
+    }
+
+    /// `why` continues a sentence that starts with the field's name.
+    pub fn invalid(field: &str, why: impl Display) -> Self {
+        Self::new(Code::InvalidRequest, format!("`{field}` {why}.")).with("field", field)
+    }
+
+    pub fn not_found(what: &str) -> Self {
+        Self::new(Code::NotFound, format!("There is no such {what}. Check the id."))
+    }
+
+    pub fn store_unavailable() -> Self {
+        Self::new(Code::StoreUnavailable, "The gateway cannot use its database just now. Try again shortly.")
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<Value>) -> Self {
+        self.members.push((name, value.into()));
+        self
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.push((name, value));
+        self
+    }
+
+    pub fn retry_after(self, wait: Duration) -> Self {
+        let seconds = u64::try_from(wait.as_nanos().div_ceil(1_000_000_000)).unwrap_or(u64::MAX);
+        self.with_header(RETRY_AFTER, seconds.max(1).into())
+    }
+
+    /// For a write that may have taken effect: common SDKs would otherwise send it again.
+    pub fn not_to_be_retried(self) -> Self {
+        self.with_header(HeaderName::from_static("x-should-retry"), HeaderValue::from_static("false"))
+    }
+
+    pub fn code(&self) -> Code {
+        self.code
+    }
+
+    pub fn field(&self) -> Option<&str> {
+        self.members.iter().find(|(name, _)| *name == "field").and_then(|(_, value)| value.as_str())
+    }
+
+    pub fn into_response(self) -> Response<Bytes> {
+        let status = self.code.status();
+        let mut body = Map::new();
+        body.insert("type".into(), "about:blank".into());
+        body.insert("title".into(), status.canonical_reason().into());
+        body.insert("status".into(), status.as_u16().into());
+        body.insert("code".into(), self.code.as_str().into());
+        body.insert("detail".into(), self.detail.as_ref().into());
+        body.insert("message".into(), self.detail.as_ref().into());
+        body.extend(self.members.into_iter().map(|(name, value)| (name.to_owned(), value)));
+
+        let mut response = Response::new(Bytes::from(Value::Object(body).to_string()));
+        *response.status_mut() = status;
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        match status {
+            StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => headers.insert(RETRY_AFTER, 1.into()),
+            _ => None,
+        };
+        for (name, value) in self.headers {
+            headers.insert(name, value);
+        }
+        response
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::InsufficientCredits { price, balance } => Self::new(
+                Code::InsufficientCredits,
+                format!("Not enough credits: this call needs {price} and your balance is {balance}. Add credits and try again."),
+            )
+            .with("price", price.get())
+            .with("balance", balance.get()),
+            Refusal::EmptyGrant | Refusal::BalanceFull => Self::invalid("credits", refusal),
+        }
+    }
+}
+
+impl From<StoreError> for Problem {
+    fn from(error: StoreError) -> Self {
+        let StoreError::Conflict(constraint) = &error else {
+            tracing::error!(%error, "the database failed");
+            return Self::store_unavailable();
+        };
+        let (code, field, detail) = match constraint.as_str() {
+            "customers_invite_code_key" => {
+                (Code::InviteCodeTaken, "invite_code", "Another customer has this invite code. Choose another.")
+            }
+            "customers_email_folded_key" => (Code::EmailTaken, "email", "Another customer has this e-mail address."),
+            "customers_external_id_key" => {
+                (Code::ExternalIdTaken, "external_id", "Another customer has this external id.")
+            }
+            "grants_customer_id_kind_reference_key" => (
+                Code::ReferenceConflict,
+                "reference",
+                "This reference belongs to a grant of another amount. Use a new reference.",
+            ),
+            "keys_hash_key" => (Code::Conflict, "key", "This key is already registered."),
+            _ => return Self::new(Code::Conflict, "This conflicts with what is stored. Read it again and retry."),
+        };
+        Self::new(code, detail).with("field", field)
+    }
+}

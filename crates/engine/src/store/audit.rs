@@ -1,0 +1,42 @@
+//! Each customer's books, summed from every table that tells of them.
+
+use super::sql::Sql;
+use super::{Connection, StoreError};
+use crate::CustomerId;
+
+pub struct Books {
+    pub customer: CustomerId,
+    pub balance: i64,
+    pub granted: i64,
+    pub left_in_grants: i64,
+    pub grants_out_of_range: i64,
+    pub charged_by_day: i64,
+    pub charged_on_rows: i64,
+}
+
+/// One statement, so it sees one moment even while calls are being charged.
+pub async fn books(connection: &mut Connection) -> Result<Vec<Books>, StoreError> {
+    let query = Sql::new(
+        "SELECT customer_id, CAST(sum(balance) AS BIGINT), CAST(sum(granted) AS BIGINT), CAST(sum(remaining) AS BIGINT),
+                CAST(sum(odd) AS BIGINT), CAST(sum(by_day) AS BIGINT), CAST(sum(on_rows) AS BIGINT)
+         FROM (
+             SELECT customer_id, balance, 0 AS granted, 0 AS remaining, 0 AS odd, 0 AS by_day, 0 AS on_rows FROM accounts
+             UNION ALL SELECT customer_id, 0, credits, remaining,
+                 CASE WHEN remaining BETWEEN 0 AND credits THEN 0 ELSE 1 END, 0, 0 FROM grants
+             UNION ALL SELECT customer_id, 0, 0, 0, 0, charged, 0 FROM usage_daily
+             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, sum(charged) FROM usage GROUP BY chunk, customer_id
+         ) AS lines GROUP BY customer_id ORDER BY customer_id",
+    );
+    let read = |row: &mut super::value::Row| {
+        Ok(Books {
+            customer: row.take()?,
+            balance: row.take()?,
+            granted: row.take()?,
+            left_in_grants: row.take()?,
+            grants_out_of_range: row.take()?,
+            charged_by_day: row.take()?,
+            charged_on_rows: row.take()?,
+        })
+    };
+    connection.all(query, read).await
+}

@@ -1,0 +1,178 @@
+//! Many changes folded into a few statements.
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use paystile_ledger::{Day, Moment, Movement, NewGrant};
+
+use super::chunks::Chunks;
+use super::sql::{Bulk, INT, Sql, TEXT, values};
+use super::{Connection, StoreError, usage};
+use crate::usage::{Entry, Filing};
+use crate::{CustomerId, GrantId, UsageId, UsageRow};
+
+static INSERT_GRANTS: Bulk = Bulk {
+    text: "INSERT INTO grants {rows}",
+    columns: &[
+        ("customer_id", INT),
+        ("number", INT),
+        ("kind", TEXT),
+        ("credits", INT),
+        ("remaining", INT),
+        ("reason", TEXT),
+        ("reference", TEXT),
+        ("created_at", INT),
+    ],
+};
+
+static DRAW_ON_GRANTS: Bulk = Bulk {
+    text: "UPDATE grants SET remaining = remaining - @spent {from} WHERE customer_id = @owner AND number = @nth",
+    columns: &[("owner", INT), ("nth", INT), ("spent", INT)],
+};
+
+static CHANGE_ACCOUNTS: Bulk = Bulk {
+    text: "UPDATE accounts SET version = version + 1, balance = balance + @change, grants_made = grants_made + @made
+           {from} WHERE customer_id = @owner",
+    columns: &[("owner", INT), ("change", INT), ("made", INT)],
+};
+
+static ADD_TO_DAYS: Bulk = Bulk {
+    text: "INSERT INTO usage_daily {rows} ON CONFLICT (day, customer_id, route) DO UPDATE SET
+           calls = usage_daily.calls + excluded.calls, errors = usage_daily.errors + excluded.errors,
+           duration_ms = usage_daily.duration_ms + excluded.duration_ms,
+           charged = usage_daily.charged + excluded.charged",
+    columns: &[
+        ("day", INT),
+        ("customer_id", INT),
+        ("route", TEXT),
+        ("calls", INT),
+        ("errors", INT),
+        ("duration_ms", INT),
+        ("charged", INT),
+    ],
+};
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    accounts: HashMap<CustomerId, AccountChange>,
+    new_grants: Vec<(GrantId, NewGrant, Moment)>,
+    spent: HashMap<GrantId, i64>,
+    days: HashMap<(Day, CustomerId, CompactString), DayChange>,
+    new_rows: Vec<UsageRow>,
+    rewritten_rows: HashMap<UsageId, UsageRow>,
+}
+
+#[derive(Default)]
+struct AccountChange {
+    balance: i64,
+    grants_made: u32,
+}
+
+#[derive(Default)]
+struct DayChange {
+    calls: i64,
+    errors: i64,
+    duration_ms: u64,
+    charged: u64,
+}
+
+impl Batch {
+    /// Also raises the account's version, even with no movement.
+    pub fn add_movements(&mut self, customer: CustomerId, movements: &[Movement]) {
+        let account = self.accounts.entry(customer).or_default();
+        for movement in movements {
+            match *movement {
+                Movement::Granted { number, ref grant, at } => {
+                    account.balance += grant.credits.signed();
+                    account.grants_made += 1;
+                    self.new_grants.push((GrantId { customer, number }, (**grant).clone(), at));
+                }
+                Movement::Spent { number, credits } => {
+                    account.balance -= credits.signed();
+                    *self.spent.entry(GrantId { customer, number }).or_default() += credits.signed();
+                }
+            }
+        }
+    }
+
+    pub fn add_entry(&mut self, Entry { at, row, filing, movements }: Entry) {
+        if !movements.is_empty() {
+            self.add_movements(row.customer_id, &movements);
+        }
+        let (calls, was_error, counted_ms) = match filing {
+            Filing::New | Filing::CountOnly => (1, false, 0),
+            Filing::Amend { was_error, duration_ms } => (0, was_error, duration_ms),
+        };
+        let mut day = self.day(row.time.day(), &row);
+        day.calls += calls;
+        day.errors += i64::from(row.is_error()) - i64::from(was_error);
+        day.duration_ms += row.duration_ms.saturating_sub(counted_ms);
+        if at.day() != row.time.day() && !row.charged.is_zero() {
+            day = self.day(at.day(), &row);
+        }
+        day.charged += row.charged.get();
+        match filing {
+            Filing::New => self.new_rows.push(row),
+            Filing::Amend { .. } => self.rewrite_row(row),
+            Filing::CountOnly => {}
+        }
+    }
+
+    /// Replaces a stored row and leaves the daily totals alone.
+    pub fn rewrite_row(&mut self, row: UsageRow) {
+        self.rewritten_rows.insert(row.id, row);
+    }
+
+    pub fn changes_account(&self, customer: CustomerId) -> bool {
+        self.accounts.contains_key(&customer)
+    }
+
+    fn day(&mut self, day: Day, row: &UsageRow) -> &mut DayChange {
+        self.days.entry((day, row.customer_id, row.route.clone())).or_default()
+    }
+
+    /// Writes the new rows ahead of the rest, to free their memory.
+    pub(super) async fn save_new_rows(&mut self, connection: &mut Connection) -> Result<(), StoreError> {
+        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
+        connection.execute(usage::insert(&self.new_rows, &chunks)).await?;
+        self.new_rows.clear();
+        Ok(())
+    }
+
+    pub async fn save(&self, connection: &mut Connection) -> Result<(), StoreError> {
+        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
+        connection.pipeline(self.statements(&chunks)).await.map(drop)
+    }
+
+    pub async fn save_and_commit(&self, connection: &mut Connection) -> Result<(), StoreError> {
+        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
+        let mut statements = self.statements(&chunks);
+        statements.push(Sql::new("COMMIT"));
+        connection.pipeline(statements).await.map(drop)
+    }
+
+    fn statements(&self, chunks: &Chunks) -> Vec<Sql<'_>> {
+        let mut statements = vec![
+            INSERT_GRANTS.of(self.new_grants.iter().map(|(id, grant, at)| {
+                let (reason, reference) = (grant.reason.as_deref(), grant.reference.as_deref());
+                values![id.customer, id.number, grant.kind, grant.credits, grant.credits, reason, reference, *at]
+            })),
+            DRAW_ON_GRANTS.of(in_order(&self.spent).map(|(id, spent)| values![id.customer, id.number, *spent])),
+            CHANGE_ACCOUNTS
+                .of(in_order(&self.accounts).map(|(id, change)| values![*id, change.balance, change.grants_made])),
+            ADD_TO_DAYS.of(in_order(&self.days).map(|((day, customer, route), add)| {
+                values![*day, *customer, route.as_str(), add.calls, add.errors, add.duration_ms, add.charged]
+            })),
+            usage::insert(&self.new_rows, chunks),
+            usage::rewrite(self.rewritten_rows.values()),
+        ];
+        statements.retain(|statement| !statement.values.is_empty());
+        statements
+    }
+}
+
+/// In key order, neighbouring rows share a page.
+fn in_order<K: Ord, V>(map: &HashMap<K, V>) -> impl Iterator<Item = (&K, &V)> {
+    let mut pairs: Vec<_> = map.iter().collect();
+    pairs.sort_unstable_by_key(|(key, _)| *key);
+    pairs.into_iter()
+}

@@ -1,0 +1,114 @@
+use std::time::Duration;
+
+use super::sql::Sql;
+use super::value::{FromValue, Row};
+use super::{StoreError, postgres, sqlite};
+
+/// A connection to either database. Dropping it rolls back an open transaction.
+pub(crate) struct Connection {
+    pub(super) link: Link,
+    /// How long PostgreSQL may take over one round trip.
+    patience: Duration,
+}
+
+pub(super) enum Link {
+    Sqlite(sqlite::Link),
+    Postgres(postgres::Link),
+}
+
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub rows: Vec<Row>,
+    pub changed: u64,
+}
+
+impl Answer {
+    pub fn read<T>(self, read: impl Fn(&mut Row) -> Result<T, StoreError>) -> Result<Vec<T>, StoreError> {
+        self.rows.into_iter().map(|mut row| read(&mut row)).collect()
+    }
+}
+
+impl Connection {
+    pub(super) fn new(link: Link) -> Self {
+        Self { link, patience: Duration::from_secs(4) }
+    }
+
+    pub fn for_reports(self) -> Self {
+        Self { patience: Duration::from_secs(30), ..self }
+    }
+
+    /// For work on the whole database.
+    pub fn patient(self) -> Self {
+        Self { patience: Duration::from_secs(3600), ..self }
+    }
+
+    pub(super) fn is_sqlite(&self) -> bool {
+        matches!(self.link, Link::Sqlite(_))
+    }
+
+    pub(super) fn in_transaction(&self) -> bool {
+        match &self.link {
+            Link::Sqlite(link) => link.in_transaction(),
+            Link::Postgres(link) => link.in_transaction,
+        }
+    }
+
+    /// Runs the statements in order, in one round trip.
+    pub(super) async fn pipeline(&mut self, statements: Vec<Sql<'_>>) -> Result<Vec<Answer>, StoreError> {
+        match &mut self.link {
+            Link::Sqlite(link) => statements.iter().map(|statement| link.run(statement)).collect(),
+            Link::Postgres(link) => link.run(statements, self.patience).await,
+        }
+    }
+
+    /// Runs several statements that take no values.
+    pub(super) async fn script(&mut self, script: &str) -> Result<(), StoreError> {
+        match &mut self.link {
+            Link::Sqlite(link) => link.script(script),
+            Link::Postgres(link) => link.script(script, self.patience).await,
+        }
+    }
+
+    async fn run(&mut self, statement: Sql<'_>) -> Result<Answer, StoreError> {
+        Ok(self.pipeline(vec![statement]).await?.pop().unwrap_or_default())
+    }
+
+    /// Returns how many rows changed.
+    pub(super) async fn execute(&mut self, statement: Sql<'_>) -> Result<u64, StoreError> {
+        Ok(self.run(statement).await?.changed)
+    }
+
+    pub(super) async fn all<T>(
+        &mut self,
+        statement: Sql<'_>,
+        read: impl Fn(&mut Row) -> Result<T, StoreError>,
+    ) -> Result<Vec<T>, StoreError> {
+        self.run(statement).await?.read(read)
+    }
+
+    pub(super) async fn first<T>(
+        &mut self,
+        statement: Sql<'_>,
+        read: impl Fn(&mut Row) -> Result<T, StoreError>,
+    ) -> Result<Option<T>, StoreError> {
+        Ok(self.all(statement, read).await?.into_iter().next())
+    }
+
+    /// The one value of a query; no row and NULL are both `None`.
+    pub(super) async fn value<T: FromValue>(&mut self, statement: Sql<'_>) -> Result<Option<T>, StoreError> {
+        Ok(self.first(statement, Row::take::<Option<T>>).await?.flatten())
+    }
+
+    pub(super) fn begin_writing(&self) -> Sql<'static> {
+        Sql::new(if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN" })
+    }
+
+    /// Starts a transaction whose reads all see one moment.
+    pub(super) fn begin_snapshot(&self) -> Sql<'static> {
+        Sql::new(if self.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" })
+    }
+
+    pub async fn commit(&mut self) -> Result<(), StoreError> {
+        self.execute(Sql::new("COMMIT")).await.map(drop)
+    }
+}

@@ -1,0 +1,106 @@
+use paystile_ledger::Credits;
+use unicode_normalization::UnicodeNormalization;
+
+use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
+use super::value::{Row, Value};
+use super::{Connection, StoreError};
+use crate::{Customer, CustomerFilter, CustomerId};
+
+const COLUMNS: &[(&str, &str)] = &[
+    ("id", INT),
+    ("name", TEXT),
+    ("email", TEXT),
+    ("external_id", TEXT),
+    ("plan", TEXT),
+    ("invite_code", TEXT),
+    ("status", TEXT),
+    ("created_at", INT),
+    ("email_folded", TEXT),
+    ("search_text", TEXT),
+];
+
+static INSERT: Bulk = Bulk { text: "INSERT INTO customers {rows}", columns: COLUMNS };
+static OPEN_ACCOUNTS: Bulk = Bulk { text: "INSERT INTO accounts {rows}", columns: &[("customer_id", INT)] };
+static UPDATE: Bulk = Bulk {
+    text: "UPDATE customers SET name = @name, email = @email, external_id = @external_id, plan = @plan,
+           invite_code = @invite_code, status = @status, email_folded = @email_folded, search_text = @search_text
+           {from} WHERE customers.id = @id",
+    columns: COLUMNS,
+};
+
+const SELECT: &str =
+    "SELECT id, name, email, external_id, plan, invite_code, status, created_at FROM customers WHERE TRUE";
+
+/// Makes text compare equal whatever its letter case or Unicode form. SQLite can fold only ASCII.
+fn fold(text: &str) -> String {
+    text.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc().collect()
+}
+
+fn row_of(customer: &Customer) -> [Value<'_>; 10] {
+    let email = customer.email.as_deref();
+    values![
+        customer.id,
+        customer.name.as_str(),
+        email,
+        customer.external_id.as_deref(),
+        customer.plan.as_str(),
+        customer.invite_code.as_deref(),
+        customer.status,
+        customer.created_at,
+        email.map(fold),
+        fold(&format!("{}\n{}", customer.name, email.unwrap_or_default())),
+    ]
+}
+
+/// The balance is the ledger's to fill in.
+fn read(row: &mut Row) -> Result<Customer, StoreError> {
+    Ok(Customer {
+        id: row.take()?,
+        name: row.take()?,
+        email: row.take()?,
+        external_id: row.take()?,
+        plan: row.take()?,
+        invite_code: row.take()?,
+        status: row.take()?,
+        created_at: row.take()?,
+        balance: Credits::ZERO,
+    })
+}
+
+pub async fn insert(connection: &mut Connection, customers: &[Customer]) -> Result<(), StoreError> {
+    let accounts = OPEN_ACCOUNTS.of(customers.iter().map(|customer| values![customer.id]));
+    connection.pipeline(vec![INSERT.of(customers.iter().map(row_of)), accounts]).await.map(drop)
+}
+
+pub async fn update(connection: &mut Connection, customer: &Customer) -> Result<(), StoreError> {
+    connection.execute(UPDATE.of([row_of(customer)])).await.map(drop)
+}
+
+pub async fn get(connection: &mut Connection, id: CustomerId) -> Result<Option<Customer>, StoreError> {
+    connection.first(sql!(format!("{SELECT} AND id = $1"), id), read).await
+}
+
+pub async fn search(
+    connection: &mut Connection,
+    filter: &CustomerFilter,
+    before: Option<CustomerId>,
+    limit: usize,
+) -> Result<Vec<Customer>, StoreError> {
+    let mut query = Sql::new(SELECT);
+    if let Some(text) = filter.q.as_deref().map(str::trim) {
+        let literal = fold(text).replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
+        query.bind(" AND (search_text LIKE ? ESCAPE '!'", format!("%{literal}%")).bind(" OR invite_code = ?)", text);
+    }
+    query.and("plan = ?", filter.plan.as_deref()).and("external_id = ?", filter.external_id.as_deref());
+    query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
+    connection.all(query, read).await
+}
+
+pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, StoreError> {
+    connection.all(Sql::new("SELECT DISTINCT plan FROM customers"), Row::take).await
+}
+
+pub async fn invite_codes_among(connection: &mut Connection, codes: Vec<String>) -> Result<Vec<String>, StoreError> {
+    let query = sql!("SELECT invite_code FROM customers WHERE invite_code = ANY($1)", Value::list(codes));
+    connection.all(query, Row::take).await
+}

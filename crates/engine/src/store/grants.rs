@@ -1,0 +1,50 @@
+use paystile_ledger::GrantKind;
+
+use super::sql::{Sql, sql};
+use super::value::Row;
+use super::{Connection, StoreError};
+use crate::{CustomerId, Grant, GrantId};
+
+const SELECT: &str =
+    "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at FROM grants WHERE TRUE";
+
+fn read(row: &mut Row) -> Result<Grant, StoreError> {
+    let id = GrantId { customer: row.take()?, number: row.take()? };
+    Ok(Grant {
+        id,
+        customer_id: id.customer,
+        kind: row.take()?,
+        credits: row.take()?,
+        remaining: row.take()?,
+        reason: row.take()?,
+        reference: row.take()?,
+        created_at: row.take()?,
+    })
+}
+
+pub async fn by_reference(
+    connection: &mut Connection,
+    customer: CustomerId,
+    kind: GrantKind,
+    reference: &str,
+) -> Result<Option<Grant>, StoreError> {
+    let query = sql!(format!("{SELECT} AND customer_id = $1 AND kind = $2 AND reference = $3"), customer, kind, reference);
+    connection.first(query, read).await
+}
+
+pub async fn list(
+    connection: &mut Connection,
+    customer: Option<CustomerId>,
+    kind: Option<GrantKind>,
+    before: Option<GrantId>,
+    limit: usize,
+) -> Result<Vec<Grant>, StoreError> {
+    let mut query = Sql::new(SELECT);
+    query.and("customer_id = ?", customer).and("kind = ?", kind);
+    if let Some(before) = before {
+        query.push(" AND (created_at, customer_id, number) < (SELECT created_at, customer_id, number FROM grants");
+        query.bind(" WHERE customer_id = ?", before.customer).bind(" AND number = ?)", before.number);
+    }
+    query.bind(" ORDER BY created_at DESC, customer_id DESC, number DESC LIMIT ?", limit);
+    connection.all(query, read).await
+}

@@ -1,0 +1,124 @@
+//! A journal record: `length | checksum of length | checksum of body | body`, where the body is
+//! `position | entry`. All little-endian.
+//!
+//! The length has a checksum of its own, or damage to it would look like a file that was cut short.
+
+use serde::Serialize;
+
+use crate::usage::Entry;
+
+const HEAD: usize = 12;
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("is damaged {offset} bytes into its records")]
+pub struct Damage {
+    offset: usize,
+}
+
+pub struct Record<'a> {
+    pub position: u64,
+    pub bytes: &'a [u8],
+    entry: &'a [u8],
+}
+
+impl Record<'_> {
+    pub fn entry(&self) -> Result<Entry, postcard::Error> {
+        postcard::from_bytes(self.entry)
+    }
+}
+
+pub fn encode(out: &mut Vec<u8>, position: u64, entry: &impl Serialize) {
+    let start = out.len();
+    out.extend_from_slice(&[0; HEAD]);
+    out.extend_from_slice(&position.to_le_bytes());
+    // Writing plain data to a vector cannot fail.
+    let _ = postcard::to_io(entry, &mut *out);
+    let (head, body) = out[start..].split_at_mut(HEAD);
+    let length = u32::try_from(body.len()).unwrap_or(u32::MAX).to_le_bytes();
+    head[..4].copy_from_slice(&length);
+    head[4..8].copy_from_slice(&crc32fast::hash(&length).to_le_bytes());
+    head[8..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+}
+
+/// Reads records up to the end or to a torn last record, which no caller was told of.
+pub struct Records<'a> {
+    rest: &'a [u8],
+    offset: usize,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { rest: bytes, offset: 0 }
+    }
+
+    fn damage(&mut self) -> Option<Result<Record<'a>, Damage>> {
+        // After a power cut, a file can be longer than what reached the disk. The rest reads as zeros.
+        let unwritten = std::mem::take(&mut self.rest).iter().all(|&byte| byte == 0);
+        (!unwritten).then_some(Err(Damage { offset: self.offset }))
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, Damage>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (length, rest) = self.rest.split_first_chunk::<4>()?;
+        let (length_checksum, rest) = rest.split_first_chunk::<4>()?;
+        if crc32fast::hash(length) != u32::from_le_bytes(*length_checksum) {
+            return self.damage();
+        }
+        let (checksum, rest) = rest.split_first_chunk::<4>()?;
+        let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        let sound = crc32fast::hash(body) == u32::from_le_bytes(*checksum);
+        let Some((position, entry)) = body.split_first_chunk::<8>().filter(|_| sound) else { return self.damage() };
+        let bytes = &self.rest[..HEAD + body.len()];
+        self.rest = rest;
+        self.offset += bytes.len();
+        Some(Ok(Record { position: u64::from_le_bytes(*position), bytes, entry }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn three_records() -> (Vec<u8>, Vec<usize>) {
+        let mut bytes = Vec::new();
+        let ends = (1..=3).map(|position| {
+            encode(&mut bytes, position, &"an entry");
+            bytes.len()
+        });
+        let ends = ends.collect();
+        (bytes, ends)
+    }
+
+    fn positions(bytes: &[u8]) -> Result<Vec<u64>, Damage> {
+        Records::new(bytes).map(|record| Ok(record?.position)).collect()
+    }
+
+    #[test]
+    fn a_cut_at_any_byte_loses_only_the_torn_record() {
+        let (bytes, ends) = three_records();
+        for cut in 0..=bytes.len() {
+            let whole = ends.iter().filter(|&&end| end <= cut).count() as u64;
+            assert_eq!(positions(&bytes[..cut]), Ok((1..=whole).collect()));
+        }
+    }
+
+    #[test]
+    fn any_flipped_bit_is_damage() {
+        let (bytes, _) = three_records();
+        for bit in 0..bytes.len() * 8 {
+            let mut flipped = bytes.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(positions(&flipped).is_err(), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn zeros_after_the_last_record_are_ignored() {
+        let (mut bytes, _) = three_records();
+        bytes.extend([0; 100]);
+        assert_eq!(positions(&bytes), Ok(vec![1, 2, 3]));
+    }
+}

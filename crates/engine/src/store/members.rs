@@ -1,0 +1,115 @@
+//! Reads accounts and keys for the directory and for transactions.
+
+use foldhash::HashMap;
+use paystile_ledger::{Account, OpenGrant};
+
+use super::connection::Answer;
+use super::sql::Sql;
+use super::value::{Row, Value};
+use super::{Connection, StoreError};
+use crate::CustomerId;
+use crate::directory::{KeyHash, LiveKey, StoredAccount, StoredMember};
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    Customers(&'a [CustomerId]),
+    /// PostgreSQL only.
+    HoldersOf(&'a [KeyHash]),
+}
+
+impl<'a> Scope<'a> {
+    /// `text` says `{scope}` for the condition on its `customer_id`.
+    fn select(self, text: &str) -> Sql<'a> {
+        let (condition, list) = match self {
+            Self::All => ("TRUE", None),
+            Self::Customers(ids) => ("customer_id = ANY($1)", Some(Value::list(ids.iter().copied()))),
+            Self::HoldersOf(hashes) => (
+                "customer_id = ANY(ARRAY(SELECT customer_id FROM keys WHERE hash = ANY($1)))",
+                Some(Value::list(hashes.iter().map(|hash| &hash.0[..]))),
+            ),
+        };
+        Sql::with(text.replace("{scope}", condition), list.into_iter().collect())
+    }
+
+    fn account_queries(self) -> [Sql<'a>; 2] {
+        [
+            self.select("SELECT customer_id, number, remaining FROM grants WHERE {scope} AND remaining > 0"),
+            self.select(
+                "SELECT customer_id, version, plan, grants_made, status, external_id
+                 FROM accounts JOIN customers ON id = customer_id WHERE {scope}",
+            ),
+        ]
+    }
+}
+
+/// The answers to one pipeline, taken in order.
+struct Answers(std::vec::IntoIter<Answer>);
+
+impl Answers {
+    fn next(&mut self) -> Answer {
+        self.0.next().unwrap_or_default()
+    }
+
+    /// Reads rows that start with a customer id.
+    fn by_customer<T>(
+        &mut self,
+        read: impl Fn(&mut Row) -> Result<T, StoreError>,
+    ) -> Result<HashMap<CustomerId, Vec<T>>, StoreError> {
+        let mut groups: HashMap<CustomerId, Vec<T>> = HashMap::default();
+        for mut row in self.next().rows {
+            groups.entry(row.take()?).or_insert_with(|| Vec::with_capacity(1)).push(read(&mut row)?);
+        }
+        Ok(groups)
+    }
+
+    /// Reads the answers to [`Scope::account_queries`]. Each row goes on with the customer's details.
+    fn accounts(&mut self) -> Result<Vec<(StoredAccount, Row)>, StoreError> {
+        let mut grants = self.by_customer(|row| Ok(OpenGrant { number: row.take()?, remaining: row.take()? }))?;
+        let accounts = self.next().rows.into_iter().map(|mut row| {
+            let (customer, version, plan) = (row.take()?, row.take()?, row.take()?);
+            let account = Account::new(grants.remove(&customer).unwrap_or_default(), row.take()?);
+            Ok((StoredAccount { customer, version, plan, account }, row))
+        });
+        accounts.collect()
+    }
+}
+
+/// Starts a transaction that has these accounts to itself.
+pub async fn begin_and_lock(
+    connection: &mut Connection,
+    customers: &[CustomerId],
+) -> Result<Vec<StoredAccount>, StoreError> {
+    let mut customers = customers.to_vec();
+    customers.sort_unstable();
+    customers.dedup();
+    let scope = Scope::Customers(&customers);
+    let mut statements = vec![connection.begin_writing()];
+    if !connection.is_sqlite() {
+        // Always in id order, so that two nodes cannot deadlock.
+        statements.push(scope.select("SELECT 1 FROM accounts WHERE {scope} ORDER BY customer_id FOR UPDATE"));
+    }
+    let preamble = statements.len();
+    statements.extend(scope.account_queries());
+    let mut answers = Answers(connection.pipeline(statements).await?.split_off(preamble).into_iter());
+    Ok(answers.accounts()?.into_iter().map(|(account, _)| account).collect())
+}
+
+/// Reads customers whole, as of one moment.
+pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredMember>, StoreError> {
+    let mut statements = Vec::from(scope.account_queries());
+    statements.push(scope.select("SELECT customer_id, id, hash FROM keys WHERE {scope} AND revoked_at IS NULL"));
+    let own_snapshot = !connection.in_transaction();
+    if own_snapshot {
+        statements.insert(0, connection.begin_snapshot());
+        statements.push(Sql::new("COMMIT"));
+    }
+    let mut answers = Answers(connection.pipeline(statements).await?.split_off(own_snapshot.into()).into_iter());
+    let accounts = answers.accounts()?;
+    let mut keys = answers.by_customer(|row| Ok(LiveKey { id: row.take()?, hash: row.take()? }))?;
+    let members = accounts.into_iter().map(|(account, mut row)| {
+        let keys = keys.remove(&account.customer).unwrap_or_default();
+        Ok(StoredMember { account, status: row.take()?, external_id: row.take()?, keys })
+    });
+    members.collect()
+}

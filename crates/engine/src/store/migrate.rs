@@ -1,0 +1,70 @@
+//! Brings a database to the current schema. A released migration never changes: add another.
+
+use super::sql::{Sql, sql};
+use super::{Connection, StoreError};
+
+struct Migration {
+    both: &'static str,
+    sqlite: &'static str,
+    postgres: &'static str,
+}
+
+const MIGRATIONS: &[Migration] = &[Migration {
+    both: include_str!("migrations/1.sql"),
+    sqlite: include_str!("migrations/1.sqlite.sql"),
+    postgres: include_str!("migrations/1.postgres.sql"),
+}];
+
+const CURRENT: i64 = MIGRATIONS.len() as i64;
+
+/// "paystile" in ASCII.
+const ADVISORY_LOCK: i64 = 0x7061_7973_7469_6c65;
+
+pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
+    connection.execute(connection.begin_writing()).await?;
+    if !connection.is_sqlite() {
+        connection.execute(sql!("SELECT pg_advisory_xact_lock($1)", ADVISORY_LOCK)).await?;
+    }
+    let found = version(connection).await?;
+    for (_, migration) in (1..).zip(MIGRATIONS).filter(|(number, _)| *number > found) {
+        if connection.is_sqlite() {
+            connection.script(&migration.both.replace("/* clustered */", "WITHOUT ROWID")).await?;
+            connection.script(migration.sqlite).await?;
+        } else {
+            connection.script(migration.both).await?;
+            connection.script(migration.postgres).await?;
+        }
+    }
+    if found == 0 {
+        let mut identity = [0; 16];
+        getrandom::fill(&mut identity).map_err(|error| StoreError::Other(error.to_string()))?;
+        connection.execute(sql!("INSERT INTO meta VALUES (0, $1, 0)", &identity[..])).await?;
+    }
+    if found < CURRENT {
+        connection.execute(sql!("UPDATE meta SET schema_version = $1", CURRENT)).await?;
+    }
+    connection.commit().await
+}
+
+pub(super) async fn require_current(connection: &mut Connection) -> Result<(), StoreError> {
+    let why = match version(connection).await? {
+        CURRENT => return Ok(()),
+        0 => "this database holds no Paystile books; check `server.database`",
+        _ => "this database is from an earlier Paystile; run `paystile serve` once to migrate it",
+    };
+    Err(StoreError::Other(why.to_owned()))
+}
+
+async fn version(connection: &mut Connection) -> Result<i64, StoreError> {
+    let exists = Sql::new(match connection.is_sqlite() {
+        true => "SELECT count(*) FROM sqlite_schema WHERE name = 'meta'",
+        false => "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'meta'",
+    });
+    if connection.value(exists).await? != Some(true) {
+        return Ok(0);
+    }
+    match connection.value(Sql::new("SELECT schema_version FROM meta")).await?.unwrap_or(0) {
+        found if found > CURRENT => Err(StoreError::TooNew { found, known: CURRENT }),
+        found => Ok(found),
+    }
+}

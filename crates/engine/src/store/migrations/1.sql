@@ -1,0 +1,71 @@
+-- Times are milliseconds since 1970, and days are UTC days since 1970.
+-- A unique constraint is named table_columns_key, which is how SQLite's errors are matched to it.
+
+CREATE TABLE meta (
+    schema_version BIGINT NOT NULL,
+    identity BYTEA NOT NULL,
+    journal_position BIGINT NOT NULL
+);
+
+CREATE TABLE customers (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL,
+    email TEXT,
+    external_id TEXT,
+    plan TEXT NOT NULL,
+    invite_code TEXT,
+    status TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    email_folded TEXT,
+    search_text TEXT NOT NULL,
+    CONSTRAINT customers_invite_code_key UNIQUE (invite_code),
+    CONSTRAINT customers_email_folded_key UNIQUE (email_folded),
+    CONSTRAINT customers_external_id_key UNIQUE (external_id)
+) /* clustered */;
+CREATE INDEX customers_by_plan ON customers (plan, id);
+
+CREATE TABLE accounts (
+    customer_id BIGINT PRIMARY KEY REFERENCES customers (id),
+    version BIGINT NOT NULL DEFAULT 0,
+    balance BIGINT NOT NULL DEFAULT 0,
+    grants_made BIGINT NOT NULL DEFAULT 0
+) /* clustered */;
+
+CREATE TABLE grants (
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    number BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    credits BIGINT NOT NULL,
+    remaining BIGINT NOT NULL,
+    reason TEXT,
+    reference TEXT,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (customer_id, number),
+    CONSTRAINT grants_customer_id_kind_reference_key UNIQUE (customer_id, kind, reference)
+) /* clustered */;
+CREATE INDEX grants_by_time ON grants (created_at, customer_id, number);
+
+CREATE TABLE keys (
+    id BIGINT PRIMARY KEY,
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    hash BYTEA NOT NULL,
+    prefix TEXT,
+    name TEXT,
+    created_at BIGINT NOT NULL,
+    revoked_at BIGINT,
+    CONSTRAINT keys_hash_key UNIQUE (hash)
+) /* clustered */;
+CREATE INDEX keys_by_customer ON keys (customer_id, id);
+
+-- Part of the books. A call counts on the day it arrived, and its charge on the day it was made.
+CREATE TABLE usage_daily (
+    day BIGINT NOT NULL,
+    customer_id BIGINT NOT NULL,
+    route TEXT NOT NULL,
+    calls BIGINT NOT NULL,
+    errors BIGINT NOT NULL,
+    duration_ms BIGINT NOT NULL,
+    charged BIGINT NOT NULL,
+    PRIMARY KEY (day, customer_id, route)
+) /* clustered */;
+CREATE INDEX usage_daily_by_customer ON usage_daily (customer_id, day);

@@ -1,0 +1,196 @@
+//! The PostgreSQL driver: a pool, pipelining, and a time limit on every round trip.
+
+use std::error::Error;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
+use futures_util::TryStreamExt;
+use futures_util::future::join_all;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
+use tokio_postgres::{NoTls, Statement};
+
+use super::connection::{self, Answer, Connection};
+use super::sql::Sql;
+use super::value::{Row, Value};
+use super::StoreError;
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(4);
+
+/// A node that falls silent in a transaction must not keep accounts locked.
+const SESSION_SETTINGS: &str =
+    "SET idle_in_transaction_session_timeout = '10s'; SET jit = off; SET client_min_messages = warning";
+
+pub(crate) struct Postgres(Pool);
+
+impl Postgres {
+    pub fn new(url: &str, connections: usize) -> Result<Self, StoreError> {
+        let mut config: tokio_postgres::Config = url.parse()?;
+        if config.get_application_name().is_none() {
+            config.application_name("paystile");
+        }
+        let pool = Pool::builder(Manager::new(config, NoTls))
+            .max_size(connections)
+            .runtime(Runtime::Tokio1)
+            .post_create(Hook::async_fn(|client, _| {
+                Box::pin(async { client.batch_execute(SESSION_SETTINGS).await.map_err(HookError::Backend) })
+            }));
+        Ok(Self(pool.build().map_err(StoreError::other)?))
+    }
+
+    pub async fn connect(&self) -> Result<Connection, StoreError> {
+        let client = tokio::time::timeout(CONNECT_WITHIN, self.0.get()).await.map_err(|_| too_slow())?;
+        let client = Some(client.map_err(StoreError::other)?);
+        let link = Link { client, pool: self.0.clone(), in_transaction: false, waiting: false };
+        Ok(Connection::new(connection::Link::Postgres(link)))
+    }
+}
+
+fn too_slow() -> StoreError {
+    StoreError::Other("PostgreSQL did not answer in time".to_owned())
+}
+
+pub(super) struct Link {
+    client: Option<Object>,
+    pool: Pool,
+    pub in_transaction: bool,
+    /// A round trip was started and never finished.
+    waiting: bool,
+}
+
+impl Link {
+    pub async fn run(&mut self, statements: Vec<Sql<'_>>, patience: Duration) -> Result<Vec<Answer>, StoreError> {
+        self.in_transaction |= statements.first().is_some_and(|first| first.text.starts_with("BEGIN"));
+        let commits = statements.last().is_some_and(|last| last.text == "COMMIT");
+        let answers = self
+            .round_trip(patience, async |client| {
+                let mut prepared = Vec::with_capacity(statements.len());
+                for statement in &statements {
+                    let text = statement.for_postgres();
+                    prepared.push(match statement.ad_hoc {
+                        true => client.prepare(&text).await?,
+                        false => client.prepare_cached(&text).await?,
+                    });
+                }
+                // Each request is written when it is first polled, and they are polled in order.
+                let requests = statements.into_iter().zip(prepared).map(|(sql, prepared)| ask(client, sql, prepared));
+                join_all(requests.collect::<Vec<_>>()).await.into_iter().collect()
+            })
+            .await?;
+        self.in_transaction &= !commits;
+        Ok(answers)
+    }
+
+    pub async fn script(&mut self, script: &str, patience: Duration) -> Result<(), StoreError> {
+        self.round_trip(patience, async |client| client.batch_execute(script).await).await
+    }
+
+    async fn round_trip<T>(
+        &mut self,
+        patience: Duration,
+        work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T, StoreError> {
+        let client = self.client.as_ref().ok_or_else(too_slow)?;
+        self.waiting = true;
+        let finished = tokio::time::timeout(patience, work(client)).await.map_err(|_| too_slow())?;
+        self.waiting = false;
+        Ok(finished?)
+    }
+}
+
+async fn ask(client: &Object, sql: Sql<'_>, prepared: Statement) -> Result<Answer, tokio_postgres::Error> {
+    let values = match sql.bulk {
+        Some(bulk) => columns(sql.values, bulk.columns.len()),
+        None => sql.values,
+    };
+    let mut stream = std::pin::pin!(client.query_raw(&prepared, values).await?);
+    let mut rows = Vec::new();
+    while let Some(row) = stream.try_next().await? {
+        let values: Result<Vec<Value<'static>>, _> = (0..row.len()).map(|column| row.try_get(column)).collect();
+        rows.push(Row(values?.into_iter()));
+    }
+    Ok(Answer { rows, changed: stream.rows_affected().unwrap_or(0) })
+}
+
+fn columns(rows: Vec<Value<'_>>, width: usize) -> Vec<Value<'_>> {
+    let mut columns: Vec<_> = (0..width).map(|_| Vec::with_capacity(rows.len() / width)).collect();
+    for (position, value) in rows.into_iter().enumerate() {
+        columns[position % width].push(value);
+    }
+    columns.into_iter().map(Value::List).collect()
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let Some(client) = self.client.take() else { return };
+        if self.waiting {
+            drop(Object::take(client));
+            // Whatever silenced this connection has probably silenced the idle ones too.
+            self.pool.retain(|_, _| false);
+        } else if self.in_transaction
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(async move {
+                let rolled_back = tokio::time::timeout(CONNECT_WITHIN, client.batch_execute("ROLLBACK")).await;
+                if !matches!(rolled_back, Ok(Ok(()))) {
+                    drop(Object::take(client));
+                }
+            });
+        }
+    }
+}
+
+impl From<tokio_postgres::Error> for StoreError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let refused = error.as_db_error().filter(|error| *error.code() == SqlState::UNIQUE_VIOLATION);
+        match refused.and_then(|error| error.constraint()) {
+            Some(constraint) => Self::Conflict(constraint.to_owned()),
+            None => Self::other(error),
+        }
+    }
+}
+
+type DriverError = Box<dyn Error + Sync + Send>;
+
+impl ToSql for Value<'_> {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, DriverError> {
+        match self {
+            Self::Null => Ok(IsNull::Yes),
+            Self::Int(integer) => integer.to_sql_checked(kind, out),
+            // PostgreSQL's text cannot hold NUL.
+            Self::Text(text) if text.contains('\0') => text.replace('\0', "\u{fffd}").to_sql_checked(kind, out),
+            Self::Text(text) => text.as_ref().to_sql_checked(kind, out),
+            Self::Blob(bytes) => bytes.as_ref().to_sql_checked(kind, out),
+            Self::List(items) => items.to_sql_checked(kind, out),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl FromSql<'_> for Value<'static> {
+    fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, DriverError> {
+        Ok(match *kind {
+            Type::INT8 => Self::Int(i64::from_sql(kind, raw)?),
+            Type::INT4 => Self::Int(i32::from_sql(kind, raw)?.into()),
+            Type::BOOL => bool::from_sql(kind, raw)?.into(),
+            Type::TEXT => String::from_sql(kind, raw)?.into(),
+            Type::BYTEA => Self::Blob(raw.to_vec().into()),
+            Type::VOID => Self::Null,
+            _ => return Err(format!("a column has the unexpected type {kind}").into()),
+        })
+    }
+
+    fn from_sql_null(_: &Type) -> Result<Self, DriverError> {
+        Ok(Self::Null)
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+}

@@ -1,0 +1,53 @@
+//! Sums over the daily totals.
+
+use paystile_ledger::Day;
+
+use super::sql::Sql;
+use super::value::{FromValue, Value};
+use super::{Connection, StoreError};
+use crate::{CustomerId, SummaryFilter, Totals};
+
+/// A column that totals can be grouped by.
+pub trait Group: FromValue + Into<Value<'static>> + ToString {
+    const COLUMN: &str;
+    const NEWEST_FIRST: bool;
+}
+
+impl Group for Day {
+    const COLUMN: &str = "day";
+    const NEWEST_FIRST: bool = true;
+}
+
+impl Group for CustomerId {
+    const COLUMN: &str = "customer_id";
+    const NEWEST_FIRST: bool = true;
+}
+
+impl Group for String {
+    const COLUMN: &str = "route";
+    const NEWEST_FIRST: bool = false;
+}
+
+pub async fn summary<G: Group>(
+    connection: &mut Connection,
+    filter: &SummaryFilter,
+    customer: Option<CustomerId>,
+    after: Option<G>,
+    limit: usize,
+) -> Result<Vec<Totals>, StoreError> {
+    let column = G::COLUMN;
+    let (beyond, order) = if G::NEWEST_FIRST { ('<', "DESC") } else { ('>', "ASC") };
+    let mut query = Sql::new(format!(
+        "SELECT {column}, CAST(sum(calls) AS BIGINT), CAST(sum(errors) AS BIGINT), CAST(sum(charged) AS BIGINT),
+         CAST(sum(duration_ms) AS BIGINT) FROM usage_daily WHERE TRUE"
+    ));
+    query.and("customer_id = ?", customer).and("route = ?", filter.route.as_deref());
+    query.and("day >= ?", filter.from).and("day <= ?", filter.to);
+    query.and(&format!("{column} {beyond} ?"), after.map(Into::<Value<'static>>::into));
+    query.bind(&format!(" GROUP BY {column} ORDER BY {column} {order} LIMIT ?"), limit);
+    let read = |row: &mut super::value::Row| {
+        let group = row.take::<G>()?.to_string();
+        Ok(Totals { group, calls: row.take()?, errors: row.take()?, credits: row.take()?, duration_ms: row.take()? })
+    };
+    connection.all(query, read).await
+}

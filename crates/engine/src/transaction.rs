@@ -1,0 +1,131 @@
+//! Lock, load, decide, write, commit, update the cache: written once, for both databases.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::{HashMap, HashMapExt};
+use paystile_ledger::{Account, Changes, Command, Credits, GrantKind, Moment, NewGrant, decide};
+
+use crate::calls::charge;
+use crate::directory::{Member, StoredAccount};
+use crate::engine::Core;
+use crate::store::members::{self, Scope};
+use crate::store::{Batch, Connection, StoreError};
+use crate::usage::{Entry, Filing};
+use crate::{CustomerId, Problem, UsageRow};
+
+/// Dropping it without [`Transaction::commit`] changes nothing.
+pub(crate) struct Transaction<'a> {
+    core: &'a Core,
+    // Declared before the connection, so that accounts resume before the next writer can pause them.
+    _pause: Pause<'a>,
+    pub connection: Connection,
+    /// Read once the locks are held, so that one account's movements are in time order.
+    pub now: Moment,
+    accounts: HashMap<CustomerId, StoredAccount>,
+    batch: Batch,
+    /// Customers whose details or keys changed.
+    touched: Vec<CustomerId>,
+}
+
+/// SQLite's account lock: charges decided in memory wait while it is held.
+struct Pause<'a> {
+    core: &'a Core,
+    members: Vec<Arc<Member>>,
+}
+
+impl Pause<'_> {
+    fn extend(&mut self, customers: &[CustomerId]) {
+        for member in customers.iter().filter_map(|&id| self.core.directory.member(id)) {
+            member.state.lock().paused = true;
+            self.members.push(member);
+        }
+    }
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        for member in &self.members {
+            member.state.lock().paused = false;
+        }
+        self.core.resumed.notify_waiters();
+    }
+}
+
+impl Core {
+    /// Locks and loads these customers' accounts.
+    pub async fn transact(&self, customers: &[CustomerId]) -> Result<Transaction<'_>, StoreError> {
+        let mut pause = Pause { core: self, members: Vec::new() };
+        let mut connection = self.store.write(|| pause.extend(customers)).await?;
+        let locked = members::begin_and_lock(&mut connection, customers).await?;
+        let mut accounts = HashMap::with_capacity(locked.len());
+        accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
+        let (batch, touched) = (Batch::default(), Vec::new());
+        Ok(Transaction { core: self, _pause: pause, connection, now: self.now(), accounts, batch, touched })
+    }
+}
+
+impl Transaction<'_> {
+    pub fn account(&self, customer: CustomerId) -> Result<&StoredAccount, Problem> {
+        self.accounts.get(&customer).ok_or_else(|| Problem::not_found("customer"))
+    }
+
+    /// Takes in the empty account of a customer that this transaction inserted.
+    pub fn open_account(&mut self, customer: CustomerId, plan: &str) {
+        let stored = StoredAccount { customer, version: 0, plan: plan.into(), account: Account::default() };
+        self.accounts.insert(customer, stored);
+        self.touch(customer);
+    }
+
+    /// Says that the customer's details or keys changed, so that every cache reads them again.
+    pub fn touch(&mut self, customer: CustomerId) {
+        self.touched.push(customer);
+        self.batch.add_movements(customer, &[]);
+    }
+
+    pub fn decide(&mut self, customer: CustomerId, command: Command) -> Result<Changes, Problem> {
+        let stored = self.accounts.get_mut(&customer).ok_or_else(|| Problem::not_found("customer"))?;
+        let changes = decide(&stored.account, command, self.now)?;
+        stored.account.apply(&changes.movements);
+        self.batch.add_movements(customer, &changes.movements);
+        Ok(changes)
+    }
+
+    /// Charges a call and files its row. Returns the balance.
+    pub fn settle(&mut self, row: &mut UsageRow, filing: Filing) -> Result<Credits, Problem> {
+        let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
+        let Changes { movements, balance, .. } = charge(&mut stored.account, row, self.now);
+        self.batch.add_entry(Entry { at: self.now, row: row.clone(), filing, movements });
+        Ok(balance)
+    }
+
+    /// Grants back what a stored row was charged.
+    pub fn refund(&mut self, mut row: UsageRow, reason: Option<String>) -> Result<Changes, Problem> {
+        let reference = Some(row.id.to_string());
+        let grant = NewGrant { kind: GrantKind::Refund, credits: row.charged, reason, reference };
+        let changes = self.decide(row.customer_id, Command::Grant(grant))?;
+        row.refunded_at = Some(self.now);
+        self.batch.rewrite_row(row);
+        Ok(changes)
+    }
+
+    pub async fn commit(mut self) -> Result<(), StoreError> {
+        let read_at = Instant::now();
+        let mut reread = Vec::new();
+        if self.touched.is_empty() {
+            self.batch.save_and_commit(&mut self.connection).await?;
+        } else {
+            self.batch.save(&mut self.connection).await?;
+            reread = members::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
+            self.connection.commit().await?;
+        }
+        for (customer, mut stored) in self.accounts.drain() {
+            stored.version += i64::from(self.batch.changes_account(customer));
+            self.core.directory.install_account(stored);
+        }
+        for member in reread {
+            self.core.directory.install(member, read_at);
+        }
+        Ok(())
+    }
+}

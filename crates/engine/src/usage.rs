@@ -1,0 +1,105 @@
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use compact_str::CompactString;
+use paystile_ledger::{Credits, Moment, Movement, Outcome};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{CustomerId, KeyId, UsageId};
+
+/// The record of one call.
+// The journal stores these fields by position: changing them needs a new journal version.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct UsageRow {
+    #[schema(value_type = String, format = "uuid")]
+    pub id: UsageId,
+    /// When the call arrived.
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Moment,
+    #[schema(value_type = String)]
+    pub customer_id: CustomerId,
+    #[schema(value_type = String)]
+    pub key_id: KeyId,
+    #[schema(value_type = String)]
+    pub plan: CompactString,
+    #[schema(value_type = String)]
+    pub route: CompactString,
+    #[schema(value_type = String)]
+    pub method: CompactString,
+    #[schema(value_type = String)]
+    pub path: CompactString,
+    /// The query parameters that the route's `log_query` names.
+    pub query: Option<String>,
+    #[schema(value_type = String)]
+    pub client_ip: CompactString,
+    pub idempotency_key: Option<String>,
+    /// The status that the caller was sent.
+    pub status: u16,
+    #[schema(value_type = String, example = "served")]
+    pub outcome: Outcome,
+    /// Why the call was not charged.
+    #[schema(value_type = Option<String>)]
+    pub reason: Option<CompactString>,
+    /// On a metered route, the count read from each source.
+    pub units: Option<BTreeMap<String, u64>>,
+    #[schema(value_type = u64)]
+    pub price: Credits,
+    #[schema(value_type = u64)]
+    pub charged: Credits,
+    /// The part of the price that the balance could not cover.
+    #[schema(value_type = u64)]
+    pub forgiven: Credits,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub refunded_at: Option<Moment>,
+    pub duration_ms: u64,
+    pub attempts: u32,
+}
+
+impl UsageRow {
+    /// A failure on the operator's side: a 5xx, or an answer that broke off.
+    pub(crate) fn is_error(&self) -> bool {
+        self.status >= 500 || matches!(self.outcome, Outcome::UpstreamError | Outcome::Timeout)
+    }
+}
+
+/// How a row reaches the usage table.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Filing {
+    New,
+    /// It only adds to the daily totals.
+    CountOnly,
+    /// It replaces the stored row, whose share of the daily totals was this.
+    Amend { was_error: bool, duration_ms: u64 },
+}
+
+impl Filing {
+    pub fn amending(stored: &UsageRow) -> Self {
+        Self::Amend { was_error: stored.is_error(), duration_ms: stored.duration_ms }
+    }
+}
+
+/// A row with the movements that paid for it: what the journal holds and a batch saves.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry<Row = UsageRow, Movements = smallvec::SmallVec<[Movement; 2]>> {
+    pub at: Moment,
+    pub row: Row,
+    pub filing: Filing,
+    pub movements: Movements,
+}
+
+/// Every filter that is set must match.
+#[derive(Clone, Debug, Default)]
+pub struct UsageFilter {
+    pub customer: Option<String>,
+    pub key: Option<String>,
+    pub route: Option<String>,
+    pub method: Option<String>,
+    pub status: Option<RangeInclusive<u16>>,
+    pub outcome: Option<Outcome>,
+    pub idempotency_key: Option<String>,
+    pub from: Option<Moment>,
+    /// Exclusive.
+    pub to: Option<Moment>,
+    pub min_duration_ms: Option<u64>,
+}
