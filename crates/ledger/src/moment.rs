@@ -59,7 +59,7 @@ impl fmt::Display for Moment {
 
 impl fmt::Display for Day {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.start().timestamp().to_zoned(TimeZone::UTC).date().fmt(formatter)
+        self.start().timestamp().to_zoned_datetime(TimeZone::UTC).date().fmt(formatter)
     }
 }
 
@@ -79,7 +79,7 @@ impl FromStr for Day {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Date::strptime("%Y-%m-%d", text)
-            .and_then(|date| date.to_zoned(TimeZone::UTC))
+            .and_then(|date| date.to_zoned_datetime(TimeZone::UTC))
             .map(|start| Moment(start.timestamp().as_millisecond()).day())
             .map_err(|_| "must be a date, such as 2030-01-31")
     }

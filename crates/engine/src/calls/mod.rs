@@ -5,13 +5,15 @@ pub(crate) mod loader;
 mod settle;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use http::HeaderValue;
-use paystile_ledger::{Account, Changes, Command, Credits, Moment, Outcome, check, decide};
+use paystile_ledger::{Account, Changes, ChargeOn, Command, Credits, Ending, Moment, Outcome, Verdict, check, decide};
 
+use self::committer::Settlement;
 use crate::directory::{KeyHash, Pass};
+use crate::engine::Core;
 use crate::usage::Filing;
 use crate::{Code, CustomerId, CustomerStatus, Engine, KeyId, Problem, UsageId, UsageRow};
 
@@ -65,16 +67,39 @@ pub struct CallDetails {
     pub started: Instant,
 }
 
-/// A call that will have a row.
+/// A call that will have a row. Dropped before it is settled, it is stored as interrupted and free.
 pub struct Call {
+    core: Arc<Core>,
+    /// Its final row is still to be written.
+    open: bool,
     caller: Caller,
     row: UsageRow,
     filing: Filing,
     transaction_id: HeaderValue,
     started: Instant,
+    duration: Duration,
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if self.open {
+            let status = if self.filing == Filing::New { 500 } else { self.row.status };
+            self.conclude(status, Ending::Interrupted.verdict(&ChargeOn::default()));
+            self.core.committer.give_up_on(Settlement::of(self));
+        }
+    }
 }
 
 impl Call {
+    fn conclude(&mut self, status: u16, verdict: Verdict) {
+        self.row.status = status;
+        self.row.outcome = verdict.outcome;
+        self.row.reason = verdict.reason.map(Into::into);
+        self.duration = self.started.elapsed();
+        self.row.duration_ms = u64::try_from(self.duration.as_millis()).unwrap_or(u64::MAX);
+        self.open = false;
+    }
+
     pub fn id(&self) -> UsageId {
         self.row.id
     }
@@ -85,6 +110,16 @@ impl Call {
 
     pub fn caller(&self) -> &Caller {
         &self.caller
+    }
+
+    /// From its arrival to its last settlement.
+    pub fn duration(&self) -> Duration {
+        self.duration
+    }
+
+    /// Whether sending the request again could repeat an effect.
+    pub fn may_have_written(&self) -> bool {
+        self.row.attempts > 0 && !matches!(self.row.method.as_str(), "GET" | "HEAD" | "OPTIONS" | "TRACE")
     }
 
     pub fn set_attempts(&mut self, attempts: u32) {
@@ -138,7 +173,7 @@ impl Engine {
             duration_ms: 0,
             attempts: 0,
         };
-        Call { caller, row, filing: Filing::New, transaction_id: id.header_value(), started: details.started }
+        Call { core: Arc::clone(&self.core), open: true, caller, row, filing: Filing::New, transaction_id: id.header_value(), started: details.started, duration: Duration::ZERO }
     }
 
     /// The check before the call.

@@ -24,13 +24,9 @@ impl Engine {
     /// There is no receipt for a call that is only counted. After an error the call is free, and its row
     /// follows when the database is back.
     pub async fn settle(&self, call: &mut Call, status: u16, verdict: Verdict) -> Result<Option<Receipt>, Problem> {
-        let now = Instant::now();
-        let row = &mut call.row;
-        row.status = status;
-        row.outcome = verdict.outcome;
-        row.reason = verdict.reason.map(Into::into);
-        row.duration_ms = u64::try_from(now.into_std().duration_since(call.started).as_millis()).unwrap_or(u64::MAX);
-        if matches!(row.outcome, Outcome::Refused | Outcome::Replayed) && call.is_past_daily_rows() {
+        call.conclude(status, verdict);
+        let now = Instant::from_std(call.started + call.duration);
+        if matches!(verdict.outcome, Outcome::Refused | Outcome::Replayed) && call.is_past_daily_rows() {
             call.filing = Filing::CountOnly;
         }
 
@@ -52,10 +48,11 @@ impl Engine {
             return Ok(None);
         }
         call.filing = Filing::amending(&call.row);
+        call.open = verdict.outcome == Outcome::Streaming;
         Ok(Some(Receipt {
             transaction_id: call.transaction_id.clone(),
             charged: call.row.charged,
-            pending: (call.row.outcome == Outcome::Streaming).then_some(call.row.price),
+            pending: call.open.then_some(call.row.price),
             remaining,
             duration_ms: call.row.duration_ms,
         }))

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{OpenFlags, ToSql, ffi};
 use tokio::sync::OwnedMutexGuard;
 
@@ -221,14 +221,14 @@ fn owned(value: ValueRef<'_>) -> Value<'static> {
 }
 
 impl ToSql for Value<'_> {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Self::Null => ValueRef::Null,
-            Self::Int(integer) => ValueRef::Integer(*integer),
-            Self::Text(text) => ValueRef::Text(text.as_bytes()),
-            Self::Blob(bytes) => ValueRef::Blob(bytes),
-            Self::List(_) => return Ok(as_json(self).to_string().into()),
-        }))
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null => parameter.assign_null(),
+            Self::Int(integer) => parameter.assign_int(*integer),
+            Self::Text(text) => parameter.assign_transient_text(text),
+            Self::Blob(bytes) => parameter.assign_transient_blob(bytes),
+            Self::List(_) => parameter.assign_transient_text(as_json(self).to_string()),
+        }
     }
 }
 
@@ -244,7 +244,7 @@ fn as_json(value: &Value<'_>) -> serde_json::Value {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         if let rusqlite::Error::SqliteFailure(failure, Some(message)) = &error
-            && matches!(failure.extended_code, ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY)
+            && matches!(failure.extended_code.get(), ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY)
             && let Some((table, _)) = message.rsplit(' ').next().and_then(|column| column.split_once('.'))
         {
             // SQLite names the columns; constraints are named after theirs.

@@ -1,0 +1,48 @@
+use axum::Json;
+use axum::extract::State;
+use http::StatusCode;
+use paystile_engine::{CustomerId, Grant, GrantFilter, GrantRequest, Granted, Page};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::api::ApiResult;
+use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(grant_credits)).routes(routes!(list_grants))
+}
+
+/// Grant credits
+#[utoipa::path(post, path = "/v1/customers/{id}/grants", tag = "credits", params(("id" = String, Path)),
+    request_body = GrantRequest,
+    responses(
+        (status = CREATED, description = "The grant", body = Granted),
+        (status = OK, description = "The earlier grant with this reference", body = Granted)))]
+async fn grant_credits(
+    State(app): Shared,
+    Id(customer): Id<CustomerId>,
+    Body(request): Body<GrantRequest>,
+) -> ApiResult<(StatusCode, Json<Granted>)> {
+    let granted = app.engine.grant(customer, request).await?;
+    Ok((if granted.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(granted)))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct GrantQuery {
+    /// A customer's id.
+    customer: Option<String>,
+    /// `manual`, `allowance`, `payment` or `refund`.
+    kind: Option<String>,
+}
+
+/// List grants
+#[utoipa::path(get, path = "/v1/grants", tag = "credits", params(GrantQuery, PageQuery),
+    responses((status = OK, description = "Newest first", body = Page<Grant>)))]
+async fn list_grants(State(app): Shared, Query(query): Query<GrantQuery>, page: PageQuery) -> ApiResult<Json<Page<Grant>>> {
+    let filter = GrantFilter { kind: parsed("kind", query.kind.as_deref())?, customer: query.customer };
+    Ok(Json(app.engine.grants(filter, page.paging()?).await?))
+}

@@ -1,0 +1,70 @@
+//! The operator's API. Its handlers only translate: the engine has the rules.
+
+mod customers;
+mod grants;
+mod keys;
+mod openapi;
+mod service;
+mod usage;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::Response;
+use axum::routing::get;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use paystile_engine::{Code, Problem};
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::api::{self, ApiResult, key};
+use crate::app::App;
+
+type Routes = OpenApiRouter<Arc<App>>;
+type Shared = State<Arc<App>>;
+
+pub fn router(app: &Arc<App>, token: &str) -> Router {
+    let (guarded, mut description) = Routes::new()
+        .merge(customers::routes())
+        .merge(keys::routes())
+        .merge(grants::routes())
+        .merge(usage::routes())
+        .merge(service::guarded_routes())
+        .split_for_parts();
+    let (open, open_description) = service::open_routes().split_for_parts();
+    openapi::complete(&mut description, open_description);
+    let description = description.to_json().unwrap_or_default();
+
+    guarded
+        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], description)))
+        .fallback(api::not_found)
+        .method_not_allowed_fallback(api::method_not_allowed)
+        .layer(middleware::from_fn_with_state(AdminToken::new(token), require_token))
+        .merge(open.method_not_allowed_fallback(api::method_not_allowed))
+        .with_state(Arc::clone(app))
+}
+
+/// Kept as a hash, so that comparing takes the same time whatever the length.
+#[derive(Clone)]
+pub struct AdminToken([u8; 32]);
+
+impl AdminToken {
+    fn new(token: &str) -> Self {
+        Self(Sha256::digest(token).into())
+    }
+
+    pub fn matches(&self, offered: &[u8]) -> bool {
+        Sha256::digest(offered).as_slice().ct_eq(&self.0).into()
+    }
+}
+
+async fn require_token(State(token): State<AdminToken>, request: Request, next: Next) -> ApiResult<Response> {
+    match request.headers().get(AUTHORIZATION).and_then(key::credential) {
+        Some(offered) if token.matches(offered) => Ok(next.run(request).await),
+        Some(_) => Err(Problem::new(Code::InvalidKey, "This is not the admin token. Check PAYSTILE_ADMIN_TOKEN.").into()),
+        None => Err(Problem::new(Code::MissingKey, "Send the admin token as `Authorization: Bearer TOKEN`.").into()),
+    }
+}

@@ -1,0 +1,71 @@
+use axum::Json;
+use axum::extract::State;
+use axum::response::Response;
+use paystile_engine::{GroupBy, Page, SummaryFilter, Totals, UsageId, UsageRow};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::api::ApiResult;
+use crate::api::extract::{Id, PageQuery, Query, parsed};
+use crate::api::usage::{self, UsageQuery};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_usage))
+        .routes(routes!(export_usage))
+        .routes(routes!(summarise_usage))
+        .routes(routes!(show_usage))
+}
+
+/// Search the usage log
+#[utoipa::path(get, path = "/v1/usage", tag = "usage", params(UsageQuery, PageQuery),
+    responses((status = OK, description = "Newest first", body = Page<UsageRow>)))]
+async fn list_usage(State(app): Shared, Query(query): Query<UsageQuery>, page: PageQuery) -> ApiResult<Json<Page<UsageRow>>> {
+    Ok(Json(app.engine.usage(query.filter()?, page.paging()?).await?))
+}
+
+/// Export the usage log
+#[utoipa::path(get, path = "/v1/usage.csv", tag = "usage", params(UsageQuery),
+    responses((status = OK, description = "Every matching row", body = String, content_type = "text/csv")))]
+async fn export_usage(State(app): Shared, Query(query): Query<UsageQuery>, page: PageQuery) -> ApiResult<Response> {
+    Ok(usage::export(app.engine.clone(), query.filter()?, page).await?)
+}
+
+/// Read one call
+#[utoipa::path(get, path = "/v1/usage/{id}", tag = "usage", params(("id" = String, Path)),
+    responses((status = OK, description = "Its row", body = UsageRow)))]
+async fn show_usage(State(app): Shared, Id(id): Id<UsageId>) -> ApiResult<Json<UsageRow>> {
+    Ok(Json(app.engine.usage_row(id).await?))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct SummaryQuery {
+    /// `day` (the default), `route` or `customer`.
+    group_by: Option<String>,
+    /// A customer's id.
+    customer: Option<String>,
+    /// A route's name.
+    route: Option<String>,
+    /// The first UTC day.
+    from: Option<String>,
+    /// The last UTC day.
+    to: Option<String>,
+}
+
+/// Sum up calls, errors and credits
+#[utoipa::path(get, path = "/v1/usage/summary", tag = "usage", params(SummaryQuery, PageQuery),
+    responses((status = OK, description = "One item for each group", body = Page<Totals>)))]
+async fn summarise_usage(
+    State(app): Shared,
+    Query(query): Query<SummaryQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<Totals>>> {
+    let by = parsed("group_by", query.group_by.as_deref())?.unwrap_or(GroupBy::Day);
+    let (from, to) = usage::days(query.from.as_deref(), query.to.as_deref())?;
+    let filter = SummaryFilter { customer: query.customer, route: query.route, from, to };
+    Ok(Json(app.engine.summary(by, filter, page.paging()?).await?))
+}

@@ -1,0 +1,66 @@
+//! CSV that a spreadsheet shows and never runs.
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use paystile_engine::{Page, Paging, Problem};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::extract::PageQuery;
+
+/// Streams every page that `read` gives, or one page if the request has a `limit`.
+///
+/// A column is a field of the item's JSON; `a.b` reaches into an object.
+pub async fn export<T, F>(
+    name: &str,
+    columns: &'static [&'static str],
+    page: PageQuery,
+    read: impl Fn(Paging) -> F + Send + 'static,
+) -> Result<Response, Problem>
+where
+    T: Serialize + Send,
+    F: Future<Output = Result<Page<T>, Problem>> + Send,
+{
+    // Read before the response starts, so that a bad filter is still a 4xx.
+    let first = read(Paging::new(page.limit.or(Some(Paging::MAX_LIMIT)), page.cursor)?).await?;
+    let start = [Bytes::from(columns.join(",") + "\r\n"), lines(columns, &first.items)];
+    let cursor = first.next_cursor.filter(|_| page.limit.is_none());
+    let rest = stream::try_unfold((cursor, read), move |(cursor, read)| async move {
+        let Some(cursor) = cursor else { return Ok::<_, Problem>(None) };
+        let reading = read(Paging::new(Some(Paging::MAX_LIMIT), Some(cursor))?);
+        let page = reading.await?;
+        Ok(Some((lines(columns, &page.items), (page.next_cursor, read))))
+    });
+    let headers = [
+        (CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\"")),
+    ];
+    Ok((headers, Body::from_stream(stream::iter(start).map(Ok).chain(rest))).into_response())
+}
+
+fn lines(columns: &[&str], items: &[impl Serialize]) -> Bytes {
+    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
+    for item in items {
+        let item = serde_json::to_value(item).unwrap_or_default();
+        let cells = columns.iter().map(|column| cell(column.split('.').fold(&item, |value, field| &value[field])));
+        // Writing to a vector cannot fail.
+        let _ = writer.write_record(cells);
+    }
+    writer.into_inner().unwrap_or_default().into()
+}
+
+fn cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if would_run(text) => format!("'{text}"),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn would_run(text: &str) -> bool {
+    text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}

@@ -1,0 +1,123 @@
+//! Extractors whose every refusal is a problem that names the field.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use bytes::Bytes;
+use http::request::Parts;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use paystile_engine::{Code, Paging, Problem};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use utoipa::IntoParams;
+
+use super::ApiError;
+
+const LARGEST_BODY: usize = 1 << 20;
+const BODY_WITHIN: Duration = Duration::from_secs(30);
+
+pub async fn read_body(body: axum::body::Body, largest: usize) -> Result<Bytes, Problem> {
+    match tokio::time::timeout(BODY_WITHIN, Limited::new(body, largest).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => {
+            Err(Problem::new(Code::TooLarge, format!("Send a body of at most {largest} bytes.")))
+        }
+        _ => Err(Problem::new(Code::InvalidRequest, "The request's body stalled or ended early. Send it again.")),
+    }
+}
+
+/// A JSON object. No body is the same as `{}`.
+pub struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+        Ok(Self(parse_json(&read_body(request.into_body(), LARGEST_BODY).await?)?))
+    }
+}
+
+pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
+    let malformed = |why: &dyn Display| Problem::new(Code::InvalidRequest, format!("Send a JSON object: {why}."));
+    let text = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
+        [] => b"{}",
+        text @ [b'{', ..] => text,
+        _ => return Err(malformed(&"the body does not start with `{`")),
+    };
+    serde_json::from_slice::<serde::de::IgnoredAny>(text).map_err(|error| malformed(&error))?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(text)).map_err(field_problem)
+}
+
+fn field_problem(error: serde_path_to_error::Error<impl Display>) -> Problem {
+    let message = error.inner().to_string();
+    let why = message.split(" at line ").next().unwrap_or_default();
+    let named = why.split('`').nth(1).unwrap_or_default();
+    match error.path().iter().next() {
+        None if why.starts_with("missing field") => Problem::invalid(named, "is required"),
+        None => Problem::invalid(named, format_args!("is refused: {why}")),
+        Some(field) if why.starts_with("must ") => Problem::invalid(&field.to_string(), why),
+        Some(field) => Problem::invalid(&field.to_string(), format_args!("is refused: {why}")),
+    }
+}
+
+/// Query parameters other than `limit` and `cursor`. An empty one is the same as none.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Ok(Self(parse_query(parts, false)?))
+    }
+}
+
+fn parse_query<T: DeserializeOwned>(parts: &Parts, paging: bool) -> Result<T, Problem> {
+    let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    let pairs = pairs.filter(|(name, value)| !value.is_empty() && matches!(&**name, "limit" | "cursor") == paging);
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes())))
+        .map_err(field_problem)
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct PageQuery {
+    /// How many items a page has.
+    #[param(minimum = 1, maximum = 1000, default = 50)]
+    pub limit: Option<usize>,
+    /// The `next_cursor` of the page before.
+    pub cursor: Option<String>,
+}
+
+impl PageQuery {
+    pub fn paging(self) -> Result<Paging, Problem> {
+        Paging::new(self.limit, self.cursor)
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for PageQuery {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        Ok(parse_query(parts, true)?)
+    }
+}
+
+/// The id in a path. One that cannot be an id names nothing, so it is a 404.
+pub struct Id<T>(pub T);
+
+impl<T: FromStr, S: Send + Sync> FromRequestParts<S> for Id<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let id = Path::<String>::from_request_parts(parts, state).await.ok().and_then(|id| id.parse().ok());
+        Ok(Self(id.ok_or_else(|| Problem::not_found("id"))?))
+    }
+}
+
+/// Reads an optional parameter whose type says what it must be.
+pub fn parsed<T: FromStr<Err: Display>>(field: &str, text: Option<&str>) -> Result<Option<T>, Problem> {
+    text.map(str::parse).transpose().map_err(|why| Problem::invalid(field, why))
+}

@@ -1,0 +1,35 @@
+//! What the admin API and the customers' API share.
+
+pub mod csv;
+pub mod extract;
+pub mod key;
+pub mod usage;
+
+use axum::response::{IntoResponse, Response};
+use paystile_engine::{Code, Problem};
+
+/// A [`Problem`] that an axum handler can return.
+pub struct ApiError(pub Problem);
+
+pub type ApiResult<T> = Result<T, ApiError>;
+
+impl From<Problem> for ApiError {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        self.0.into_response().map(Into::into)
+    }
+}
+
+pub async fn not_found() -> ApiError {
+    Problem::new(Code::NotFound, "There is nothing at this path. Check it against the docs.").into()
+}
+
+/// axum adds the `Allow` header.
+pub async fn method_not_allowed() -> ApiError {
+    Problem::new(Code::MethodNotAllowed, "This path does not take this method. See the Allow header.").into()
+}

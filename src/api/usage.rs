@@ -1,0 +1,103 @@
+//! The usage log's filters and export, as operators and customers both use them.
+
+use axum::response::Response;
+use paystile_engine::{Engine, Problem, UsageFilter};
+use paystile_ledger::{Day, Moment, status_range};
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::csv;
+use super::extract::{PageQuery, parsed};
+
+const COLUMNS: &[&str] = &[
+    "id",
+    "time",
+    "customer_id",
+    "key_id",
+    "plan",
+    "route",
+    "method",
+    "path",
+    "query",
+    "client_ip",
+    "idempotency_key",
+    "status",
+    "outcome",
+    "reason",
+    "units",
+    "price",
+    "charged",
+    "forgiven",
+    "refunded_at",
+    "duration_ms",
+    "attempts",
+];
+
+#[derive(Clone, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct UsageQuery {
+    /// A customer's id.
+    pub customer: Option<String>,
+    /// A key's id.
+    pub key: Option<String>,
+    /// A route's name.
+    pub route: Option<String>,
+    pub method: Option<String>,
+    /// Such as `404` or `5xx`.
+    pub status: Option<String>,
+    pub outcome: Option<String>,
+    pub idempotency_key: Option<String>,
+    /// Calls at or after this RFC 3339 time, or from the start of this UTC date.
+    pub from: Option<String>,
+    /// Calls before this RFC 3339 time, or to the end of this UTC date.
+    pub to: Option<String>,
+    pub min_duration_ms: Option<u64>,
+}
+
+impl UsageQuery {
+    pub fn filter(self) -> Result<UsageFilter, Problem> {
+        let status = |text: &str| {
+            status_range(text).ok_or_else(|| Problem::invalid("status", "must be a status or a class, such as 404 or 5xx"))
+        };
+        let (from, to) = period(self.from.as_deref(), self.to.as_deref())?;
+        Ok(UsageFilter {
+            status: self.status.as_deref().map(status).transpose()?,
+            outcome: parsed("outcome", self.outcome.as_deref())?,
+            customer: self.customer,
+            key: self.key,
+            route: self.route,
+            method: self.method,
+            idempotency_key: self.idempotency_key,
+            from,
+            to,
+            min_duration_ms: self.min_duration_ms,
+        })
+    }
+}
+
+/// The start and the exclusive end of a period given in times or dates.
+fn period(from: Option<&str>, to: Option<&str>) -> Result<(Option<Moment>, Option<Moment>), Problem> {
+    let bound = |field, text: &str, of_day: fn(Day) -> Day| {
+        // An unescaped `+09:00` arrives as ` 09:00`.
+        let time = || text.parse().or_else(|_| text.replace(' ', "+").parse());
+        let why = "must be a date or an RFC 3339 time, such as 2030-01-31 or 2030-01-31T09:00:00Z";
+        text.parse().map(|day| of_day(day).start()).or_else(|_| time()).map_err(|_| Problem::invalid(field, why))
+    };
+    let from = from.map(|text| bound("from", text, |day| day)).transpose()?;
+    Ok((from, to.map(|text| bound("to", text, Day::next)).transpose()?))
+}
+
+/// The first and last UTC days that a period touches.
+pub fn days(from: Option<&str>, to: Option<&str>) -> Result<(Option<Day>, Option<Day>), Problem> {
+    let (from, to) = period(from, to)?;
+    Ok((from.map(Moment::day), to.map(|end| Moment(end.0 - 1).day())))
+}
+
+pub async fn export(engine: Engine, filter: UsageFilter, page: PageQuery) -> Result<Response, Problem> {
+    let read = move |paging| {
+        let (engine, filter) = (engine.clone(), filter.clone());
+        async move { engine.usage(filter, paging).await }
+    };
+    csv::export("usage", COLUMNS, page, read).await
+}

@@ -1,0 +1,54 @@
+//! What every part of a running gateway shares.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use paystile_engine::{Engine, Rules};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, Timeouts};
+use crate::metrics::{Metrics, RouteMetrics};
+use crate::proxy::Upstream;
+
+pub struct App {
+    pub engine: Engine,
+    pub site: ArcSwap<Site>,
+    pub metrics: Metrics,
+    /// Cancelled when the gateway starts to shut down.
+    pub draining: CancellationToken,
+    /// Callers' connections, and calls that outlive theirs. Shutdown waits for them.
+    pub work: TaskTracker,
+}
+
+/// One config, with what is built from it. A call keeps the one that it started under.
+pub struct Site {
+    pub config: Config,
+    /// In the order of `config.upstreams`.
+    pub upstreams: Vec<Upstream>,
+    /// In the order of `config.routes`.
+    pub route_metrics: Vec<RouteMetrics>,
+    /// Where customers reach the gateway, with no trailing slash.
+    pub public_url: String,
+    /// How long a caller may leave a response unread, on the most patient route.
+    pub longest_stall: Duration,
+}
+
+impl Site {
+    pub fn new(config: Config, metrics: &Metrics) -> anyhow::Result<Arc<Self>> {
+        let upstreams = config.upstreams.iter().map(|upstream| Upstream::new(upstream, config.server.workers));
+        let routes = config.routes.all().iter();
+        Ok(Arc::new(Self {
+            upstreams: upstreams.collect::<anyhow::Result<_>>()?,
+            route_metrics: routes.map(|route| metrics.route(&route.name, &config.upstreams[route.upstream].name)).collect(),
+            public_url: config.server.public_url.clone().unwrap_or_else(|| format!("http://{}", config.server.listen)),
+            longest_stall: config.routes.all().iter().map(|route| route.timeout.read).max().unwrap_or(Timeouts::default().read),
+            config,
+        }))
+    }
+}
+
+pub fn rules(config: &Config) -> Rules {
+    Rules { plans: config.plans.keys().cloned().collect(), invite_digits: config.invite_digits }
+}

@@ -1,0 +1,114 @@
+//! `/_paystile/v1`: a customer's own data. Never charged, and open at balance 0.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{FromRequestParts, State};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use http::HeaderValue;
+use http::header::CACHE_CONTROL;
+use http::request::Parts;
+use paystile_engine::{Caller, Customer, Page, Problem, UsageFilter, UsageId, UsageRow};
+use paystile_ledger::Credits;
+use serde::Serialize;
+
+use crate::api::extract::{Id, PageQuery, Query};
+use crate::api::usage::{self, UsageQuery};
+use crate::api::{self, ApiError, ApiResult, key};
+use crate::app::App;
+use crate::config::Config;
+
+pub fn router(app: &Arc<App>) -> Router {
+    Router::new()
+        .route("/_paystile/v1/account", get(account))
+        .route("/_paystile/v1/prices", get(prices))
+        .route("/_paystile/v1/usage", get(list_usage))
+        .route("/_paystile/v1/usage.csv", get(export_usage))
+        .route("/_paystile/v1/usage/{id}", get(show_usage))
+        .fallback(api::not_found)
+        .method_not_allowed_fallback(api::method_not_allowed)
+        .layer(axum::middleware::map_response(async |mut response: Response| {
+            response.headers_mut().entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+            response
+        }))
+        .with_state(Arc::clone(app))
+}
+
+struct Holder(Caller);
+
+impl FromRequestParts<Arc<App>> for Holder {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
+        let caller = key::authenticate(app, &app.site.load_full(), &parts.headers, Instant::now(), |_| true).await?;
+        caller.require_active()?;
+        Ok(Self(caller))
+    }
+}
+
+impl Holder {
+    fn own(&self, query: UsageQuery) -> Result<UsageFilter, Problem> {
+        let own = self.0.customer_id().to_string();
+        // Asking for another customer matches nothing, like any unknown id.
+        let customer = if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
+        Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
+    }
+}
+
+async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResult<Json<Customer>> {
+    Ok(Json(app.engine.customer(caller.customer_id()).await?))
+}
+
+#[derive(Serialize)]
+pub struct Price {
+    pub route: String,
+    /// Null for any method.
+    pub method: Option<String>,
+    pub path: String,
+    pub price: Credits,
+}
+
+/// The routes that a plan may call, at that plan's prices.
+pub fn price_list(config: &Config, plan: &str) -> Vec<Price> {
+    let routes = config.routes.all().iter().filter(|route| !route.public && route.allows(plan));
+    let prices = routes.map(|route| Price {
+        route: route.name.to_string(),
+        method: route.method.as_ref().map(ToString::to_string),
+        path: route.path.clone(),
+        price: route.price_for(plan),
+    });
+    prices.collect()
+}
+
+async fn prices(State(app): State<Arc<App>>, Holder(caller): Holder) -> Json<Page<Price>> {
+    Json(Page { items: price_list(&app.site.load().config, caller.plan()), next_cursor: None })
+}
+
+async fn list_usage(
+    State(app): State<Arc<App>>,
+    holder: Holder,
+    Query(query): Query<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<UsageRow>>> {
+    Ok(Json(app.engine.usage(holder.own(query)?, page.paging()?).await?))
+}
+
+async fn export_usage(
+    State(app): State<Arc<App>>,
+    holder: Holder,
+    Query(query): Query<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Response> {
+    Ok(usage::export(app.engine.clone(), holder.own(query)?, page).await?)
+}
+
+async fn show_usage(
+    State(app): State<Arc<App>>,
+    Holder(caller): Holder,
+    Id(id): Id<UsageId>,
+) -> ApiResult<Json<UsageRow>> {
+    let row = Some(app.engine.usage_row(id).await?).filter(|row| row.customer_id == caller.customer_id());
+    Ok(Json(row.ok_or_else(|| Problem::not_found("call"))?))
+}

@@ -1,0 +1,79 @@
+//! Prometheus metrics. Every label comes from the config or a fixed list, so callers cannot add series.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use compact_str::CompactString;
+use paystile_engine::Code;
+use paystile_ledger::{Credits, Outcome};
+use prometheus::core::Collector;
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+
+use crate::app::App;
+
+const DURATION_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
+
+pub struct Metrics {
+    registry: Registry,
+    calls: IntCounterVec,
+    credits: IntCounterVec,
+    durations: HistogramVec,
+    problems: IntCounterVec,
+    backlog: IntGauge,
+}
+
+/// One route's series, each looked up once and only when it first counts.
+pub struct RouteMetrics {
+    route: CompactString,
+    calls: [OnceLock<IntCounter>; Outcome::ALL.len()],
+    credits: OnceLock<IntCounter>,
+    duration: Histogram,
+}
+
+fn registered<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> prometheus::Result<M> {
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new_custom(Some("paystile".to_owned()), None)?;
+        let counter = |name, help, labels| registered(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let durations = HistogramOpts::new("call_duration_seconds", "Time from a call's arrival to its end.");
+        let backlog = IntGauge::new("journal_backlog_bytes", "Charges in the journal that are not yet in SQLite.")?;
+        Ok(Self {
+            calls: counter("calls_total", "Calls made with a valid key.", &["route", "outcome"])?,
+            credits: counter("credits_charged_total", "Credits taken from balances.", &["route"])?,
+            problems: counter("errors_total", "Errors that the gateway itself answered calls with.", &["code"])?,
+            durations: registered(&registry, HistogramVec::new(durations.buckets(DURATION_BUCKETS.into()), &["upstream"])?)?,
+            backlog: registered(&registry, backlog)?,
+            registry,
+        })
+    }
+
+    pub fn route(&self, route: &str, upstream: &str) -> RouteMetrics {
+        RouteMetrics {
+            route: route.into(),
+            calls: Default::default(),
+            credits: OnceLock::new(),
+            duration: self.durations.with_label_values(&[upstream]),
+        }
+    }
+
+    pub fn count_call(&self, series: &RouteMetrics, outcome: Outcome, charged: Credits, duration: Duration) {
+        let route = series.route.as_str();
+        series.calls[outcome as usize].get_or_init(|| self.calls.with_label_values(&[route, outcome.as_str()])).inc();
+        series.credits.get_or_init(|| self.credits.with_label_values(&[route])).inc_by(charged.get());
+        series.duration.observe(duration.as_secs_f64());
+    }
+
+    pub fn count_problem(&self, code: Code) {
+        self.problems.with_label_values(&[code.as_str()]).inc();
+    }
+}
+
+pub fn render(app: &App) -> String {
+    let metrics = &app.metrics;
+    metrics.backlog.set(app.engine.backlog_bytes().try_into().unwrap_or(i64::MAX));
+    TextEncoder::new().encode_to_string(&metrics.registry.gather()).unwrap_or_default()
+}

@@ -1,0 +1,100 @@
+//! The proxied path. `call.rs` tells a call from top to bottom.
+
+mod attempt;
+mod call;
+mod cookies;
+mod cors;
+mod deadlines;
+mod detach;
+mod hop_by_hop;
+mod pool;
+mod reply;
+mod request_headers;
+mod response_headers;
+mod stream;
+mod upload;
+mod upstream;
+
+use std::convert::Infallible;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use compact_str::{CompactString, ToCompactString};
+use http::header::ALLOW;
+use http::{HeaderValue, Request, Response};
+use hyper::body::Incoming;
+use paystile_engine::{Code, Problem};
+use tower_service::Service;
+
+use crate::app::{App, Site};
+use crate::routing::Miss;
+use detach::Detached;
+use reply::Reply;
+pub use upstream::Upstream;
+
+const OWN_PREFIX: &str = "/_paystile";
+
+/// One caller's connection.
+pub struct Peer {
+    app: Arc<App>,
+    own_routes: axum::Router,
+    worker: usize,
+    address: CompactString,
+    address_header: Option<HeaderValue>,
+}
+
+impl Peer {
+    pub fn new(app: Arc<App>, own_routes: axum::Router, worker: usize, address: IpAddr) -> Self {
+        let address = address.to_canonical().to_compact_string();
+        Self { app, own_routes, worker, address_header: address.parse().ok(), address }
+    }
+
+    fn problem(&self, problem: Problem) -> Response<Reply> {
+        self.app.metrics.count_problem(problem.code());
+        problem.into_response().map(Reply::Whole)
+    }
+}
+
+pub fn handle(
+    peer: &Arc<Peer>,
+    request: Request<Incoming>,
+) -> impl Future<Output = Result<Response<Reply>, Infallible>> + use<> {
+    let for_call = Arc::clone(peer);
+    Detached::new(Arc::clone(peer), async move {
+        let site = for_call.app.site.load_full();
+        let origin = cors::allowed_origin(&site.config.server.cors_origins, request.headers());
+        let mut response = dispatch(&for_call, &site, request, origin.is_some()).await;
+        cors::decorate(&site.config.server.cors_origins, origin, response.headers_mut());
+        response
+    })
+}
+
+async fn dispatch(peer: &Arc<Peer>, site: &Arc<Site>, request: Request<Incoming>, origin_allowed: bool) -> Response<Reply> {
+    let path = request.uri().path();
+    if cors::is_preflight(&request) && !cors::is_upstreams_preflight(site, &request) {
+        return cors::preflight(request.headers(), origin_allowed);
+    }
+    if path.strip_prefix(OWN_PREFIX).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {
+        let Ok(response) = Box::pin(peer.own_routes.clone().call(request)).await;
+        return response.map(Reply::Own);
+    }
+    match site.config.routes.find(request.method(), path) {
+        Ok(found) if found.route.public => Box::pin(call::public(peer, site, found.route, request)).await,
+        Ok(found) => call::keyed(peer, site, found, request).await,
+        Err(miss) => peer.problem(unrouted(miss)),
+    }
+}
+
+fn unrouted(miss: Miss) -> Problem {
+    match miss {
+        Miss::NotFound => Problem::new(Code::NotFound, "This API has no such path. Check it against the API's docs."),
+        Miss::InvalidPath(why) => Problem::new(Code::InvalidPath, why),
+        Miss::MethodNotAllowed { allow } => {
+            let problem = Problem::new(Code::MethodNotAllowed, format!("This path takes only {allow}."));
+            match HeaderValue::try_from(allow) {
+                Ok(allow) => problem.with_header(ALLOW, allow),
+                Err(_) => problem,
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Passes a response through unbuffered, and has it charged before the caller can see that it has ended.
+
+use std::pin::pin;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Frame, Incoming};
+use paystile_ledger::Ending;
+use tokio::sync::mpsc;
+use tokio::time::{sleep_until, timeout};
+
+use super::attempt::Failure;
+use super::deadlines::Deadlines;
+use super::pool::{Link, Pool};
+use super::reply::{Relayed, Reply};
+
+/// A response whose headers have arrived and whose body is still coming.
+pub struct Stream {
+    /// What was read while waiting to see whether the body was short.
+    pub start: Vec<Frame<Bytes>>,
+    pub body: Incoming,
+    pub link: Link,
+    pub pool: Pool,
+    pub deadlines: Deadlines,
+}
+
+pub struct Relay {
+    stream: Box<Stream>,
+    caller: mpsc::Sender<Option<Frame<Bytes>>>,
+}
+
+enum End {
+    /// With the frame that would tell the caller so, which is held back.
+    Complete(Option<Frame<Bytes>>),
+    HungUp,
+    Failed(Ending),
+}
+
+impl Stream {
+    pub fn into_relay(self: Box<Self>) -> (Reply, Relay) {
+        let (caller, frames) = mpsc::channel(1);
+        (Reply::Relayed(Relayed { frames, flushed: false }), Relay { stream: self, caller })
+    }
+}
+
+impl Relay {
+    /// `settle` says whether the ending was stored. If it was not, the caller sees a broken body.
+    pub async fn run<F: Future<Output = bool>>(mut self, status: u16, settle: impl FnOnce(Ending) -> F) {
+        let end = self.pump().await;
+        let Stream { link, pool, deadlines, .. } = *self.stream;
+        let reusable = matches!(end, End::Complete(_)) && deadlines.upload_is_finished();
+        pool.give_back(link, reusable, deadlines.last_heard());
+        let ending = match end {
+            End::Complete(_) | End::HungUp => Ending::Answered(status),
+            End::Failed(ending) => ending,
+        };
+        if let (true, End::Complete(last)) = (settle(ending).await, end) {
+            for message in last.map(Some).into_iter().chain([None]) {
+                drop(timeout(deadlines.silence(), self.caller.send(message)).await);
+            }
+        }
+    }
+
+    async fn pump(&mut self) -> End {
+        let Stream { start, body, deadlines, .. } = &mut *self.stream;
+        let mut start = std::mem::take(start).into_iter();
+        let mut alarm = pin!(sleep_until(deadlines.next()));
+        loop {
+            let next = match start.next() {
+                Some(frame) => Ok(Some(Ok(frame))),
+                None => tokio::select! {
+                    biased;
+                    next = deadlines.within(alarm.as_mut(), body.frame()) => next,
+                    () = self.caller.closed() => return End::HungUp,
+                },
+            };
+            let frame = match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.blame())) {
+                Ok(Some(frame)) if frame.is_trailers() || body.is_end_stream() => return End::Complete(Some(frame)),
+                Ok(Some(frame)) => frame,
+                Ok(None) => return End::Complete(None),
+                // The answer is already on its way, so dropping the upload is one more way to hang up.
+                Err(Failure::UploadUnfinished | Failure::UploadTooLarge) => return End::HungUp,
+                Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
+                Err(_) => return End::Failed(Ending::Broken),
+            };
+            deadlines.heard();
+            if deadlines.next() <= deadlines.last_heard() {
+                return End::Failed(Ending::TimedOut);
+            }
+            if !matches!(timeout(deadlines.silence(), self.caller.send(Some(frame))).await, Ok(Ok(()))) {
+                return End::HungUp;
+            }
+            deadlines.waited_on_caller();
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Starting and stopping the gateway.
+
+mod connection;
+mod listener;
+mod workers;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use paystile_engine::{Engine, Settings, system_clock};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::app::{self, App, Site};
+use crate::config::Config;
+use crate::metrics::Metrics;
+use crate::{admin, customer_api};
+use workers::Workers;
+
+pub struct Gateway {
+    pub address: SocketAddr,
+    pub admin_address: SocketAddr,
+    app: Arc<App>,
+    workers: Workers,
+    stop_signals: [Signal; 2],
+}
+
+impl Gateway {
+    /// Serves from the moment it returns. The runtime that calls it runs the admin API and the jobs.
+    pub async fn start(mut config: Config, admin_token: String) -> anyhow::Result<Self> {
+        let stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let callers = listener::bind(config.server.listen).context("server.listen")?;
+        let operators = listener::bind(config.server.admin_listen).context("server.admin_listen")?;
+        let (address, admin_address) = (callers.local_addr()?, operators.local_addr()?);
+        config.server.listen = address;
+
+        let metrics = Metrics::new()?;
+        let site = Site::new(config, &metrics)?;
+        let server = &site.config.server;
+        let engine = Engine::open(Settings {
+            database: server.database.clone(),
+            connections: server.database_connections,
+            durability: server.durability,
+            rules: app::rules(&site.config),
+            clock: system_clock(),
+        });
+        let app = Arc::new(App {
+            engine: engine.await?,
+            site: ArcSwap::new(Arc::clone(&site)),
+            metrics,
+            draining: CancellationToken::new(),
+            work: TaskTracker::new(),
+        });
+
+        let workers = Workers::start(server.workers)?;
+        tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
+        tokio::spawn(serve_operators(operators, admin::router(&app, &admin_token)));
+        tracing::info!(listen = %address, admin_listen = %admin_address, "listening");
+        Ok(Self { address, admin_address, app, workers, stop_signals })
+    }
+
+    /// Serves until SIGTERM or SIGINT, then drains.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        let [terminate, interrupt] = &mut self.stop_signals;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("draining");
+        self.app.draining.cancel();
+        self.app.work.close();
+        let patience = self.app.site.load().config.server.drain_timeout;
+        let drained = tokio::select! {
+            drained = tokio::time::timeout(patience, self.app.work.wait()) => drained.is_ok(),
+            _ = interrupt.recv() => false,
+        };
+        if !drained {
+            tracing::warn!("calls that were still running are cut off, and not charged");
+        }
+        self.workers.stop().await;
+        self.app.engine.close().await;
+        tracing::info!("stopped");
+        Ok(())
+    }
+}
+
+/// Goes on through a drain, so that `/readyz` can say so.
+async fn serve_operators(listener: TcpListener, router: axum::Router) {
+    let mut listener = listener::Bounded::new(listener, listener::MOST_OPERATORS);
+    loop {
+        let (stream, _, seat) = listener.accept().await;
+        let service = hyper_util::service::TowerToHyperService::new(router.clone());
+        tokio::spawn(async move {
+            connection::serve(stream, service, connection::HEAD_WITHIN, CancellationToken::new()).await;
+            drop(seat);
+        });
+    }
+}
