@@ -37,13 +37,26 @@ pub struct Site {
 
 impl Site {
     pub fn new(config: Config, metrics: &Metrics) -> anyhow::Result<Arc<Self>> {
-        let upstreams = config.upstreams.iter().map(|upstream| Upstream::new(upstream, config.server.workers));
+        let upstreams =
+            config.upstreams.iter().map(|upstream| Upstream::new(upstream, config.server.workers));
         let routes = config.routes.all().iter();
         Ok(Arc::new(Self {
             upstreams: upstreams.collect::<anyhow::Result<_>>()?,
-            route_metrics: routes.map(|route| metrics.route(&route.name, &config.upstreams[route.upstream].name)).collect(),
-            public_url: config.server.public_url.clone().unwrap_or_else(|| format!("http://{}", config.server.listen)),
-            longest_stall: config.routes.all().iter().map(|route| route.timeout.read).max().unwrap_or(Timeouts::default().read),
+            route_metrics: routes
+                .map(|route| metrics.route(&route.name, &config.upstreams[route.upstream].name))
+                .collect(),
+            public_url: config
+                .server
+                .public_url
+                .clone()
+                .unwrap_or_else(|| format!("http://{}", config.server.listen)),
+            longest_stall: config
+                .routes
+                .all()
+                .iter()
+                .map(|route| route.timeout.read)
+                .max()
+                .unwrap_or(Timeouts::default().read),
             config,
         }))
     }

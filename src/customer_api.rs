@@ -42,7 +42,8 @@ impl FromRequestParts<Arc<App>> for Holder {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
-        let caller = key::authenticate(app, &app.site.load_full(), &parts.headers, Instant::now(), |_| true).await?;
+        let caller =
+            key::authenticate(app, &app.site.load_full(), &parts.headers, Instant::now(), |_| true).await?;
         caller.require_active()?;
         Ok(Self(caller))
     }
@@ -52,13 +53,23 @@ impl Holder {
     fn own(&self, query: UsageQuery) -> Result<UsageFilter, Problem> {
         let own = self.0.customer_id().to_string();
         // Asking for another customer matches nothing, like any unknown id.
-        let customer = if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
+        let customer =
+            if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
         Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
     }
 }
 
-async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResult<Json<Customer>> {
-    Ok(Json(app.engine.customer(caller.customer_id()).await?))
+#[derive(Serialize)]
+struct Account {
+    #[serde(flatten)]
+    customer: Customer,
+    plan_title: Option<String>,
+}
+
+async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResult<Json<Account>> {
+    let customer = app.engine.customer(caller.customer_id()).await?;
+    let plan_title = app.site.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
+    Ok(Json(Account { customer, plan_title }))
 }
 
 #[derive(Serialize)]

@@ -13,9 +13,12 @@ pub fn init() -> anyhow::Result<()> {
         .with_default_directive(LevelFilter::INFO.into())
         .with_env_var(FILTER_VARIABLE)
         .from_env()
-        .map_err(|error| anyhow!("{FILTER_VARIABLE} is not a filter such as `warn,paystile=debug`: {error}"))?;
+        .map_err(|error| {
+            anyhow!("{FILTER_VARIABLE} is not a filter such as `warn,paystile=debug`: {error}")
+        })?;
     // Reporting a failed write to standard error on standard error would panic.
-    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).log_internal_errors(false);
     if io::stderr().is_terminal() {
         logs.with_target(false).try_init()
     } else {

@@ -1,4 +1,42 @@
-mod config;
-mod routing;
+//! Paystile sits in front of any HTTP API and sells it by the call, for prepaid credits.
 
-fn main() {}
+mod admin;
+mod api;
+mod app;
+mod cli;
+mod config;
+mod customer_api;
+mod demo;
+mod logging;
+mod metrics;
+mod proxy;
+mod routing;
+mod serve;
+mod token;
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match run(cli::Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            cli::output::report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(cli: cli::Cli) -> anyhow::Result<()> {
+    logging::init()?;
+    // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let control = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    control.context("cannot start the runtime")?.block_on(cli.run())
+}

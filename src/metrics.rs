@@ -7,7 +7,9 @@ use compact_str::CompactString;
 use paystile_engine::Code;
 use paystile_ledger::{Credits, Outcome};
 use prometheus::core::Collector;
-use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
+};
 
 use crate::app::App;
 
@@ -38,14 +40,23 @@ fn registered<M: Collector + Clone + 'static>(registry: &Registry, metric: M) ->
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new_custom(Some("paystile".to_owned()), None)?;
-        let counter = |name, help, labels| registered(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let counter =
+            |name, help, labels| registered(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let durations = HistogramOpts::new("call_duration_seconds", "Time from a call's arrival to its end.");
-        let backlog = IntGauge::new("journal_backlog_bytes", "Charges in the journal that are not yet in SQLite.")?;
+        let backlog =
+            IntGauge::new("journal_backlog_bytes", "Charges in the journal that are not yet in SQLite.")?;
         Ok(Self {
             calls: counter("calls_total", "Calls made with a valid key.", &["route", "outcome"])?,
             credits: counter("credits_charged_total", "Credits taken from balances.", &["route"])?,
-            problems: counter("errors_total", "Errors that the gateway itself answered calls with.", &["code"])?,
-            durations: registered(&registry, HistogramVec::new(durations.buckets(DURATION_BUCKETS.into()), &["upstream"])?)?,
+            problems: counter(
+                "errors_total",
+                "Errors that the gateway itself answered calls with.",
+                &["code"],
+            )?,
+            durations: registered(
+                &registry,
+                HistogramVec::new(durations.buckets(DURATION_BUCKETS.into()), &["upstream"])?,
+            )?,
             backlog: registered(&registry, backlog)?,
             registry,
         })
@@ -62,7 +73,9 @@ impl Metrics {
 
     pub fn count_call(&self, series: &RouteMetrics, outcome: Outcome, charged: Credits, duration: Duration) {
         let route = series.route.as_str();
-        series.calls[outcome as usize].get_or_init(|| self.calls.with_label_values(&[route, outcome.as_str()])).inc();
+        series.calls[outcome as usize]
+            .get_or_init(|| self.calls.with_label_values(&[route, outcome.as_str()]))
+            .inc();
         series.credits.get_or_init(|| self.credits.with_label_values(&[route])).inc_by(charged.get());
         series.duration.observe(duration.as_secs_f64());
     }

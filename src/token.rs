@@ -51,7 +51,9 @@ fn from_file(file: &Path) -> anyhow::Result<Option<String>> {
     match std::fs::read_to_string(file) {
         Ok(text) => checked(&text, &file.display().to_string()).map(Some),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error).with_context(|| format!("cannot read the admin token in {}", file.display())),
+        Err(error) => {
+            Err(error).with_context(|| format!("cannot read the admin token in {}", file.display()))
+        }
     }
 }
 
@@ -104,7 +106,9 @@ mod tests {
 
     #[test]
     fn an_unusable_token_is_refused_without_being_shown() {
-        assert!(checked(" \n", VARIABLE).unwrap_err().to_string().starts_with("PAYSTILE_ADMIN_TOKEN is empty"));
+        assert!(
+            checked(" \n", VARIABLE).unwrap_err().to_string().starts_with("PAYSTILE_ADMIN_TOKEN is empty")
+        );
         let message = checked("hunter2\nhunter3", "file").unwrap_err().to_string();
         assert!(message.contains("one line") && !message.contains("hunter"));
     }

@@ -11,13 +11,18 @@ use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(create_customer, list_customers)).routes(routes!(show_customer, change_customer))
+    Routes::new()
+        .routes(routes!(create_customer, list_customers))
+        .routes(routes!(show_customer, change_customer))
 }
 
 /// Create a customer
 #[utoipa::path(post, path = "/v1/customers", tag = "customers", request_body = NewCustomer,
     responses((status = CREATED, description = "The customer", body = Customer)))]
-async fn create_customer(State(app): Shared, Body(new): Body<NewCustomer>) -> ApiResult<(StatusCode, Json<Customer>)> {
+async fn create_customer(
+    State(app): Shared,
+    Body(new): Body<NewCustomer>,
+) -> ApiResult<(StatusCode, Json<Customer>)> {
     Ok((StatusCode::CREATED, Json(app.engine.create_customer(new).await?)))
 }
 

@@ -42,7 +42,11 @@ struct GrantQuery {
 /// List grants
 #[utoipa::path(get, path = "/v1/grants", tag = "credits", params(GrantQuery, PageQuery),
     responses((status = OK, description = "Newest first", body = Page<Grant>)))]
-async fn list_grants(State(app): Shared, Query(query): Query<GrantQuery>, page: PageQuery) -> ApiResult<Json<Page<Grant>>> {
+async fn list_grants(
+    State(app): Shared,
+    Query(query): Query<GrantQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<Grant>>> {
     let filter = GrantFilter { kind: parsed("kind", query.kind.as_deref())?, customer: query.customer };
     Ok(Json(app.engine.grants(filter, page.paging()?).await?))
 }

@@ -26,7 +26,11 @@ async fn issue_key(
 /// List a customer's keys
 #[utoipa::path(get, path = "/v1/customers/{id}/keys", tag = "keys", params(("id" = String, Path), PageQuery),
     responses((status = OK, description = "Newest first", body = Page<Key>)))]
-async fn list_keys(State(app): Shared, Id(customer): Id<CustomerId>, page: PageQuery) -> ApiResult<Json<Page<Key>>> {
+async fn list_keys(
+    State(app): Shared,
+    Id(customer): Id<CustomerId>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<Key>>> {
     Ok(Json(app.engine.keys(customer, page.paging()?).await?))
 }
 

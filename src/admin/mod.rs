@@ -64,7 +64,13 @@ impl AdminToken {
 async fn require_token(State(token): State<AdminToken>, request: Request, next: Next) -> ApiResult<Response> {
     match request.headers().get(AUTHORIZATION).and_then(key::credential) {
         Some(offered) if token.matches(offered) => Ok(next.run(request).await),
-        Some(_) => Err(Problem::new(Code::InvalidKey, "This is not the admin token. Check PAYSTILE_ADMIN_TOKEN.").into()),
-        None => Err(Problem::new(Code::MissingKey, "Send the admin token as `Authorization: Bearer TOKEN`.").into()),
+        Some(_) => {
+            Err(Problem::new(Code::InvalidKey, "This is not the admin token. Check PAYSTILE_ADMIN_TOKEN.")
+                .into())
+        }
+        None => {
+            Err(Problem::new(Code::MissingKey, "Send the admin token as `Authorization: Bearer TOKEN`.")
+                .into())
+        }
     }
 }

@@ -23,7 +23,9 @@ struct Problem {
 /// `guarded` gains the routes of `open`, which need no token.
 pub fn complete(guarded: &mut OpenApi, open: OpenApi) {
     for item in guarded.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten() {
+        for operation in
+            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
             operation.security = Some(vec![SecurityRequirement::new("admin_token", [""; 0])]);
         }
     }
@@ -35,11 +37,16 @@ pub fn complete(guarded: &mut OpenApi, open: OpenApi) {
         .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
     for item in guarded.paths.paths.values_mut() {
-        for operation in [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten() {
+        for operation in
+            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
+        {
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
         }
     }
     let components = guarded.components.get_or_insert_default();
     components.schemas.insert("Problem".to_owned(), Problem::schema());
-    components.add_security_scheme("admin_token", SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build()));
+    components.add_security_scheme(
+        "admin_token",
+        SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build()),
+    );
 }

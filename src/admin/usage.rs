@@ -22,14 +22,22 @@ pub fn routes() -> Routes {
 /// Search the usage log
 #[utoipa::path(get, path = "/v1/usage", tag = "usage", params(UsageQuery, PageQuery),
     responses((status = OK, description = "Newest first", body = Page<UsageRow>)))]
-async fn list_usage(State(app): Shared, Query(query): Query<UsageQuery>, page: PageQuery) -> ApiResult<Json<Page<UsageRow>>> {
+async fn list_usage(
+    State(app): Shared,
+    Query(query): Query<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<UsageRow>>> {
     Ok(Json(app.engine.usage(query.filter()?, page.paging()?).await?))
 }
 
 /// Export the usage log
 #[utoipa::path(get, path = "/v1/usage.csv", tag = "usage", params(UsageQuery),
     responses((status = OK, description = "Every matching row", body = String, content_type = "text/csv")))]
-async fn export_usage(State(app): Shared, Query(query): Query<UsageQuery>, page: PageQuery) -> ApiResult<Response> {
+async fn export_usage(
+    State(app): Shared,
+    Query(query): Query<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Response> {
     Ok(usage::export(app.engine.clone(), query.filter()?, page).await?)
 }
 

@@ -45,7 +45,8 @@ fn lines(columns: &[&str], items: &[impl Serialize]) -> Bytes {
     let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
     for item in items {
         let item = serde_json::to_value(item).unwrap_or_default();
-        let cells = columns.iter().map(|column| cell(column.split('.').fold(&item, |value, field| &value[field])));
+        let cells =
+            columns.iter().map(|column| cell(column.split('.').fold(&item, |value, field| &value[field])));
         // Writing to a vector cannot fail.
         let _ = writer.write_record(cells);
     }
@@ -62,5 +63,6 @@ fn cell(value: &Value) -> String {
 }
 
 fn would_run(text: &str) -> bool {
-    text.starts_with(['\t', '\r', '\n']) || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+    text.starts_with(['\t', '\r', '\n'])
+        || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }

@@ -24,7 +24,10 @@ pub async fn read_body(body: axum::body::Body, largest: usize) -> Result<Bytes, 
         Ok(Err(error)) if error.is::<LengthLimitError>() => {
             Err(Problem::new(Code::TooLarge, format!("Send a body of at most {largest} bytes.")))
         }
-        _ => Err(Problem::new(Code::InvalidRequest, "The request's body stalled or ended early. Send it again.")),
+        _ => Err(Problem::new(
+            Code::InvalidRequest,
+            "The request's body stalled or ended early. Send it again.",
+        )),
     }
 }
 
@@ -40,7 +43,8 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
 }
 
 pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
-    let malformed = |why: &dyn Display| Problem::new(Code::InvalidRequest, format!("Send a JSON object: {why}."));
+    let malformed =
+        |why: &dyn Display| Problem::new(Code::InvalidRequest, format!("Send a JSON object: {why}."));
     let text = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
         [] => b"{}",
         text @ [b'{', ..] => text,
@@ -75,10 +79,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 
 fn parse_query<T: DeserializeOwned>(parts: &Parts, paging: bool) -> Result<T, Problem> {
     let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    let pairs = pairs.filter(|(name, value)| !value.is_empty() && matches!(&**name, "limit" | "cursor") == paging);
+    let pairs =
+        pairs.filter(|(name, value)| !value.is_empty() && matches!(&**name, "limit" | "cursor") == paging);
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes())))
-        .map_err(field_problem)
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(
+        query.as_bytes(),
+    )))
+    .map_err(field_problem)
 }
 
 #[derive(Deserialize, IntoParams)]

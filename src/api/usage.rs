@@ -58,7 +58,8 @@ pub struct UsageQuery {
 impl UsageQuery {
     pub fn filter(self) -> Result<UsageFilter, Problem> {
         let status = |text: &str| {
-            status_range(text).ok_or_else(|| Problem::invalid("status", "must be a status or a class, such as 404 or 5xx"))
+            status_range(text)
+                .ok_or_else(|| Problem::invalid("status", "must be a status or a class, such as 404 or 5xx"))
         };
         let (from, to) = period(self.from.as_deref(), self.to.as_deref())?;
         Ok(UsageFilter {
@@ -82,7 +83,10 @@ fn period(from: Option<&str>, to: Option<&str>) -> Result<(Option<Moment>, Optio
         // An unescaped `+09:00` arrives as ` 09:00`.
         let time = || text.parse().or_else(|_| text.replace(' ', "+").parse());
         let why = "must be a date or an RFC 3339 time, such as 2030-01-31 or 2030-01-31T09:00:00Z";
-        text.parse().map(|day| of_day(day).start()).or_else(|_| time()).map_err(|_| Problem::invalid(field, why))
+        text.parse()
+            .map(|day| of_day(day).start())
+            .or_else(|_| time())
+            .map_err(|_| Problem::invalid(field, why))
     };
     let from = from.map(|text| bound("from", text, |day| day)).transpose()?;
     Ok((from, to.map(|text| bound("to", text, Day::next)).transpose()?))

@@ -38,7 +38,11 @@ fn route_row(route: &Route, config: &Config) -> Vec<String> {
         route.method.as_ref().map_or("any", Method::as_str).to_owned(),
         route.path.clone(),
         config.upstreams[route.upstream].name.clone(),
-        if route.public { "public".to_owned() } else { route.price.to_string() + &String::from_iter(plan_prices) },
+        if route.public {
+            "public".to_owned()
+        } else {
+            route.price.to_string() + &String::from_iter(plan_prices)
+        },
         route.plans.as_ref().map_or_else(|| "all".to_owned(), |plans| plans.join(", ")),
     ]
 }
@@ -46,7 +50,8 @@ fn route_row(route: &Route, config: &Config) -> Vec<String> {
 fn upstream_row(index: usize, config: &Config) -> Vec<String> {
     let upstream = &config.upstreams[index];
     let scheme = if upstream.tls { "https" } else { "http" };
-    let host = if upstream.host.contains(':') { format!("[{}]", upstream.host) } else { upstream.host.clone() };
+    let host =
+        if upstream.host.contains(':') { format!("[{}]", upstream.host) } else { upstream.host.clone() };
     let timeout = upstream.timeout;
     let routes = config.routes.all().iter().filter(|route| route.upstream == index);
     let worst_case = routes.map(|route| route.timeout.call).max().unwrap_or(timeout.call);

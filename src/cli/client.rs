@@ -31,7 +31,11 @@ impl AdminClient {
             // A machine with no root certificates can still speak plain HTTP.
             http = http.tls_certs_only([]);
         }
-        Ok(Self { http: http.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?, base, token })
+        Ok(Self {
+            http: http.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?,
+            base,
+            token,
+        })
     }
 
     pub async fn get(&self, path: &[&str], query: &impl Serialize) -> anyhow::Result<Value> {
@@ -85,7 +89,9 @@ impl AdminClient {
 
     async fn json(&self, response: Response) -> anyhow::Result<Value> {
         let answer = response.json().await;
-        answer.with_context(|| format!("{} did not answer with JSON; is that Paystile's admin address?", self.base))
+        answer.with_context(|| {
+            format!("{} did not answer with JSON; is that Paystile's admin address?", self.base)
+        })
     }
 
     fn unanswered(&self, error: reqwest::Error) -> anyhow::Error {

@@ -97,7 +97,9 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
         Command::Create(new) => api.post(&["customers"], &new).await?,
         Command::Show(Id { id }) => api.get(&["customers", &id], &()).await?,
         Command::Update { customer, changes } => api.patch(&["customers", &customer.id], &changes).await?,
-        Command::Suspend(Id { id }) => api.patch(&["customers", &id], &json!({"status": "suspended"})).await?,
+        Command::Suspend(Id { id }) => {
+            api.patch(&["customers", &id], &json!({"status": "suspended"})).await?
+        }
         Command::Activate(Id { id }) => api.patch(&["customers", &id], &json!({"status": "active"})).await?,
     };
     admin.show(&customer, FIELDS)

@@ -41,7 +41,9 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
             output::note("Keep this key now: only its hash is stored.");
             Ok(())
         }
-        Command::List { customer, page } => admin.list(&["customers", &customer.id, "keys"], &page, COLUMNS).await,
+        Command::List { customer, page } => {
+            admin.list(&["customers", &customer.id, "keys"], &page, COLUMNS).await
+        }
         Command::Revoke { id } => {
             admin.api.delete(&["keys", &id]).await?;
             admin.show(&json!({"id": id, "revoked": true}), &["id"])

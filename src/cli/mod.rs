@@ -86,7 +86,10 @@ impl ConfigFile {
     }
 
     /// One setting, if there is a file and it has that setting.
-    fn setting<T>(&self, load: fn(&Path) -> Result<Option<T>, ConfigError>) -> Result<Option<T>, ConfigError> {
+    fn setting<T>(
+        &self,
+        load: fn(&Path) -> Result<Option<T>, ConfigError>,
+    ) -> Result<Option<T>, ConfigError> {
         if self.is_absent() { Ok(None) } else { load(self.path()) }
     }
 }

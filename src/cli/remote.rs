@@ -84,7 +84,11 @@ fn admin_address(file: &ConfigFile) -> anyhow::Result<SocketAddr> {
     let mut address = address.unwrap_or_else(|| Server::defaults(file.path()).admin_listen);
     ensure!(address.port() != 0, "server.admin_listen has port 0; give the real address with --admin-url");
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
     Ok(address)
 }

@@ -17,7 +17,9 @@ pub struct Options {
 pub async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<()> {
     let database = match &options.database {
         Some(url) => database_flag(url)?,
-        None => file.setting(Server::load_database)?.unwrap_or_else(|| Server::defaults(file.path()).database),
+        None => {
+            file.setting(Server::load_database)?.unwrap_or_else(|| Server::defaults(file.path()).database)
+        }
     };
     let audit = paystile_engine::verify(&database).await?;
     for difference in &audit.differences {

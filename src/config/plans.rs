@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use paystile_ledger::Credits;
-
 use super::ConfigError;
 use super::table::Table;
 use super::value::{Value, check_name};
@@ -15,13 +13,11 @@ const KEYS: &[&str] = &["title", "prices", "overdraft"];
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub title: String,
-    /// This plan's own prices, by route name.
-    pub prices: BTreeMap<String, Credits>,
 }
 
 /// The plans that exist even if the file has none.
 pub fn defaults() -> BTreeMap<String, Plan> {
-    let plan = Plan { title: DEFAULT_PLAN.to_owned(), prices: BTreeMap::new() };
+    let plan = Plan { title: DEFAULT_PLAN.to_owned() };
     BTreeMap::from([(DEFAULT_PLAN.to_owned(), plan)])
 }
 
@@ -38,10 +34,8 @@ pub fn read(root: &Table<'_>, routes: &mut Routes) -> Result<BTreeMap<String, Pl
         let table = value.table(KEYS)?;
         let name = check_name(name).map_err(|error| value.error(error))?;
         table.optional("overdraft", |value| value.one_of("overdraft rule", &["forgive"]))?;
-        let plan = Plan {
-            title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()),
-            prices: table.optional("prices", |value| prices(value, &name, routes))?.unwrap_or_default(),
-        };
+        let plan = Plan { title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()) };
+        table.optional("prices", |value| prices(value, &name, routes))?;
         plans.insert(name, plan);
     }
     Ok(plans)
@@ -51,12 +45,7 @@ fn entries<'a>(root: &Table<'a>) -> Result<Vec<(&'a str, Value<'a>)>, ConfigErro
     Ok(root.optional("plans", Value::entries)?.unwrap_or_default())
 }
 
-fn prices(
-    value: &Value<'_>,
-    plan: &str,
-    routes: &mut Routes,
-) -> Result<BTreeMap<String, Credits>, ConfigError> {
-    let mut prices = BTreeMap::new();
+fn prices(value: &Value<'_>, plan: &str, routes: &mut Routes) -> Result<(), ConfigError> {
     for (name, value) in value.entries()? {
         let route = routes.named_mut(name).ok_or_else(|| value.error("no route has this name"))?;
         if route.public {
@@ -64,7 +53,6 @@ fn prices(
         }
         let price = value.credits()?;
         route.plan_prices.push((plan.to_owned(), price));
-        prices.insert(name.to_owned(), price);
     }
-    Ok(prices)
+    Ok(())
 }

@@ -17,8 +17,11 @@ use crate::serve::Gateway;
 use crate::token;
 
 /// Name, plan and credits. The tour calls as the first.
-const CUSTOMERS: [(&str, &str, u64); 3] =
-    [("Sample Greenhouses", "default", 100), ("Sample Cold Chain", "pro", 5000), ("Sample Kiosks", "default", 0)];
+const CUSTOMERS: [(&str, &str, u64); 3] = [
+    ("Sample Greenhouses", "default", 100),
+    ("Sample Cold Chain", "pro", 5000),
+    ("Sample Kiosks", "default", 0),
+];
 
 struct Demo {
     gateway: Gateway,
@@ -28,7 +31,8 @@ struct Demo {
 }
 
 pub async fn run() -> anyhow::Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot start the sample API")?;
+    let listener =
+        TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot start the sample API")?;
     let device_api = listener.local_addr()?;
     tokio::spawn(axum::serve(listener, devices::router()).into_future());
 
@@ -36,7 +40,8 @@ pub async fn run() -> anyhow::Result<()> {
         Err(error) if is_port_taken(&error) => start(device_api, Some(0)).await?,
         started => started?,
     };
-    let (url, admin_url) = (format!("http://{}", gateway.address), format!("http://{}", gateway.admin_address));
+    let (url, admin_url) =
+        (format!("http://{}", gateway.address), format!("http://{}", gateway.admin_address));
     let keys = add_customers(&AdminClient::new(admin_url.parse()?, admin_token.clone())?).await?;
     // A token from the environment is the operator's own, and stays off the screen.
     let shown_token = token::from_environment()?.map_or(admin_token, |_| format!("${}", token::VARIABLE));

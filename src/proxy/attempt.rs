@@ -80,7 +80,8 @@ impl Failure {
                 "The request's body stalled or ended early. You were not charged. Send it again.",
             ),
             Self::UploadTooLarge => {
-                return Problem::new(Code::TooLarge, format!("Send a body of at most {largest_body} bytes.")).into();
+                return Problem::new(Code::TooLarge, format!("Send a body of at most {largest_body} bytes."))
+                    .into();
             }
         };
         let problem = Problem::new(code, detail);
@@ -160,13 +161,22 @@ pub async fn run(
         AnswerBody::Whole(start.bytes())
     } else {
         let deadlines = Deadlines::new(Instant::now(), timeouts.stream, timeouts.read, upload.progress());
-        AnswerBody::Stream(Box::new(Stream { start: start.frames(), body, link, pool: pool.clone(), deadlines }))
+        AnswerBody::Stream(Box::new(Stream {
+            start: start.frames(),
+            body,
+            link,
+            pool: pool.clone(),
+            deadlines,
+        }))
     };
     Ok(Answer { head, body })
 }
 
 /// The outer `None` means that `give_up` came first.
-async fn next_frame(body: &mut Incoming, give_up: Option<Instant>) -> Option<Option<hyper::Result<Frame<Bytes>>>> {
+async fn next_frame(
+    body: &mut Incoming,
+    give_up: Option<Instant>,
+) -> Option<Option<hyper::Result<Frame<Bytes>>>> {
     match give_up {
         Some(give_up) => Box::pin(timeout_at(give_up, body.frame())).await.ok(),
         None => Some(body.frame().await),

@@ -28,13 +28,19 @@ impl From<Problem> for Stop {
     }
 }
 
-pub async fn keyed(peer: &Arc<Peer>, site: &Arc<Site>, found: Match<'_>, request: Request<Incoming>) -> Response<Reply> {
+pub async fn keyed(
+    peer: &Arc<Peer>,
+    site: &Arc<Site>,
+    found: Match<'_>,
+    request: Request<Incoming>,
+) -> Response<Reply> {
     let (app, route, started) = (&*peer.app, found.route, Instant::now());
     let (head, body) = request.into_parts();
-    let caller = match key::authenticate(app, site, &head.headers, started, |caller| may_call(caller, found)).await {
-        Ok(caller) => caller,
-        Err(problem) => return peer.problem(problem),
-    };
+    let caller =
+        match key::authenticate(app, site, &head.headers, started, |caller| may_call(caller, found)).await {
+            Ok(caller) => caller,
+            Err(problem) => return peer.problem(problem),
+        };
     let details = CallDetails {
         route: route.name.clone(),
         method: head.method.as_str().into(),
@@ -82,7 +88,9 @@ pub async fn keyed(peer: &Arc<Peer>, site: &Arc<Site>, found: Match<'_>, request
 pub async fn public(peer: &Peer, site: &Site, route: &Route, request: Request<Incoming>) -> Response<Reply> {
     let (head, body) = request.into_parts();
     match forward(peer, site, route, head, body, None).await {
-        Ok(Answer { head, body: AnswerBody::Whole(bytes) }) => Response::from_parts(head, Reply::Whole(bytes)),
+        Ok(Answer { head, body: AnswerBody::Whole(bytes) }) => {
+            Response::from_parts(head, Reply::Whole(bytes))
+        }
         Ok(Answer { head, body: AnswerBody::Stream(stream) }) => {
             let (reply, relay) = stream.into_relay();
             peer.app.work.spawn(relay.run(head.status.as_u16(), |_| async { true }));
@@ -93,13 +101,16 @@ pub async fn public(peer: &Peer, site: &Site, route: &Route, request: Request<In
 }
 
 fn may_call(caller: &Caller, found: Match<'_>) -> bool {
-    found.route.allows(caller.plan())
+    std::iter::once(found.route).chain(found.loose).all(|route| route.allows(caller.plan()))
 }
 
 async fn admit(app: &App, site: &Site, found: Match<'_>, call: &mut Call) -> Result<(), Problem> {
     call.caller().require_active()?;
     if !may_call(call.caller(), found) {
-        let detail = format!("Your plan or key does not include the route {}. Ask the API's operator.", found.route.name);
+        let detail = format!(
+            "Your plan or key does not include the route {}. Ask the API's operator.",
+            found.route.name
+        );
         return Err(Problem::new(Code::RouteNotAllowed, detail));
     }
     app.engine.admit(call).await.map_err(|problem| match problem.code() {
@@ -152,7 +163,9 @@ fn kept_parameters(query: &str, names: &[String]) -> Option<String> {
     if names.is_empty() {
         return None;
     }
-    let is_kept = |pair: &&str| form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| names.iter().any(|kept| *kept == name));
+    let is_kept = |pair: &&str| {
+        form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| names.iter().any(|kept| *kept == name))
+    };
     let kept: Vec<&str> = query.split('&').filter(is_kept).collect();
     (!kept.is_empty()).then(|| kept.join("&"))
 }

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use http::header::{
     ACCESS_CONTROL_ALLOW_CREDENTIALS, ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS,
-    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
+    ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE,
+    ACCESS_CONTROL_REQUEST_HEADERS, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
 };
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 
@@ -19,7 +19,10 @@ pub fn allowed_origin(allowed: &[String], request: &HeaderMap) -> Option<HeaderV
     if allowed.is_empty() {
         return None;
     }
-    request.get(ORIGIN).filter(|&origin| allowed.iter().any(|allowed| allowed == "*" || origin == allowed)).cloned()
+    request
+        .get(ORIGIN)
+        .filter(|&origin| allowed.iter().any(|allowed| allowed == "*" || origin == allowed))
+        .cloned()
 }
 
 pub fn is_preflight<B>(request: &Request<B>) -> bool {
@@ -31,7 +34,11 @@ pub fn is_preflight<B>(request: &Request<B>) -> bool {
 /// since it is free.
 pub fn is_upstreams_preflight<B>(site: &Site, request: &Request<B>) -> bool {
     site.config.server.cors_origins.is_empty()
-        && site.config.routes.find(&Method::OPTIONS, request.uri().path()).is_ok_and(|found| found.route.public)
+        && site
+            .config
+            .routes
+            .find(&Method::OPTIONS, request.uri().path())
+            .is_ok_and(|found| found.route.public)
 }
 
 pub fn preflight(request: &HeaderMap, origin_allowed: bool) -> Response<Reply> {

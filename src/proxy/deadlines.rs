@@ -65,7 +65,11 @@ impl Deadlines {
 
     /// `alarm` is set no later than the deadline, and is moved only when it rings early. That keeps the timer
     /// wheel out of the way of each read.
-    pub async fn within<T>(&self, mut alarm: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Result<T, Failure> {
+    pub async fn within<T>(
+        &self,
+        mut alarm: Pin<&mut Sleep>,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Failure> {
         let mut work = pin!(work);
         loop {
             tokio::select! {

@@ -14,7 +14,9 @@ pub fn remove(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
             doomed.extend(named.filter_map(|token| HeaderName::from_bytes(token).ok()));
         } else if name == TRANSFER_ENCODING {
             doomed.push(CONTENT_LENGTH);
-        } else if !matches!(name.as_str(), "keep-alive" | "proxy-connection" | "te" | "upgrade") && !unwanted(name) {
+        } else if !matches!(name.as_str(), "keep-alive" | "proxy-connection" | "te" | "upgrade")
+            && !unwanted(name)
+        {
             continue;
         }
         doomed.push(name.clone());

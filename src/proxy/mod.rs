@@ -69,7 +69,12 @@ pub fn handle(
     })
 }
 
-async fn dispatch(peer: &Arc<Peer>, site: &Arc<Site>, request: Request<Incoming>, origin_allowed: bool) -> Response<Reply> {
+async fn dispatch(
+    peer: &Arc<Peer>,
+    site: &Arc<Site>,
+    request: Request<Incoming>,
+    origin_allowed: bool,
+) -> Response<Reply> {
     let path = request.uri().path();
     if cors::is_preflight(&request) && !cors::is_upstreams_preflight(site, &request) {
         return cors::preflight(request.headers(), origin_allowed);
@@ -87,7 +92,9 @@ async fn dispatch(peer: &Arc<Peer>, site: &Arc<Site>, request: Request<Incoming>
 
 fn unrouted(miss: Miss) -> Problem {
     match miss {
-        Miss::NotFound => Problem::new(Code::NotFound, "This API has no such path. Check it against the API's docs."),
+        Miss::NotFound => {
+            Problem::new(Code::NotFound, "This API has no such path. Check it against the API's docs.")
+        }
         Miss::InvalidPath(why) => Problem::new(Code::InvalidPath, why),
         Miss::MethodNotAllowed { allow } => {
             let problem = Problem::new(Code::MethodNotAllowed, format!("This path takes only {allow}."));

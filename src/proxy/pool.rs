@@ -35,7 +35,10 @@ impl Pool {
             let (mut link, _) = self.0.lock().pop_back_if(|(_, since)| now - *since < limit)?;
             // Its task may not yet have noticed that the last exchange is over.
             if link.sender.is_ready()
-                || matches!(Box::pin(timeout(Duration::from_millis(5), link.sender.ready())).await, Ok(Ok(())))
+                || matches!(
+                    Box::pin(timeout(Duration::from_millis(5), link.sender.ready())).await,
+                    Ok(Ok(()))
+                )
             {
                 return Some(link);
             }

@@ -25,13 +25,20 @@ impl Body for Reply {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         match self.get_mut() {
-            Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
+            Self::Whole(bytes) => {
+                Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
+            }
             Self::Own(body) => Pin::new(body).poll_frame(context),
             Self::Relayed(relayed) => match ready!(relayed.frames.poll_recv(context)) {
                 Some(frame) => Poll::Ready(frame.map(Ok)),
-                None if relayed.flushed => Poll::Ready(Some(Err(axum::Error::new("the answer was broken off")))),
+                None if relayed.flushed => {
+                    Poll::Ready(Some(Err(axum::Error::new("the answer was broken off"))))
+                }
                 None => {
                     relayed.flushed = true;
                     context.waker().wake_by_ref();

@@ -30,7 +30,9 @@ pub fn prepare(
     head.uri = target(&head.uri, &upstream.base_path)?;
 
     let headers = &mut head.headers;
-    hop_by_hop::remove(headers, |name| is_not_the_callers(name) || !upstream.forward_key && server.key_headers.contains(name));
+    hop_by_hop::remove(headers, |name| {
+        is_not_the_callers(name) || !upstream.forward_key && server.key_headers.contains(name)
+    });
     cookies::hide_from_upstream(headers);
     headers.reserve(8);
     headers.insert(HOST, upstream.authority.clone());
@@ -59,7 +61,9 @@ fn target(uri: &Uri, base_path: &str) -> Result<Uri, Problem> {
             PathAndQuery::try_from(format!("{base_path}{}{query}", uri.path()))
         }
     };
-    target.map(Uri::from).map_err(|_| Problem::new(Code::InvalidPath, "The path is too long. Send a shorter one."))
+    target
+        .map(Uri::from)
+        .map_err(|_| Problem::new(Code::InvalidPath, "The path is too long. Send a shorter one."))
 }
 
 fn via(version: Version) -> HeaderValue {

@@ -11,7 +11,9 @@ use crate::routing::Route;
 pub fn prepare(head: &mut Parts, route: &Route) {
     head.version = Version::HTTP_11;
     let headers = &mut head.headers;
-    hop_by_hop::remove(headers, |name| RECEIPT_HEADERS.contains(name) || !route.public && speaks_to_shared_caches(name));
+    hop_by_hop::remove(headers, |name| {
+        RECEIPT_HEADERS.contains(name) || !route.public && speaks_to_shared_caches(name)
+    });
     cookies::refuse_from_upstream(headers);
     if !route.public {
         headers.reserve(6);
@@ -23,7 +25,8 @@ pub fn prepare(head: &mut Parts, route: &Route) {
 }
 
 fn speaks_to_shared_caches(name: &HeaderName) -> bool {
-    matches!(name.as_str(), "surrogate-control" | "x-accel-expires") || name.as_str().ends_with("cdn-cache-control")
+    matches!(name.as_str(), "surrogate-control" | "x-accel-expires")
+        || name.as_str().ends_with("cdn-cache-control")
 }
 
 /// A shared cache would give a paid answer, and its receipt, to the next caller.

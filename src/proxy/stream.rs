@@ -75,7 +75,9 @@ impl Relay {
                 },
             };
             let frame = match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.blame())) {
-                Ok(Some(frame)) if frame.is_trailers() || body.is_end_stream() => return End::Complete(Some(frame)),
+                Ok(Some(frame)) if frame.is_trailers() || body.is_end_stream() => {
+                    return End::Complete(Some(frame));
+                }
                 Ok(Some(frame)) => frame,
                 Ok(None) => return End::Complete(None),
                 // The answer is already on its way, so dropping the upload is one more way to hang up.

@@ -32,7 +32,8 @@ impl Upload {
             return Err(Failure::UploadTooLarge);
         }
         let progress = Arc::new(Progress::new());
-        let mut flow = Box::new(Flow { body, room: largest, stall, alarm: None, progress: Arc::clone(&progress) });
+        let mut flow =
+            Box::new(Flow { body, room: largest, stall, alarm: None, progress: Arc::clone(&progress) });
         if declared.is_none_or(|declared| declared > GATHER_UP_TO) {
             return Ok(Self::Streamed(Some(flow), progress));
         }
@@ -82,10 +83,17 @@ impl Body for Outgoing {
     type Data = Bytes;
     type Error = &'static str;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         match self.get_mut() {
-            Self::Whole(bytes) => Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes))))),
-            Self::Streamed(flow) => Pin::new(flow).poll_frame(context).map_err(|_| "the caller's upload failed"),
+            Self::Whole(bytes) => {
+                Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
+            }
+            Self::Streamed(flow) => {
+                Pin::new(flow).poll_frame(context).map_err(|_| "the caller's upload failed")
+            }
         }
     }
 
@@ -118,7 +126,10 @@ impl Body for Flow {
     type Data = Bytes;
     type Error = Failure;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let flow = self.get_mut();
         let next = match Pin::new(&mut flow.body).poll_frame(context) {
             Poll::Pending => {

@@ -27,7 +27,11 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn new(config: &config::Upstream, workers: usize) -> anyhow::Result<Self> {
-        let tls = config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{}", config.name))?;
+        let tls = config
+            .tls
+            .then(|| tls_for(config))
+            .transpose()
+            .with_context(|| format!("upstreams.{}", config.name))?;
         Ok(Self { config: config.clone(), tls, pools: (0..workers).map(|_| Pool::default()).collect() })
     }
 
@@ -49,7 +53,8 @@ impl Upstream {
 }
 
 async fn drive(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> anyhow::Result<Link> {
-    let (sender, connection) = http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(stream)).await?;
+    let (sender, connection) =
+        http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(stream)).await?;
     // Its errors reach the call through the response or its body.
     let driver = tokio::spawn(async { drop(connection.await) });
     Ok(Link { sender, _driver: AbortOnDropHandle::new(driver) })
@@ -62,7 +67,11 @@ fn tls_for(config: &config::Upstream) -> anyhow::Result<(TlsConnector, ServerNam
         roots.add(certificate.clone()).context("ca_file")?;
     }
     anyhow::ensure!(!roots.is_empty(), "this system has no CA certificates; install them, or set `ca_file`");
-    let mut client = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let provider = rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?;
+    let mut client = rustls::ClientConfig::builder_with_provider(Arc::clone(provider))
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
     client.alpn_protocols = vec![b"http/1.1".to_vec()];
     Ok((Arc::new(client).into(), ServerName::try_from(config.host.clone())?))
 }

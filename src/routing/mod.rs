@@ -83,6 +83,7 @@ impl Routes {
         &self.routes
     }
 
+    #[cfg(test)]
     pub fn named(&self, name: &str) -> Option<&Route> {
         self.by_name.get(name).map(|&index| &self.routes[index])
     }

@@ -31,12 +31,18 @@ impl Workers {
     }
 
     /// Deals connections to the workers in turn, until the drain begins.
-    pub fn serve(&self, listener: TcpListener, app: Arc<App>, own_routes: axum::Router) -> impl Future<Output = ()> + use<> {
+    pub fn serve(
+        &self,
+        listener: TcpListener,
+        app: Arc<App>,
+        own_routes: axum::Router,
+    ) -> impl Future<Output = ()> + use<> {
         let runtimes = self.runtimes.clone();
         async move {
             let mut listener = listener::Bounded::new(listener, listener::MOST_CALLERS);
             for (worker, runtime) in runtimes.iter().enumerate().cycle() {
-                let Some((stream, address, seat)) = app.draining.run_until_cancelled(listener.accept()).await else {
+                let Some((stream, address, seat)) = app.draining.run_until_cancelled(listener.accept()).await
+                else {
                     return;
                 };
                 let Ok(stream) = stream.into_std() else { continue };
@@ -56,7 +62,8 @@ impl Workers {
     /// Drops whatever the workers are still running.
     pub async fn stop(self) {
         self.stop.cancel();
-        let joined = tokio::task::spawn_blocking(|| self.threads.into_iter().for_each(|thread| drop(thread.join())));
+        let joined =
+            tokio::task::spawn_blocking(|| self.threads.into_iter().for_each(|thread| drop(thread.join())));
         drop(joined.await);
     }
 }

@@ -110,7 +110,8 @@ impl Engine {
     /// Whether a priced call would be admitted and its charge stored.
     pub async fn is_ready(&self) -> bool {
         let ping = self.run(|core| async move { Ok(core.store.ping().await?) });
-        self.core.can_store() && matches!(tokio::time::timeout(Duration::from_secs(2), ping).await, Ok(Ok(())))
+        self.core.can_store()
+            && matches!(tokio::time::timeout(Duration::from_secs(2), ping).await, Ok(Ok(())))
     }
 
     /// Bytes of charges that are in the journal and not yet in SQLite.
@@ -124,7 +125,8 @@ impl Engine {
         T: Send + 'static,
         F: Future<Output = Result<T, Problem>> + Send + 'static,
     {
-        let turn = tokio::time::timeout(Duration::from_secs(10), Arc::clone(&self.core.errands).acquire_owned());
+        let turn =
+            tokio::time::timeout(Duration::from_secs(10), Arc::clone(&self.core.errands).acquire_owned());
         let Ok(Ok(turn)) = turn.await else { return Err(Problem::store_unavailable()) };
         let work = work(Arc::clone(&self.core));
         let finished = self.core.spawner.spawn(async move {
@@ -136,7 +138,11 @@ impl Engine {
 }
 
 impl Core {
-    async fn open(settings: Settings, spawner: Spawner, closing: CancellationToken) -> Result<Arc<Self>, StoreError> {
+    async fn open(
+        settings: Settings,
+        spawner: Spawner,
+        closing: CancellationToken,
+    ) -> Result<Arc<Self>, StoreError> {
         let store = Store::open(&settings).await?;
         let mut connection = store.write(|| ()).await?.patient();
         for plan in store::customers::plans_in_use(&mut connection).await? {
@@ -190,7 +196,8 @@ impl Core {
     }
 
     pub fn can_store(&self) -> bool {
-        !self.commits_failing.load(Ordering::Relaxed) && self.store.journal().is_none_or(|journal| journal.has_room())
+        !self.commits_failing.load(Ordering::Relaxed)
+            && self.store.journal().is_none_or(|journal| journal.has_room())
     }
 
     fn keep_running(&self, work: impl Future<Output = ()> + Send + 'static) {

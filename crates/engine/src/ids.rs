@@ -58,7 +58,9 @@ macro_rules! prefixed_id {
             }
         }
 
-        serde_as_text_or_parts!($name, [u8; 8], |id: $name| id.0.to_le_bytes(), |bytes| $name(i64::from_le_bytes(bytes)));
+        serde_as_text_or_parts!($name, [u8; 8], |id: $name| id.0.to_le_bytes(), |bytes| $name(
+            i64::from_le_bytes(bytes)
+        ));
     };
 }
 
@@ -88,7 +90,8 @@ impl FromStr for GrantId {
     type Err = UnknownId;
 
     fn from_str(text: &str) -> Result<Self, UnknownId> {
-        let (customer, number) = text.strip_prefix("grt_").and_then(|rest| rest.split_once('_')).ok_or(UnknownId)?;
+        let (customer, number) =
+            text.strip_prefix("grt_").and_then(|rest| rest.split_once('_')).ok_or(UnknownId)?;
         let customer = CustomerId(from_hex(customer).ok_or(UnknownId)?);
         Ok(Self { customer, number: number.parse().map_err(|_| UnknownId)? })
     }
@@ -124,7 +127,8 @@ impl UsageId {
 
     pub fn header_value(self) -> HeaderValue {
         let mut text = Uuid::encode_buffer();
-        HeaderValue::from_str(self.uuid().hyphenated().encode_lower(&mut text)).unwrap_or(HeaderValue::from_static(""))
+        HeaderValue::from_str(self.uuid().hyphenated().encode_lower(&mut text))
+            .unwrap_or(HeaderValue::from_static(""))
     }
 
     fn uuid(self) -> Uuid {
@@ -152,7 +156,10 @@ impl FromStr for UsageId {
     }
 }
 
-serde_as_text_or_parts!(UsageId, (i64, i64), |id: UsageId| (id.seq, id.tail), |(seq, tail)| UsageId { seq, tail });
+serde_as_text_or_parts!(UsageId, (i64, i64), |id: UsageId| (id.seq, id.tail), |(seq, tail)| UsageId {
+    seq,
+    tail
+});
 
 /// Hands out ids that never repeat or go back, even when the clock does.
 #[derive(Default)]
@@ -167,7 +174,10 @@ impl Ids {
     }
 
     pub fn usage(&self, now: Moment, random: u64) -> UsageId {
-        UsageId { seq: advance(&self.last_usage, UsageId::first_seq(now)), tail: (random & TAIL_MASK).cast_signed() }
+        UsageId {
+            seq: advance(&self.last_usage, UsageId::first_seq(now)),
+            tail: (random & TAIL_MASK).cast_signed(),
+        }
     }
 
     /// For customers and keys. The random low bits keep nodes apart.

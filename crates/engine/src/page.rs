@@ -32,7 +32,9 @@ impl Paging {
 
     pub(crate) fn after<T: FromStr>(&self) -> Result<Option<T>, Problem> {
         let parsed = self.cursor.as_deref().map(str::parse).transpose();
-        parsed.map_err(|_| Problem::invalid("cursor", "must be the next_cursor of an earlier page of this list"))
+        parsed.map_err(|_| {
+            Problem::invalid("cursor", "must be the next_cursor of an earlier page of this list")
+        })
     }
 
     /// One more than a page, to learn whether another follows.

@@ -132,7 +132,9 @@ impl Problem {
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         match status {
             StatusCode::UNAUTHORIZED => headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")),
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => headers.insert(RETRY_AFTER, 1.into()),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                headers.insert(RETRY_AFTER, 1.into())
+            }
             _ => None,
         };
         for (name, value) in self.headers {
@@ -163,10 +165,14 @@ impl From<StoreError> for Problem {
             return Self::store_unavailable();
         };
         let (code, field, detail) = match constraint.as_str() {
-            "customers_invite_code_key" => {
-                (Code::InviteCodeTaken, "invite_code", "Another customer has this invite code. Choose another.")
+            "customers_invite_code_key" => (
+                Code::InviteCodeTaken,
+                "invite_code",
+                "Another customer has this invite code. Choose another.",
+            ),
+            "customers_email_folded_key" => {
+                (Code::EmailTaken, "email", "Another customer has this e-mail address.")
             }
-            "customers_email_folded_key" => (Code::EmailTaken, "email", "Another customer has this e-mail address."),
             "customers_external_id_key" => {
                 (Code::ExternalIdTaken, "external_id", "Another customer has this external id.")
             }
@@ -176,7 +182,12 @@ impl From<StoreError> for Problem {
                 "This reference belongs to a grant of another amount. Use a new reference.",
             ),
             "keys_hash_key" => (Code::Conflict, "key", "This key is already registered."),
-            _ => return Self::new(Code::Conflict, "This conflicts with what is stored. Read it again and retry."),
+            _ => {
+                return Self::new(
+                    Code::Conflict,
+                    "This conflicts with what is stored. Read it again and retry.",
+                );
+            }
         };
         Self::new(code, detail).with("field", field)
     }

@@ -70,7 +70,10 @@ pub(crate) enum Filing {
     /// It only adds to the daily totals.
     CountOnly,
     /// It replaces the stored row, whose share of the daily totals was this.
-    Amend { was_error: bool, duration_ms: u64 },
+    Amend {
+        was_error: bool,
+        duration_ms: u64,
+    },
 }
 
 impl Filing {

@@ -95,13 +95,17 @@ impl CustomerChange {
         if let Some(plan) = &self.plan {
             if !rules.plans.contains(plan) {
                 let known = rules.plans.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-                return Err(Problem::invalid("plan", format_args!("must be one of the config's plans: {known}")));
+                return Err(Problem::invalid(
+                    "plan",
+                    format_args!("must be one of the config's plans: {known}"),
+                ));
             }
             customer.plan.clone_from(plan);
         }
         if let Some(code) = self.invite_code.as_ref().filter(|_| !self.wants_auto_code()) {
             let code = code.as_deref().map(|code| InviteCode::parse(code, rules.invite_digits)).transpose();
-            customer.invite_code = code.map_err(|why| Problem::invalid("invite_code", why))?.map(|code| code.to_string());
+            customer.invite_code =
+                code.map_err(|why| Problem::invalid("invite_code", why))?.map(|code| code.to_string());
         }
         customer.status = self.status.unwrap_or(customer.status);
         Ok(())
@@ -125,11 +129,15 @@ impl Engine {
     pub async fn create_customer(&self, new: NewCustomer) -> Result<Customer, Problem> {
         let credits = new.credits.unwrap_or_default();
         let change = CustomerChange::from(new);
-        self.run(|core| async move { until_code_is_won(&change, || core.create_customer(&change, credits)).await }).await
+        self.run(
+            |core| async move { until_code_is_won(&change, || core.create_customer(&change, credits)).await },
+        )
+        .await
     }
 
     pub async fn change_customer(&self, id: CustomerId, change: CustomerChange) -> Result<Customer, Problem> {
-        self.run(|core| async move { until_code_is_won(&change, || core.change_customer(id, &change)).await }).await
+        self.run(|core| async move { until_code_is_won(&change, || core.change_customer(id, &change)).await })
+            .await
     }
 
     pub async fn customer(&self, id: CustomerId) -> Result<Customer, Problem> {
@@ -148,7 +156,8 @@ impl Engine {
         text::optional_line("q", filter.q.as_deref().filter(|q| !q.trim().is_empty()), 255)?;
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
-            let mut found = customers::search(&mut connection, &filter, before, paging.rows_to_read()).await?;
+            let mut found =
+                customers::search(&mut connection, &filter, before, paging.rows_to_read()).await?;
             fill_balances(&mut connection, &mut found).await?;
             Ok(paging.page(found, |customer| customer.id))
         })
@@ -206,15 +215,17 @@ impl Core {
         let count = InviteCode::count(digits);
         let start = fastrand::u64(..count);
         for offset in (0..count).step_by(AT_A_TIME as usize) {
-            let mut codes: Vec<String> =
-                (0..AT_A_TIME).map(|step| InviteCode::nth(start + offset + step, digits).to_string()).collect();
+            let mut codes: Vec<String> = (0..AT_A_TIME)
+                .map(|step| InviteCode::nth(start + offset + step, digits).to_string())
+                .collect();
             let taken = customers::invite_codes_among(connection, codes.clone()).await?;
             codes.retain(|code| !taken.contains(code));
             if let Some(code) = fastrand::choice(codes) {
                 return Ok(code);
             }
         }
-        Err(Problem::new(Code::Conflict, "Every invite code is taken. Raise `invites.digits`.").with("field", "invite_code"))
+        Err(Problem::new(Code::Conflict, "Every invite code is taken. Raise `invites.digits`.")
+            .with("field", "invite_code"))
     }
 }
 

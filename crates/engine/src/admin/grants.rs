@@ -77,7 +77,8 @@ impl Engine {
         let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
-            let found = grants::list(&mut connection, customer, filter.kind, before, paging.rows_to_read()).await?;
+            let found =
+                grants::list(&mut connection, customer, filter.kind, before, paging.rows_to_read()).await?;
             Ok(paging.page(found, |grant| grant.id))
         })
         .await
@@ -89,7 +90,8 @@ impl Transaction<'_> {
     /// unique constraint to refuse.
     async fn grant_once(&mut self, customer: CustomerId, new: NewGrant) -> Result<Granted, Problem> {
         if let Some(reference) = &new.reference
-            && let Some(grant) = grants::by_reference(&mut self.connection, customer, new.kind, reference).await?
+            && let Some(grant) =
+                grants::by_reference(&mut self.connection, customer, new.kind, reference).await?
             && grant.credits == new.credits
         {
             return Ok(Granted { grant, balance: self.account(customer)?.account.balance(), is_new: false });

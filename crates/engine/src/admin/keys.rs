@@ -64,7 +64,8 @@ impl Engine {
                 created_at: transaction.now,
                 revoked_at: None,
             };
-            keys::insert(&mut transaction.connection, &[(details.clone(), KeyHash::of(secret.as_bytes()))]).await?;
+            keys::insert(&mut transaction.connection, &[(details.clone(), KeyHash::of(secret.as_bytes()))])
+                .await?;
             transaction.touch(customer);
             transaction.commit().await?;
             Ok(IssuedKey { details, key: Some(secret) })
@@ -84,7 +85,10 @@ impl Engine {
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
             customers::existing(&mut connection, customer).await?;
-            Ok(paging.page(keys::list(&mut connection, customer, before, paging.rows_to_read()).await?, |key| key.id))
+            Ok(paging
+                .page(keys::list(&mut connection, customer, before, paging.rows_to_read()).await?, |key| {
+                    key.id
+                }))
         })
         .await
     }

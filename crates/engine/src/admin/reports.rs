@@ -40,14 +40,18 @@ pub struct Totals {
 impl Engine {
     pub async fn usage_row(&self, id: UsageId) -> Result<UsageRow, Problem> {
         self.run(|core| async move {
-            usage::rows(&mut core.store.read().await?, &[id]).await?.pop().ok_or_else(|| Problem::not_found("call"))
+            usage::rows(&mut core.store.read().await?, &[id])
+                .await?
+                .pop()
+                .ok_or_else(|| Problem::not_found("call"))
         })
         .await
     }
 
     pub async fn usage(&self, filter: UsageFilter, paging: Paging) -> Result<Page<UsageRow>, Problem> {
         let before = paging.after()?;
-        let (Ok(mut customer), Ok(key)) = (id_filter(filter.customer.as_deref()), id_filter(filter.key.as_deref()))
+        let (Ok(mut customer), Ok(key)) =
+            (id_filter(filter.customer.as_deref()), id_filter(filter.key.as_deref()))
         else {
             return Ok(Page::default());
         };
@@ -60,13 +64,19 @@ impl Engine {
                     _ => return Ok(Page::default()),
                 }
             }
-            let search = usage::Search { filter: &filter, customer, key, before, limit: paging.rows_to_read() };
+            let search =
+                usage::Search { filter: &filter, customer, key, before, limit: paging.rows_to_read() };
             Ok(paging.page(usage::search(&mut connection, &search).await?, |row| row.id))
         })
         .await
     }
 
-    pub async fn summary(&self, by: GroupBy, filter: SummaryFilter, paging: Paging) -> Result<Page<Totals>, Problem> {
+    pub async fn summary(
+        &self,
+        by: GroupBy,
+        filter: SummaryFilter,
+        paging: Paging,
+    ) -> Result<Page<Totals>, Problem> {
         match by {
             GroupBy::Day => self.summary_by::<Day>(filter, paging).await,
             GroupBy::Route => self.summary_by::<String>(filter, paging).await,
@@ -82,7 +92,8 @@ impl Engine {
         let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
-            let found = totals::summary(&mut connection, &filter, customer, after, paging.rows_to_read()).await?;
+            let found =
+                totals::summary(&mut connection, &filter, customer, after, paging.rows_to_read()).await?;
             Ok(paging.page(found, |totals| totals.group.clone()))
         })
         .await

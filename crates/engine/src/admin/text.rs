@@ -24,7 +24,8 @@ pub fn optional_line(field: &str, text: Option<&str>, longest: usize) -> Result<
 
 pub fn email(text: Option<&str>) -> Result<Option<String>, Problem> {
     let Some(address) = optional_line("email", text, 254)? else { return Ok(None) };
-    let has_parts = address.rsplit_once('@').is_some_and(|(local, domain)| !local.is_empty() && !domain.is_empty());
+    let has_parts =
+        address.rsplit_once('@').is_some_and(|(local, domain)| !local.is_empty() && !domain.is_empty());
     if has_parts && !address.contains(char::is_whitespace) {
         Ok(Some(address))
     } else {
@@ -33,6 +34,8 @@ pub fn email(text: Option<&str>) -> Result<Option<String>, Problem> {
 }
 
 /// Tells a field that is `null` from one that is left out.
-pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+pub fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
 }

@@ -1,6 +1,6 @@
+use crate::Database;
 use crate::store::audit::{self, Books};
 use crate::store::{Store, StoreError};
-use crate::Database;
 
 pub struct Audit {
     pub customers: u64,
@@ -23,7 +23,8 @@ fn differences(books: &Books) -> Vec<String> {
         ));
     }
     if left_in_grants != balance {
-        found.push(format!("{customer}: the balance is {balance}, but its grants have {left_in_grants} left"));
+        found
+            .push(format!("{customer}: the balance is {balance}, but its grants have {left_in_grants} left"));
     }
     if books.grants_out_of_range > 0 {
         found.push(format!("{customer}: a grant has less than nothing left, or more than it gave"));

@@ -117,14 +117,16 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
 async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
     let customers: Vec<_> = jobs.iter().map(|job| job.settlement.row.customer_id).collect();
     let mut transaction = core.transact(&customers).await?;
-    let doubtful: Vec<UsageId> = jobs.iter().filter(|job| job.may_have_landed).map(|job| job.settlement.row.id).collect();
+    let doubtful: Vec<UsageId> =
+        jobs.iter().filter(|job| job.may_have_landed).map(|job| job.settlement.row.id).collect();
     let stored = store::usage::rows(&mut transaction.connection, &doubtful).await?;
     let stored: HashMap<UsageId, UsageRow> = stored.into_iter().map(|row| (row.id, row)).collect();
 
     let mut answers = Vec::with_capacity(jobs.len());
     for job in jobs.iter_mut() {
         let settled = job.apply(&mut transaction, stored.get(&job.settlement.row.id));
-        answers.push(settled.inspect_err(|error| tracing::error!(%error, "a call could not be settled")).ok());
+        answers
+            .push(settled.inspect_err(|error| tracing::error!(%error, "a call could not be settled")).ok());
         job.may_have_landed = true;
     }
     transaction.commit().await?;
@@ -139,13 +141,18 @@ async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
 }
 
 impl Job {
-    fn apply(&mut self, transaction: &mut Transaction<'_>, stored: Option<&UsageRow>) -> Result<Settled, Problem> {
+    fn apply(
+        &mut self,
+        transaction: &mut Transaction<'_>,
+        stored: Option<&UsageRow>,
+    ) -> Result<Settled, Problem> {
         self.reply.take_if(|reply| reply.is_closed());
         let Settlement { row, filing } = &self.settlement;
         let (mut row, mut filing) = (row.clone(), *filing);
         let abandoned = self.reply.is_none();
         if let Some(stored) = stored {
-            let still_open = stored.outcome == Outcome::Streaming && (abandoned || row.outcome != Outcome::Streaming);
+            let still_open =
+                stored.outcome == Outcome::Streaming && (abandoned || row.outcome != Outcome::Streaming);
             if !still_open {
                 if abandoned && stored.refunded_at.is_none() && !stored.charged.is_zero() {
                     transaction.refund(stored.clone(), Some("The caller got no receipt".to_owned()))?;

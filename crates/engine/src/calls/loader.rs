@@ -48,7 +48,7 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Lookup>) {
             loaded = load(&core, &hashes).await;
         }
         match loaded {
-            Ok(()) => lookups.drain(..).for_each(|(_, done)| drop(done.send(()))),
+            Ok(()) => lookups.drain(..).for_each(|(_, done)| _ = done.send(())),
             Err(error) => tracing::error!(%error, "keys could not be looked up"),
         }
         lookups.clear();

@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use http::HeaderValue;
-use paystile_ledger::{Account, Changes, ChargeOn, Command, Credits, Ending, Moment, Outcome, Verdict, check, decide};
+use paystile_ledger::{
+    Account, Changes, ChargeOn, Command, Credits, Ending, Moment, Outcome, Verdict, check, decide,
+};
 
 use self::committer::Settlement;
 use crate::directory::{KeyHash, Pass};
@@ -49,9 +51,10 @@ impl Caller {
     pub fn require_active(&self) -> Result<(), Problem> {
         match self.0.status {
             CustomerStatus::Active => Ok(()),
-            CustomerStatus::Suspended => {
-                Err(Problem::new(Code::CustomerSuspended, "This account is suspended. Contact the API's operator."))
-            }
+            CustomerStatus::Suspended => Err(Problem::new(
+                Code::CustomerSuspended,
+                "This account is suspended. Contact the API's operator.",
+            )),
         }
     }
 }
@@ -138,13 +141,17 @@ impl Engine {
     ) -> Result<Caller, Problem> {
         let hash = KeyHash::of(key);
         let mut found = self.core.directory.pass(&hash).map(Caller);
-        let trusted = |caller: &Caller| caller.0.is_fresh(now) && caller.require_active().is_ok() && suits(caller);
+        let trusted =
+            |caller: &Caller| caller.0.is_fresh(now) && caller.require_active().is_ok() && suits(caller);
         if self.core.store.is_shared() && !found.as_ref().is_some_and(trusted) {
             Box::pin(self.core.loader.refresh(hash)).await?;
             found = self.core.directory.pass(&hash).map(Caller);
         }
         found.ok_or_else(|| {
-            Problem::new(Code::InvalidKey, "This key is unknown, revoked or expired. Check it, or get a new one.")
+            Problem::new(
+                Code::InvalidKey,
+                "This key is unknown, revoked or expired. Check it, or get a new one.",
+            )
         })
     }
 
@@ -173,7 +180,16 @@ impl Engine {
             duration_ms: 0,
             attempts: 0,
         };
-        Call { core: Arc::clone(&self.core), open: true, caller, row, filing: Filing::New, transaction_id: id.header_value(), started: details.started, duration: Duration::ZERO }
+        Call {
+            core: Arc::clone(&self.core),
+            open: true,
+            caller,
+            row,
+            filing: Filing::New,
+            transaction_id: id.header_value(),
+            started: details.started,
+            duration: Duration::ZERO,
+        }
     }
 
     /// The check before the call.

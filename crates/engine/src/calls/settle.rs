@@ -23,7 +23,12 @@ impl Engine {
     ///
     /// There is no receipt for a call that is only counted. After an error the call is free, and its row
     /// follows when the database is back.
-    pub async fn settle(&self, call: &mut Call, status: u16, verdict: Verdict) -> Result<Option<Receipt>, Problem> {
+    pub async fn settle(
+        &self,
+        call: &mut Call,
+        status: u16,
+        verdict: Verdict,
+    ) -> Result<Option<Receipt>, Problem> {
         call.conclude(status, verdict);
         let now = Instant::from_std(call.started + call.duration);
         if matches!(verdict.outcome, Outcome::Refused | Outcome::Replayed) && call.is_past_daily_rows() {
@@ -58,7 +63,12 @@ impl Engine {
         }))
     }
 
-    async fn settle_in_journal(&self, journal: &Journal, call: &mut Call, deadline: Instant) -> Option<Credits> {
+    async fn settle_in_journal(
+        &self,
+        journal: &Journal,
+        call: &mut Call,
+        deadline: Instant,
+    ) -> Option<Credits> {
         let mut appended = self.append(journal, call);
         if appended.is_none() {
             appended = Box::pin(self.append_once_resumed(journal, call, deadline)).await;
@@ -100,7 +110,8 @@ impl Engine {
     }
 
     async fn settle_in_database(&self, call: &mut Call, deadline: Instant) -> Option<Credits> {
-        let Settled { charged, forgiven, balance } = self.core.committer.settle(Settlement::of(call), deadline).await?;
+        let Settled { charged, forgiven, balance } =
+            self.core.committer.settle(Settlement::of(call), deadline).await?;
         call.row.charged = charged;
         call.row.forgiven = forgiven;
         Some(balance)

@@ -154,11 +154,22 @@ impl Batch {
         let mut statements = vec![
             INSERT_GRANTS.of(self.new_grants.iter().map(|(id, grant, at)| {
                 let (reason, reference) = (grant.reason.as_deref(), grant.reference.as_deref());
-                values![id.customer, id.number, grant.kind, grant.credits, grant.credits, reason, reference, *at]
+                values![
+                    id.customer,
+                    id.number,
+                    grant.kind,
+                    grant.credits,
+                    grant.credits,
+                    reason,
+                    reference,
+                    *at
+                ]
             })),
-            DRAW_ON_GRANTS.of(in_order(&self.spent).map(|(id, spent)| values![id.customer, id.number, *spent])),
+            DRAW_ON_GRANTS
+                .of(in_order(&self.spent).map(|(id, spent)| values![id.customer, id.number, *spent])),
             CHANGE_ACCOUNTS
-                .of(in_order(&self.accounts).map(|(id, change)| values![*id, change.balance, change.grants_made])),
+                .of(in_order(&self.accounts)
+                    .map(|(id, change)| values![*id, change.balance, change.grants_made])),
             ADD_TO_DAYS.of(in_order(&self.days).map(|((day, customer, route), add)| {
                 values![*day, *customer, route.as_str(), add.calls, add.errors, add.duration_ms, add.charged]
             })),

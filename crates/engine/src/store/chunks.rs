@@ -21,7 +21,8 @@ impl Chunks {
             rows.len()
         );
         if connection.value::<usize>(grow).await? > Some(ROWS_A_CHUNK) {
-            let open = "INSERT INTO usage_chunks (first_seq, size) SELECT coalesce(max(seq), 0) + 1, 0 FROM usage";
+            let open =
+                "INSERT INTO usage_chunks (first_seq, size) SELECT coalesce(max(seq), 0) + 1, 0 FROM usage";
             connection.execute(Sql::new(open)).await?;
         }
         let spanned = sql!(

@@ -88,8 +88,11 @@ pub async fn search(
 ) -> Result<Vec<Customer>, StoreError> {
     let mut query = Sql::new(SELECT);
     if let Some(text) = filter.q.as_deref().map(str::trim) {
-        let literal = fold(text).replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
-        query.bind(" AND (search_text LIKE ? ESCAPE '!'", format!("%{literal}%")).bind(" OR invite_code = ?)", text);
+        let literal =
+            fold(text).replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
+        query
+            .bind(" AND (search_text LIKE ? ESCAPE '!'", format!("%{literal}%"))
+            .bind(" OR invite_code = ?)", text);
     }
     query.and("plan = ?", filter.plan.as_deref()).and("external_id = ?", filter.external_id.as_deref());
     query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
@@ -100,7 +103,10 @@ pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, St
     connection.all(Sql::new("SELECT DISTINCT plan FROM customers"), Row::take).await
 }
 
-pub async fn invite_codes_among(connection: &mut Connection, codes: Vec<String>) -> Result<Vec<String>, StoreError> {
+pub async fn invite_codes_among(
+    connection: &mut Connection,
+    codes: Vec<String>,
+) -> Result<Vec<String>, StoreError> {
     let query = sql!("SELECT invite_code FROM customers WHERE invite_code = ANY($1)", Value::list(codes));
     connection.all(query, Row::take).await
 }

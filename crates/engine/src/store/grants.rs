@@ -5,8 +5,7 @@ use super::value::Row;
 use super::{Connection, StoreError};
 use crate::{CustomerId, Grant, GrantId};
 
-const SELECT: &str =
-    "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at FROM grants WHERE TRUE";
+const SELECT: &str = "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at FROM grants WHERE TRUE";
 
 fn read(row: &mut Row) -> Result<Grant, StoreError> {
     let id = GrantId { customer: row.take()?, number: row.take()? };
@@ -28,7 +27,12 @@ pub async fn by_reference(
     kind: GrantKind,
     reference: &str,
 ) -> Result<Option<Grant>, StoreError> {
-    let query = sql!(format!("{SELECT} AND customer_id = $1 AND kind = $2 AND reference = $3"), customer, kind, reference);
+    let query = sql!(
+        format!("{SELECT} AND customer_id = $1 AND kind = $2 AND reference = $3"),
+        customer,
+        kind,
+        reference
+    );
     connection.first(query, read).await
 }
 
@@ -42,7 +46,9 @@ pub async fn list(
     let mut query = Sql::new(SELECT);
     query.and("customer_id = ?", customer).and("kind = ?", kind);
     if let Some(before) = before {
-        query.push(" AND (created_at, customer_id, number) < (SELECT created_at, customer_id, number FROM grants");
+        query.push(
+            " AND (created_at, customer_id, number) < (SELECT created_at, customer_id, number FROM grants",
+        );
         query.bind(" WHERE customer_id = ?", before.customer).bind(" AND number = ?)", before.number);
     }
     query.bind(" ORDER BY created_at DESC, customer_id DESC, number DESC LIMIT ?", limit);

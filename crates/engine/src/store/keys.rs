@@ -8,7 +8,14 @@ use crate::{CustomerId, Key, KeyId};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO keys {rows}",
-    columns: &[("id", INT), ("customer_id", INT), ("hash", BLOB), ("prefix", TEXT), ("name", TEXT), ("created_at", INT)],
+    columns: &[
+        ("id", INT),
+        ("customer_id", INT),
+        ("hash", BLOB),
+        ("prefix", TEXT),
+        ("name", TEXT),
+        ("created_at", INT),
+    ],
 };
 
 const SELECT: &str = "SELECT id, customer_id, name, prefix, created_at, revoked_at FROM keys WHERE TRUE";
@@ -26,7 +33,14 @@ fn read(row: &mut Row) -> Result<Key, StoreError> {
 
 pub async fn insert(connection: &mut Connection, keys: &[(Key, KeyHash)]) -> Result<(), StoreError> {
     let rows = keys.iter().map(|(key, hash)| {
-        values![key.id, key.customer_id, &hash.0[..], key.prefix.as_deref(), key.name.as_deref(), key.created_at]
+        values![
+            key.id,
+            key.customer_id,
+            &hash.0[..],
+            key.prefix.as_deref(),
+            key.name.as_deref(),
+            key.created_at
+        ]
     });
     connection.execute(INSERT.of(rows)).await.map(drop)
 }
@@ -42,7 +56,10 @@ pub async fn list(
     limit: usize,
 ) -> Result<Vec<Key>, StoreError> {
     let mut query = Sql::new(SELECT);
-    query.and("customer_id = ?", Some(customer)).and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
+    query
+        .and("customer_id = ?", Some(customer))
+        .and("id < ?", before)
+        .bind(" ORDER BY id DESC LIMIT ?", limit);
     connection.all(query, read).await
 }
 
@@ -52,5 +69,8 @@ pub async fn count_live(connection: &mut Connection, customer: CustomerId) -> Re
 }
 
 pub async fn revoke(connection: &mut Connection, id: KeyId, now: Moment) -> Result<(), StoreError> {
-    connection.execute(sql!("UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL", id, now)).await.map(drop)
+    connection
+        .execute(sql!("UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL", id, now))
+        .await
+        .map(drop)
 }

@@ -65,7 +65,8 @@ impl Answers {
 
     /// Reads the answers to [`Scope::account_queries`]. Each row goes on with the customer's details.
     fn accounts(&mut self) -> Result<Vec<(StoredAccount, Row)>, StoreError> {
-        let mut grants = self.by_customer(|row| Ok(OpenGrant { number: row.take()?, remaining: row.take()? }))?;
+        let mut grants =
+            self.by_customer(|row| Ok(OpenGrant { number: row.take()?, remaining: row.take()? }))?;
         let accounts = self.next().rows.into_iter().map(|mut row| {
             let (customer, version, plan) = (row.take()?, row.take()?, row.take()?);
             let account = Account::new(grants.remove(&customer).unwrap_or_default(), row.take()?);
@@ -98,13 +99,15 @@ pub async fn begin_and_lock(
 /// Reads customers whole, as of one moment.
 pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredMember>, StoreError> {
     let mut statements = Vec::from(scope.account_queries());
-    statements.push(scope.select("SELECT customer_id, id, hash FROM keys WHERE {scope} AND revoked_at IS NULL"));
+    statements
+        .push(scope.select("SELECT customer_id, id, hash FROM keys WHERE {scope} AND revoked_at IS NULL"));
     let own_snapshot = !connection.in_transaction();
     if own_snapshot {
         statements.insert(0, connection.begin_snapshot());
         statements.push(Sql::new("COMMIT"));
     }
-    let mut answers = Answers(connection.pipeline(statements).await?.split_off(own_snapshot.into()).into_iter());
+    let mut answers =
+        Answers(connection.pipeline(statements).await?.split_off(own_snapshot.into()).into_iter());
     let accounts = answers.accounts()?;
     let mut keys = answers.by_customer(|row| Ok(LiveKey { id: row.take()?, hash: row.take()? }))?;
     let members = accounts.into_iter().map(|(account, mut row)| {

@@ -34,7 +34,9 @@ pub enum StoreError {
     Conflict(String),
     #[error("{} is in use by another Paystile process; several nodes need PostgreSQL", .0.display())]
     InUse(PathBuf),
-    #[error("the database is at schema version {found}, and this Paystile knows up to {known}; upgrade Paystile")]
+    #[error(
+        "the database is at schema version {found}, and this Paystile knows up to {known}; upgrade Paystile"
+    )]
     TooNew { found: i64, known: i64 },
     #[error("customers are on the plan {0:?}, which the config does not have; add [plans.{0}]")]
     PlanMissing(String),
@@ -71,7 +73,9 @@ pub(crate) enum Store {
 impl Store {
     pub async fn open(settings: &Settings) -> Result<Self, StoreError> {
         match &settings.database {
-            Database::Sqlite(path) => Ok(Self::Sqlite(Box::new(Sqlite::open(path, settings.durability).await?))),
+            Database::Sqlite(path) => {
+                Ok(Self::Sqlite(Box::new(Sqlite::open(path, settings.durability).await?)))
+            }
             Database::Postgres(url) => {
                 let postgres = Postgres::new(url, settings.connections)?;
                 migrate::run(&mut postgres.connect().await?.patient()).await?;
@@ -130,7 +134,9 @@ impl Store {
     pub async fn ping(&self) -> Result<(), StoreError> {
         match self {
             Self::Sqlite(_) => Ok(()),
-            Self::Postgres(postgres) => postgres.connect().await?.execute(sql::Sql::new("SELECT 1")).await.map(drop),
+            Self::Postgres(postgres) => {
+                postgres.connect().await?.execute(sql::Sql::new("SELECT 1")).await.map(drop)
+            }
         }
     }
 }

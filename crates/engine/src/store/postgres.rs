@@ -11,10 +11,10 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{NoTls, Statement};
 
+use super::StoreError;
 use super::connection::{self, Answer, Connection};
 use super::sql::Sql;
 use super::value::{Row, Value};
-use super::StoreError;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 
@@ -60,7 +60,11 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub async fn run(&mut self, statements: Vec<Sql<'_>>, patience: Duration) -> Result<Vec<Answer>, StoreError> {
+    pub async fn run(
+        &mut self,
+        statements: Vec<Sql<'_>>,
+        patience: Duration,
+    ) -> Result<Vec<Answer>, StoreError> {
         self.in_transaction |= statements.first().is_some_and(|first| first.text.starts_with("BEGIN"));
         let commits = statements.last().is_some_and(|last| last.text == "COMMIT");
         let answers = self
@@ -74,7 +78,8 @@ impl Link {
                     });
                 }
                 // Each request is written when it is first polled, and they are polled in order.
-                let requests = statements.into_iter().zip(prepared).map(|(sql, prepared)| ask(client, sql, prepared));
+                let requests =
+                    statements.into_iter().zip(prepared).map(|(sql, prepared)| ask(client, sql, prepared));
                 join_all(requests.collect::<Vec<_>>()).await.into_iter().collect()
             })
             .await?;
@@ -107,7 +112,8 @@ async fn ask(client: &Object, sql: Sql<'_>, prepared: Statement) -> Result<Answe
     let mut stream = std::pin::pin!(client.query_raw(&prepared, values).await?);
     let mut rows = Vec::new();
     while let Some(row) = stream.try_next().await? {
-        let values: Result<Vec<Value<'static>>, _> = (0..row.len()).map(|column| row.try_get(column)).collect();
+        let values: Result<Vec<Value<'static>>, _> =
+            (0..row.len()).map(|column| row.try_get(column)).collect();
         rows.push(Row(values?.into_iter()));
     }
     Ok(Answer { rows, changed: stream.rows_affected().unwrap_or(0) })
@@ -132,7 +138,8 @@ impl Drop for Link {
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(async move {
-                let rolled_back = tokio::time::timeout(CONNECT_WITHIN, client.batch_execute("ROLLBACK")).await;
+                let rolled_back =
+                    tokio::time::timeout(CONNECT_WITHIN, client.batch_execute("ROLLBACK")).await;
                 if !matches!(rolled_back, Ok(Ok(()))) {
                     drop(Object::take(client));
                 }
@@ -159,7 +166,9 @@ impl ToSql for Value<'_> {
             Self::Null => Ok(IsNull::Yes),
             Self::Int(integer) => integer.to_sql_checked(kind, out),
             // PostgreSQL's text cannot hold NUL.
-            Self::Text(text) if text.contains('\0') => text.replace('\0', "\u{fffd}").to_sql_checked(kind, out),
+            Self::Text(text) if text.contains('\0') => {
+                text.replace('\0', "\u{fffd}").to_sql_checked(kind, out)
+            }
             Self::Text(text) => text.as_ref().to_sql_checked(kind, out),
             Self::Blob(bytes) => bytes.as_ref().to_sql_checked(kind, out),
             Self::List(items) => items.to_sql_checked(kind, out),

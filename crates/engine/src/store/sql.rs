@@ -103,7 +103,11 @@ impl Bulk {
     }
 
     fn join(&self, part: impl Fn(usize, &str, &str) -> String) -> String {
-        (1..).zip(self.columns).map(|(position, (name, kind))| part(position, name, kind)).collect::<Vec<_>>().join(", ")
+        (1..)
+            .zip(self.columns)
+            .map(|(position, (name, kind))| part(position, name, kind))
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 
     fn render(&self, rows: &str, from: &str, value: impl Fn(usize, &str) -> String) -> String {
@@ -112,9 +116,12 @@ impl Bulk {
         let mut pieces = template.split('@');
         let mut text = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
-            let end = piece.find(|letter: char| !letter.is_ascii_lowercase() && letter != '_').unwrap_or(piece.len());
+            let end = piece
+                .find(|letter: char| !letter.is_ascii_lowercase() && letter != '_')
+                .unwrap_or(piece.len());
             let (name, rest) = piece.split_at(end);
-            let position = self.columns.iter().position(|(column, _)| *column == name).map_or(0, |index| index + 1);
+            let position =
+                self.columns.iter().position(|(column, _)| *column == name).map_or(0, |index| index + 1);
             text.push_str(&value(position, name));
             text.push_str(rest);
         }

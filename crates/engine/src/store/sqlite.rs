@@ -53,7 +53,8 @@ impl Sqlite {
         drop(connection);
 
         let journal = Journal::open(path, &identity, position, durability)?;
-        let sqlite = Self { path: path.to_owned(), writer, readers: Readers::default(), journal, _lock: lock };
+        let sqlite =
+            Self { path: path.to_owned(), writer, readers: Readers::default(), journal, _lock: lock };
         sqlite.checkpoint().await?;
         Ok(sqlite)
     }
@@ -160,7 +161,9 @@ impl Link {
     fn driver(&self) -> Result<&rusqlite::Connection, StoreError> {
         match self {
             Self::Writer(writer) => Ok(writer),
-            Self::Reader(reader, _) => reader.as_ref().ok_or_else(|| StoreError::Other("it was closed".to_owned())),
+            Self::Reader(reader, _) => {
+                reader.as_ref().ok_or_else(|| StoreError::Other("it was closed".to_owned()))
+            }
         }
     }
 
@@ -244,11 +247,15 @@ fn as_json(value: &Value<'_>) -> serde_json::Value {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         if let rusqlite::Error::SqliteFailure(failure, Some(message)) = &error
-            && matches!(failure.extended_code.get(), ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY)
+            && matches!(
+                failure.extended_code.get(),
+                ffi::SQLITE_CONSTRAINT_UNIQUE | ffi::SQLITE_CONSTRAINT_PRIMARYKEY
+            )
             && let Some((table, _)) = message.rsplit(' ').next().and_then(|column| column.split_once('.'))
         {
             // SQLite names the columns; constraints are named after theirs.
-            let columns: Vec<&str> = message.split([' ', ',']).filter_map(|word| Some(word.split_once('.')?.1)).collect();
+            let columns: Vec<&str> =
+                message.split([' ', ',']).filter_map(|word| Some(word.split_once('.')?.1)).collect();
             return Self::Conflict(format!("{table}_{}_key", columns.join("_")));
         }
         Self::Other(error.to_string())

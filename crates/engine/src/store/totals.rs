@@ -47,7 +47,13 @@ pub async fn summary<G: Group>(
     query.bind(&format!(" GROUP BY {column} ORDER BY {column} {order} LIMIT ?"), limit);
     let read = |row: &mut super::value::Row| {
         let group = row.take::<G>()?.to_string();
-        Ok(Totals { group, calls: row.take()?, errors: row.take()?, credits: row.take()?, duration_ms: row.take()? })
+        Ok(Totals {
+            group,
+            calls: row.take()?,
+            errors: row.take()?,
+            credits: row.take()?,
+            duration_ms: row.take()?,
+        })
     };
     connection.all(query, read).await
 }

@@ -137,7 +137,8 @@ pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<Us
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let query = sql!(format!("{SELECT} FROM usage WHERE seq = ANY($1)"), Value::list(ids.iter().map(|id| id.seq)));
+    let query =
+        sql!(format!("{SELECT} FROM usage WHERE seq = ANY($1)"), Value::list(ids.iter().map(|id| id.seq)));
     let mut rows = connection.all(query, read).await?;
     rows.retain(|row| ids.contains(&row.id));
     Ok(rows)
@@ -180,7 +181,9 @@ impl Search<'_> {
         let by_chunk = sqlite && self.customer.is_some() && filter.idempotency_key.is_none();
         let mut query = Sql::new(SELECT);
         query.push(match by_chunk {
-            true => " FROM usage_chunks CROSS JOIN usage INDEXED BY usage_by_customer USING (chunk) WHERE TRUE",
+            true => {
+                " FROM usage_chunks CROSS JOIN usage INDEXED BY usage_by_customer USING (chunk) WHERE TRUE"
+            }
             false => " FROM usage WHERE TRUE",
         });
         query.and("customer_id = ?", self.customer).and("key_id = ?", self.key);

@@ -62,7 +62,12 @@ struct Files {
 
 impl Journal {
     /// `flushed` is the last position that the database has. Later records become the backlog.
-    pub(super) fn open(database: &Path, identity: &[u8], flushed: u64, durability: Durability) -> Result<Self, StoreError> {
+    pub(super) fn open(
+        database: &Path,
+        identity: &[u8],
+        flushed: u64,
+        durability: Durability,
+    ) -> Result<Self, StoreError> {
         let mut segments = [
             Segment::open(beside(database, ".charges-a"), identity)?,
             Segment::open(beside(database, ".charges-b"), identity)?,
@@ -72,7 +77,10 @@ impl Journal {
         for (segment, records) in &segments {
             for record in Records::new(records).flatten().filter(|record| record.position > flushed) {
                 if record.position != last_position + 1 {
-                    let why = format!("goes on at charge {}, but the books end at {last_position}", record.position);
+                    let why = format!(
+                        "goes on at charge {}, but the books end at {last_position}",
+                        record.position
+                    );
                     return Err(refusal(&segment.path, why));
                 }
                 last_position = record.position;
@@ -92,7 +100,14 @@ impl Journal {
             written: AtomicU64::new(last_position),
             synced: watch::Sender::new(flushed),
             backlog_bytes: AtomicUsize::new(backlog.len()),
-            files: Mutex::new(Files { active, resting, unwritten: backlog.len(), backlog, spare: Vec::new(), flushed }),
+            files: Mutex::new(Files {
+                active,
+                resting,
+                unwritten: backlog.len(),
+                backlog,
+                spare: Vec::new(),
+                flushed,
+            }),
             failing: AtomicBool::new(false),
             to_sync,
             sync_wanted: Notify::new(),
@@ -156,7 +171,9 @@ impl Journal {
                 files.unwritten = files.backlog.len();
                 self.written.store(last_position, Ordering::Release);
             }
-            Err(error) if !was_failing => tracing::error!(%error, "the journal cannot be written; refusing calls"),
+            Err(error) if !was_failing => {
+                tracing::error!(%error, "the journal cannot be written; refusing calls")
+            }
             Err(_) => {}
         }
         appended

@@ -70,7 +70,9 @@ impl<'a> Iterator for Records<'a> {
         let (checksum, rest) = rest.split_first_chunk::<4>()?;
         let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
         let sound = crc32fast::hash(body) == u32::from_le_bytes(*checksum);
-        let Some((position, entry)) = body.split_first_chunk::<8>().filter(|_| sound) else { return self.damage() };
+        let Some((position, entry)) = body.split_first_chunk::<8>().filter(|_| sound) else {
+            return self.damage();
+        };
         let bytes = &self.rest[..HEAD + body.len()];
         self.rest = rest;
         self.offset += bytes.len();

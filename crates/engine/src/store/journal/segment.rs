@@ -24,20 +24,26 @@ impl Segment {
     /// Opens or makes the file, and returns it with its whole records.
     pub fn open(path: PathBuf, identity: &[u8]) -> Result<(Self, Vec<u8>), StoreError> {
         let unreadable = |error: io::Error| refusal(&path, format!("cannot be used ({error})"));
-        let mut file = OpenOptions::new().read(true).append(true).create(true).open(&path).map_err(unreadable)?;
+        let mut file =
+            OpenOptions::new().read(true).append(true).create(true).open(&path).map_err(unreadable)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(unreadable)?;
 
         let header = [MAGIC, identity].concat();
-        let holds_nothing = bytes.len() <= header.len() && bytes.iter().zip(MAGIC).all(|(found, magic)| found == magic);
+        let holds_nothing =
+            bytes.len() <= header.len() && bytes.iter().zip(MAGIC).all(|(found, magic)| found == magic);
         if holds_nothing && bytes != header {
-            file.set_len(0).and_then(|()| file.write_all(&header)).and_then(|()| file.sync_all()).map_err(unreadable)?;
+            file.set_len(0)
+                .and_then(|()| file.write_all(&header))
+                .and_then(|()| file.sync_all())
+                .map_err(unreadable)?;
             bytes.clone_from(&header);
         }
         if !bytes.starts_with(MAGIC) {
             return Err(refusal(&path, "is damaged, or was written by a newer Paystile"));
         }
-        let records = bytes.strip_prefix(&header[..]).ok_or_else(|| refusal(&path, "belongs to another database"))?;
+        let records =
+            bytes.strip_prefix(&header[..]).ok_or_else(|| refusal(&path, "belongs to another database"))?;
 
         let (mut whole, mut last_position) = (0, 0);
         for record in Records::new(records) {
