@@ -1,0 +1,129 @@
+//! The admin API refuses bad input, names the field, and changes nothing.
+
+use crate::support::*;
+
+on_each_store!(bad_bodies_name_their_field, bad_queries_name_their_field, unknown_ids_get_404);
+
+const UNKNOWN_ID: &str = "01900000-0000-7000-8000-000000000000";
+
+async fn everything(gateway: &Gateway, customer: &Customer) -> Vec<Vec<Value>> {
+    join_all(["/v1/customers", "/v1/grants", &customer.path("/keys")].map(|path| gateway.list(path))).await
+}
+
+async fn bad_bodies_name_their_field(store: Store) {
+    let (gateway, _upstream, customer) = setup(store, "").await;
+    let before = everything(&gateway, &customer).await;
+    let (grants, keys) = (customer.path("/grants"), customer.path("/keys"));
+
+    for credits in [json!(0.3), json!(-1), json!("5"), json!(1e30), json!(1_u64 << 53), json!([5])] {
+        gateway.admin_post(&grants, json!({"credits": credits})).await.assert_invalid("credits");
+        gateway
+            .admin_post("/v1/customers", json!({"name": "A", "credits": credits}))
+            .await
+            .assert_invalid("credits");
+    }
+    for (field, value) in [
+        ("name", json!("")),
+        ("name", json!("  ")),
+        ("name", json!(7)),
+        ("name", json!("a\0b")),
+        ("name", json!("a".repeat(10_000))),
+        ("email", json!("no-at-sign")),
+        ("email", json!("a\0@example.com")),
+        ("external_id", json!("a\r\nX-Paystile-Plan: pro")),
+        ("plan", json!("unknown")),
+        ("invite_code", json!("12")),
+        ("status", json!("gone")),
+        ("emial", json!("a@example.com")),
+    ] {
+        let mut body = json!({"name": "Changed"});
+        body[field] = value;
+        gateway.admin_post("/v1/customers", body.clone()).await.assert_invalid(field);
+        gateway.admin_patch(&customer.path(""), body).await.assert_invalid(field);
+    }
+    for (path, body, field) in [
+        ("/v1/customers", json!({}), "name"),
+        (&grants, json!({}), "credits"),
+        (&grants, json!({"credits": 0}), "credits"),
+        (&grants, json!({"credits": 1, "reason": "a\0b"}), "reason"),
+        (&grants, json!({"credits": 1, "reference": 7}), "reference"),
+        (&grants, json!({"credits": 1, "reference": "a\0b"}), "reference"),
+        (&keys, json!({"name": "a\0b"}), "name"),
+        (&keys, json!({"nmae": "laptop"}), "nmae"),
+    ] {
+        gateway.admin_post(path, body).await.assert_invalid(field);
+    }
+    gateway.admin_patch(&customer.path(""), json!({"balance": 1000})).await.assert_invalid("balance");
+    assert_eq!(everything(&gateway, &customer).await, before);
+}
+
+async fn bad_queries_name_their_field(store: Store) {
+    let (gateway, _upstream, _) = setup(store, "").await;
+    for (path, field, value) in [
+        ("/v1/customers", "limit", "0"),
+        ("/v1/customers", "limit", "1001"),
+        ("/v1/customers", "cursor", "nonsense"),
+        ("/v1/grants", "kind", "gift"),
+        ("/v1/usage", "limit", "many"),
+        ("/v1/usage", "cursor", "nonsense"),
+        ("/v1/usage", "status", "6xx"),
+        ("/v1/usage", "status", "fine"),
+        ("/v1/usage", "outcome", "fine"),
+        ("/v1/usage", "from", "yesterday"),
+        ("/v1/usage", "to", "2026-13-01T00:00:00Z"),
+        ("/v1/usage", "min_duration_ms", "-1"),
+        ("/v1/usage", "custmer", UNKNOWN_ID),
+        ("/v1/usage.csv", "status", "fine"),
+        ("/v1/usage/summary", "group_by", "week"),
+    ] {
+        gateway.admin_get(&format!("{path}?{field}={value}")).await.assert_invalid(field);
+    }
+    // PostgreSQL takes no NUL in text, which must not turn into a fault of the store.
+    for path in [
+        "/v1/customers?q=%00",
+        "/v1/customers?plan=%00",
+        "/v1/customers?external_id=%00",
+        "/v1/usage?route=%00",
+    ] {
+        let answer = gateway.admin_get(path).await;
+        assert!(answer.status == 400 || answer.items().is_empty(), "{path}: {answer:?}");
+    }
+}
+
+async fn unknown_ids_get_404(store: Store) {
+    let (gateway, _upstream, _) = setup(store, "").await;
+    for id in [UNKNOWN_ID, "ffffffff-ffff-ffff-ffff-ffffffffffff", "nonsense", "%00"] {
+        for answer in [
+            gateway.admin_get(&format!("/v1/customers/{id}")).await,
+            gateway.admin_patch(&format!("/v1/customers/{id}"), json!({"name": "A"})).await,
+            gateway.admin_get(&format!("/v1/customers/{id}/keys")).await,
+            gateway.admin_post(&format!("/v1/customers/{id}/keys"), json!({})).await,
+            gateway.admin_post(&format!("/v1/customers/{id}/grants"), json!({"credits": 1})).await,
+            gateway.admin_delete(&format!("/v1/keys/{id}")).await,
+            gateway.admin_get(&format!("/v1/usage/{id}")).await,
+        ] {
+            answer.assert_problem(404, "not_found");
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_other_mistake_is_a_problem_response_too() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    for body in [
+        &b"{"[..],
+        b"null",
+        b"name=A",
+        b"{\"name\": \"\xff\"}",
+        b"{\"name\": \"A\"} trailing",
+        &[b'['; 10_000],
+    ] {
+        let request = gateway.admin(Method::POST, "/v1/customers").header("content-type", "application/json");
+        request.body(body.to_vec()).fetch().await.assert_problem(400, "invalid_request");
+    }
+    gateway.admin_get("/v1/nothing").await.assert_problem(404, "not_found");
+    let answer = gateway.admin_delete(&customer.path("")).await;
+    answer.assert_problem(405, "method_not_allowed");
+    assert!(answer.header_list("allow").contains(&"patch".into()), "{answer:?}");
+    assert_eq!(gateway.list("/v1/customers").await.len(), 1);
+}

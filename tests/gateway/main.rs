@@ -1,0 +1,32 @@
+//! Drives the real program over HTTP. The tests that need PostgreSQL run with `-- --ignored`.
+//!
+//! Unless a test says otherwise, every path costs 10 and the customer has 100 credits.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod support;
+
+mod admin_input;
+mod bodies;
+mod charging;
+mod cli;
+mod config;
+mod connections;
+mod cors;
+mod crashes;
+mod customer_api;
+mod customers;
+mod demo;
+mod grants;
+mod hang_ups;
+mod headers;
+mod invites;
+mod keys;
+mod observability;
+mod paths;
+mod plans;
+mod shutdown;
+mod streams;
+mod timeouts;
+mod usage_reports;
+mod usage_search;

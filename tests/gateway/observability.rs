@@ -1,0 +1,128 @@
+//! Health, metrics, logs, and the admin API's description of itself.
+
+use crate::support::*;
+
+/// Every method and path in `/openapi.json`.
+async fn operations(gateway: &Gateway) -> Vec<(Method, String)> {
+    let document = gateway.admin_get("/openapi.json").await.json(200);
+    let mut operations = Vec::new();
+    for (path, methods) in document["paths"].as_object().unwrap() {
+        for method in methods.as_object().unwrap().keys() {
+            operations.push((method.to_uppercase().parse().unwrap(), path.clone()));
+        }
+    }
+    operations
+}
+
+#[tokio::test]
+async fn the_description_has_every_operation_and_schema() {
+    let (gateway, _upstream, _) = setup(Store::Sqlite, "").await;
+    let operations = operations(&gateway).await;
+    for (method, path) in [
+        (Method::POST, "/v1/customers"),
+        (Method::GET, "/v1/customers"),
+        (Method::GET, "/v1/customers/{id}"),
+        (Method::PATCH, "/v1/customers/{id}"),
+        (Method::POST, "/v1/customers/{id}/keys"),
+        (Method::GET, "/v1/customers/{id}/keys"),
+        (Method::DELETE, "/v1/keys/{id}"),
+        (Method::POST, "/v1/customers/{id}/grants"),
+        (Method::GET, "/v1/grants"),
+        (Method::GET, "/v1/usage"),
+        (Method::GET, "/v1/usage.csv"),
+        (Method::GET, "/v1/usage/{id}"),
+        (Method::GET, "/v1/usage/summary"),
+    ] {
+        assert!(operations.contains(&(method.clone(), path.into())), "{method} {path}");
+    }
+
+    let document = gateway.admin_get("/openapi.json").await.json(200);
+    assert!(text(&document["openapi"]).starts_with("3."));
+    let compact = document.to_string();
+    let references: Vec<_> =
+        compact.split(r##""$ref":"#"##).skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    assert!(!references.is_empty());
+    for reference in references {
+        assert!(document.pointer(reference).is_some(), "nothing is at {reference}");
+    }
+}
+
+#[tokio::test]
+async fn only_the_health_routes_are_open() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let open = ["/healthz", "/readyz"];
+    for path in open {
+        assert_eq!(gateway.admin_without_token(Method::GET, path).fetch().await.status, 200);
+    }
+    let mut operations = operations(&gateway).await;
+    operations.retain(|(_, path)| !open.contains(&path.as_str()));
+    operations.extend(["/metrics", "/openapi.json"].map(|path| (Method::GET, path.into())));
+    for (method, path) in operations {
+        let request = || gateway.admin_without_token(method.clone(), &path.replace("{id}", &customer.id));
+        let missing = request().fetch().await;
+        missing.assert_problem(401, "missing_key");
+        assert!(missing.header("www-authenticate").is_some());
+        for wrong in [&customer.key, &ADMIN_TOKEN[..ADMIN_TOKEN.len() - 1], &format!("{ADMIN_TOKEN}0")] {
+            request().bearer_auth(wrong).fetch().await.assert_problem(401, "invalid_key");
+        }
+    }
+}
+
+/// The sum of the samples of `name` that have each of `labels`.
+fn sum(metrics: &str, name: &str, labels: &[&str]) -> f64 {
+    let samples = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
+    let samples = samples.filter(|line| labels.iter().all(|label| line.contains(label)));
+    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+#[tokio::test]
+async fn metrics_count_calls_and_credits_across_workers() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    join_all((0..7).map(|_| gateway.get(&customer, "/private-path"))).await;
+    upstream.always(Reply::status(500));
+    gateway.get(&customer, "/").await;
+
+    let answer = gateway.admin_get("/metrics").await;
+    let metrics = answer.text();
+    assert_eq!(
+        sum(metrics, "paystile_calls_total", &[r#"route="any""#, r#"outcome="served""#]),
+        7.0,
+        "{metrics}"
+    );
+    assert_eq!(sum(metrics, "paystile_calls_total", &[r#"outcome="upstream_error""#]), 1.0, "{metrics}");
+    assert_eq!(sum(metrics, "paystile_credits_charged_total", &[]), 70.0, "{metrics}");
+    assert_eq!(sum(metrics, "paystile_call_duration_seconds_count", &[]), 8.0, "{metrics}");
+    assert!(
+        !metrics.contains("private-path") && !metrics.contains(&customer.id),
+        "unbounded labels: {metrics}"
+    );
+}
+
+on_each_store!(logs_are_json_with_no_secret_in_them);
+
+async fn logs_are_json_with_no_secret_in_them(store: Store) {
+    let upstream = Upstream::start().await;
+    let builder = Gateway::builder(&upstream.url).store(store).env("PAYSTILE_LOG", "trace");
+    let mut gateway = builder.config(r#"upstreams.api.headers.X-Token = "upstream-secret""#).start().await;
+    if store == Store::Postgres {
+        let url = gateway.database.url().replace('@', ":database-secret@");
+        gateway.reconfigure(&format!("server.database = {url:?}"));
+        gateway.restart().await;
+    }
+    let customer = gateway.customer(100).await;
+    for reply in [Reply::ok(), Reply::status(500), Reply::reset()] {
+        upstream.always(reply);
+        gateway.request(&customer, Method::POST, "/?token=query-secret").body("body-secret").fetch().await;
+    }
+    gateway.anonymous(Method::GET, "/").bearer_auth("mistyped-secret").fetch().await;
+    gateway.admin_without_token(Method::GET, "/v1/usage").bearer_auth("mistyped-secret").fetch().await;
+    assert!(gateway.stop().await.success());
+
+    assert_eq!(gateway.process.stdout(), "");
+    for line in gateway.process.stderr().lines() {
+        assert!(serde_json::from_str::<Value>(line).is_ok_and(|line| line["level"].is_string()), "{line}");
+        for secret in [&customer.key, ADMIN_TOKEN, "-secret"] {
+            assert!(!line.contains(secret), "{line}");
+        }
+    }
+}

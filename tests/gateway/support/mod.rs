@@ -1,0 +1,55 @@
+//! The harness. Start at [`setup`], and at [`Gateway::builder`] for anything less usual.
+
+mod admin;
+mod answer;
+mod database;
+mod gateway;
+mod postgres;
+mod process;
+mod raw;
+mod reply;
+mod upstream;
+mod wait;
+mod wire;
+
+pub use std::time::Duration;
+
+pub use futures_util::future::join_all;
+pub use reqwest::Method;
+pub use serde_json::{Value, json};
+
+pub use admin::Customer;
+pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
+pub use database::Store;
+pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
+pub use process::{Output, Process, paystile, run};
+pub use reply::{Gate, Reply};
+pub use upstream::{DeadPort, Upstream};
+pub use wait::{eventually, millis, sleep, wait_for, within_patience};
+
+/// A gateway with `config` laid over the usual one, its upstream, and a customer with 100 credits.
+pub async fn setup(store: Store, config: &str) -> (Gateway, Upstream, Customer) {
+    let upstream = Upstream::start().await;
+    let gateway = Gateway::builder(&upstream.url).store(store).config(config).start().await;
+    let customer = gateway.customer(100).await;
+    (gateway, upstream, customer)
+}
+
+/// Makes two tests of each `async fn(Store)`: `name::sqlite` and `name::postgres`.
+macro_rules! on_each_store {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            #[tokio::test]
+            async fn sqlite() {
+                super::$name($crate::support::Store::Sqlite).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn postgres() {
+                super::$name($crate::support::Store::Postgres).await;
+            }
+        }
+    )+};
+}
+pub(crate) use on_each_store;

@@ -1,0 +1,107 @@
+"""Fixtures for checking the real program against other people's software.
+
+Build first with `cargo build`, or name another binary in PAYSTILE_BINARY.
+"""
+
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import requests
+
+ADMIN_TOKEN = "admin-token-for-tests-0123456789abcdef"
+PATIENCE_SECONDS = 60
+
+
+@dataclass
+class Customer:
+    id: str
+    key: str
+
+
+@dataclass
+class Gateway:
+    url: str
+    admin_url: str
+    admin_token: str = ADMIN_TOKEN
+
+    def admin(self, method, path, body=None):
+        headers = {"Authorization": f"Bearer {self.admin_token}"}
+        url = self.admin_url + path
+        response = requests.request(method, url, json=body, headers=headers, timeout=PATIENCE_SECONDS)
+        assert response.ok, response.text
+        return response.json() if response.content else None
+
+    def customer(self, credits, **fields):
+        customer = self.admin("POST", "/v1/customers", {"name": "Acme", "credits": credits, **fields})
+        return Customer(customer["id"], self.admin("POST", f"/v1/customers/{customer['id']}/keys", {})["key"])
+
+    def balance(self, customer):
+        return self.admin("GET", f"/v1/customers/{customer.id}")["balance"]
+
+
+@pytest.fixture(scope="session")
+def binary():
+    return Path(
+        os.environ.get("PAYSTILE_BINARY", Path(__file__).parents[2] / "target/debug/paystile")
+    ).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_proxy():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield
+
+
+@pytest.fixture(scope="module")
+def start_server(tmp_path_factory):
+    """Runs a command until the module ends, and returns what `find` first sees in its whole lines of output."""
+    processes = []
+
+    def start(command, find, environment=None):
+        log = tmp_path_factory.mktemp("server") / "log"
+        with log.open("wb") as output:
+            environment = os.environ | (environment or {})
+            process = subprocess.Popen(command, cwd=log.parent, env=environment, stdout=output, stderr=output)
+        processes.append(process)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (found := find(log.read_text().split("\n")[:-1])):
+            assert process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.02)
+        return found
+
+    yield start
+    for process in reversed(processes):
+        process.terminate()
+        try:
+            process.wait(PATIENCE_SECONDS)
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="module")
+def start_gateway(binary, start_server, tmp_path_factory):
+    """Starts a gateway on SQLite and free ports. Keys before the config's first table go to [server]."""
+
+    def start(config):
+        file = tmp_path_factory.mktemp("gateway") / "paystile.toml"
+        file.write_text(
+            f'[server]\nlisten = "127.0.0.1:0"\nadmin_listen = "127.0.0.1:0"\nworkers = 2\n{config}'
+        )
+        environment = {"PAYSTILE_ADMIN_TOKEN": ADMIN_TOKEN, "PAYSTILE_LOG": "info"}
+        return start_server([binary, "serve", "--config", file], find_gateway, environment)
+
+    return start
+
+
+def find_gateway(lines):
+    for entry in (json.loads(line) for line in lines if line.startswith("{")):
+        fields = entry.get("fields", entry)
+        if fields.get("message") == "listening":
+            return Gateway(f"http://{fields['listen']}", f"http://{fields['admin_listen']}")
+    return None

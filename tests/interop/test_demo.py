@@ -1,0 +1,25 @@
+"""The demo's curl lines work as printed."""
+
+import subprocess
+
+
+def test_each_curl_line_works_in_a_shell(start_server, binary):
+    tour = start_server(
+        [binary, "demo"], lambda lines: lines if any("Ctrl-C" in line for line in lines) else None
+    )
+    first, account, log, command, stream, failure = (
+        line for line in tour if line.lstrip().startswith("curl ")
+    )
+
+    def paste(line):
+        return subprocess.run(
+            line, shell=True, check=True, capture_output=True, text=True, timeout=60
+        ).stdout.lower()
+
+    assert "x-credits-charged: 1\n" in paste(first)
+    assert '"balance":99' in paste(account)
+    assert '"outcome":"served"' in paste(log)
+    assert "x-credits-charged: 5\n" in paste(command)
+    assert "x-credits-pending: 2\n" in paste(stream)
+    assert "x-credits-charged: 0\n" in paste(failure)
+    assert '"balance":92' in paste(account)
