@@ -59,7 +59,8 @@ async fn usage_commands_show_what_the_api_does() {
     let export = gateway.cli(&["usage", "export", "--outcome", "served"]).await.success();
     assert_eq!(export, gateway.admin_get("/v1/usage.csv?outcome=served").await.text());
     let summary = gateway.cli(&["usage", "summary", "--group-by", "route", "--json"]).await.json();
-    assert_eq!(summary["items"], json!([{"group": "any", "calls": 2, "errors": 1, "credits": 10}]));
+    assert_eq!(summary, gateway.admin_get("/v1/usage/summary?group_by=route").await.json(200));
+    assert_fields(&summary["items"][0], json!({"group": "any", "calls": 2, "errors": 1, "credits": 10}));
 }
 
 #[tokio::test]

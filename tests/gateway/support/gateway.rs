@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use reqwest::{Client, Method, RequestBuilder};
 use rustix::process::Signal;
+use rustls::crypto::CryptoProvider;
 use serde_json::Value;
 use tempfile::TempDir;
 use toml::Table;
@@ -118,13 +119,13 @@ impl Process {
 }
 
 #[allow(deprecated, reason = "loopback needs no post-quantum key exchange")]
-pub(super) fn install_crypto() {
-    // Fails only where another test has installed it already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+pub(super) fn crypto() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 pub fn http_client() -> Client {
-    install_crypto();
+    // Fails only where another test has installed it already.
+    let _ = crypto().install_default();
     let builder = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
     builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()
 }

@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use super::answer::only_value;
+use super::gateway::crypto;
 use super::reply::Step;
 use super::{Reply, eventually, millis, sleep, wire};
 
@@ -70,8 +71,10 @@ impl Upstream {
         let key = rcgen::KeyPair::generate().unwrap();
         let params = rcgen::CertificateParams::new([name.to_owned()]).unwrap();
         let certificate = params.signed_by(&key, &authority).unwrap();
-        super::gateway::install_crypto();
-        let config = ServerConfig::builder()
+
+        let config = ServerConfig::builder_with_provider(crypto().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![certificate.der().clone()], key.serialize_der().try_into().unwrap())
             .unwrap();
