@@ -115,3 +115,13 @@ async fn a_body_over_the_limit_gets_413_and_is_free() {
     let at_the_limit = gateway.request(&customer, Method::POST, "/").body(vec![b'x'; 1024]).fetch().await;
     assert_eq!(at_the_limit.receipt(), (200, 10, 90));
 }
+
+#[tokio::test]
+async fn a_response_with_two_framings_is_never_cut_to_the_declared_length() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    let start = Reply::head(200, &["Content-Length: 3", "Transfer-Encoding: chunked"]).chunk("first,");
+    for start in [start.clone(), start.pause(millis(200))] {
+        upstream.always(start.chunk("second").end());
+        assert_eq!(gateway.get(&customer, "/").await.text(), "first,second");
+    }
+}

@@ -161,3 +161,22 @@ async fn no_shared_cache_may_keep_a_paid_response() {
     let public = gateway.anonymous(Method::GET, "/docs").fetch().await;
     assert_eq!(public.header("cache-control"), Some("public, max-age=60"));
 }
+
+#[tokio::test]
+async fn the_upstream_can_neither_read_nor_set_the_gateways_cookies() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    upstream.always(Reply::whole(200, &["Set-Cookie: paystile_portal=theirs", "Set-Cookie: a=1"], ""));
+    let cookies = ["Cookie: a=1; paystile_portal=ours; b=2", "Cookie: paystile_console=ours"];
+    let answer = gateway.raw(&customer).await.call("GET /", &cookies).await;
+    assert_eq!(upstream.last_request().header("cookie"), Some("a=1; b=2"));
+    assert_eq!(answer.header_values("set-cookie"), ["a=1"]);
+}
+
+#[tokio::test]
+async fn an_identity_spelt_with_underscores_is_removed_too() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    let forged = ["X_Paystile_Plan: forged", "X-Forwarded_For: forged", "X_HTTP_Method_Override: forged"];
+    gateway.raw(&customer).await.call("GET /", &forged).await.json(200);
+    let request = upstream.last_request();
+    assert!(request.headers.values().all(|value| value != "forged"), "{request:?}");
+}

@@ -131,3 +131,18 @@ async fn a_short_body_that_breaks_off_is_a_502() {
     answer.assert_problem(502, "upstream_broken");
     assert_eq!(answer.receipt(), (502, 0, 100));
 }
+
+#[tokio::test]
+async fn a_stream_that_breaks_off_at_once_never_looks_whole() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    for start in [Reply::events().event("one"), Reply::chunked(200, "text/plain").chunk("one")] {
+        upstream.always(start.close());
+        let stream = gateway.stream(&customer, "/").await;
+        match stream.answer.status {
+            200 => drop(stream.finish().await.expect_err("a broken body ended cleanly")),
+            _ => drop(stream.finish().await.unwrap().assert_problem(502, "upstream_broken")),
+        }
+    }
+    assert_eq!(column(&gateway.rows(&customer).await, "outcome"), ["upstream_error"; 2]);
+    assert_eq!(gateway.balance(&customer).await, 100);
+}
