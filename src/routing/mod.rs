@@ -83,11 +83,6 @@ impl Routes {
         &self.routes
     }
 
-    #[cfg(test)]
-    pub fn named(&self, name: &str) -> Option<&Route> {
-        self.by_name.get(name).map(|&index| &self.routes[index])
-    }
-
     pub fn named_mut(&mut self, name: &str) -> Option<&mut Route> {
         self.by_name.get(name).map(|&index| &mut self.routes[index])
     }
