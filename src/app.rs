@@ -14,6 +14,8 @@ use crate::proxy::Upstream;
 
 pub struct App {
     pub engine: Engine,
+    /// For whatever a customer asks for, other than a call.
+    pub customers_engine: Engine,
     pub site: ArcSwap<Site>,
     pub metrics: Metrics,
     /// Cancelled when the gateway starts to shut down.

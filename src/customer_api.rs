@@ -67,7 +67,7 @@ struct Account {
 }
 
 async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResult<Json<Account>> {
-    let customer = app.engine.customer(caller.customer_id()).await?;
+    let customer = app.customers_engine.customer(caller.customer_id()).await?;
     let plan_title = app.site.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
     Ok(Json(Account { customer, plan_title }))
 }
@@ -103,7 +103,7 @@ async fn list_usage(
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(app.engine.usage(holder.own(query)?, page.paging()?).await?))
+    Ok(Json(app.customers_engine.usage(holder.own(query)?, page.paging()?).await?))
 }
 
 async fn export_usage(
@@ -112,7 +112,7 @@ async fn export_usage(
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Response> {
-    Ok(usage::export(app.engine.clone(), holder.own(query)?, page).await?)
+    Ok(usage::export(app.customers_engine.clone(), holder.own(query)?, page).await?)
 }
 
 async fn show_usage(
@@ -120,6 +120,7 @@ async fn show_usage(
     Holder(caller): Holder,
     Id(id): Id<UsageId>,
 ) -> ApiResult<Json<UsageRow>> {
-    let row = Some(app.engine.usage_row(id).await?).filter(|row| row.customer_id == caller.customer_id());
+    let row =
+        Some(app.customers_engine.usage_row(id).await?).filter(|row| row.customer_id == caller.customer_id());
     Ok(Json(row.ok_or_else(|| Problem::not_found("call"))?))
 }

@@ -20,10 +20,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use compact_str::{CompactString, ToCompactString};
-use http::header::ALLOW;
+use http::header::{ALLOW, HOST};
 use http::{HeaderValue, Request, Response};
 use hyper::body::Incoming;
 use paystile_engine::{Code, Problem};
+use tokio::sync::OwnedSemaphorePermit;
 use tower_service::Service;
 
 use crate::app::{App, Site};
@@ -41,12 +42,20 @@ pub struct Peer {
     worker: usize,
     address: CompactString,
     address_header: Option<HeaderValue>,
+    /// Its place among the open connections, which a call keeps after a hang-up.
+    _seat: OwnedSemaphorePermit,
 }
 
 impl Peer {
-    pub fn new(app: Arc<App>, own_routes: axum::Router, worker: usize, address: IpAddr) -> Self {
+    pub fn new(
+        app: Arc<App>,
+        own_routes: axum::Router,
+        worker: usize,
+        address: IpAddr,
+        seat: OwnedSemaphorePermit,
+    ) -> Self {
         let address = address.to_canonical().to_compact_string();
-        Self { app, own_routes, worker, address_header: address.parse().ok(), address }
+        Self { app, own_routes, worker, address_header: address.parse().ok(), address, _seat: seat }
     }
 
     fn problem(&self, problem: Problem) -> Response<Reply> {
@@ -76,6 +85,9 @@ async fn dispatch(
     origin_allowed: bool,
 ) -> Response<Reply> {
     let path = request.uri().path();
+    if request.headers().get_all(HOST).iter().nth(1).is_some() {
+        return peer.problem(Problem::new(Code::InvalidRequest, "Send one Host header, not several."));
+    }
     if cors::is_preflight(&request) && !cors::is_upstreams_preflight(site, &request) {
         return cors::preflight(request.headers(), origin_allowed);
     }

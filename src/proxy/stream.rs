@@ -5,6 +5,7 @@ use std::pin::pin;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
+use paystile_engine::{Code, RECEIPT_HEADERS};
 use paystile_ledger::Ending;
 use tokio::sync::mpsc;
 use tokio::time::{sleep_until, timeout};
@@ -75,13 +76,18 @@ impl Relay {
                 },
             };
             let frame = match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.blame())) {
-                Ok(Some(frame)) if frame.is_trailers() || body.is_end_stream() => {
+                Ok(Some(mut frame)) if frame.is_trailers() || body.is_end_stream() => {
+                    if let Some(trailers) = frame.trailers_mut() {
+                        RECEIPT_HEADERS.iter().for_each(|name| drop(trailers.remove(name)));
+                    }
+
                     return End::Complete(Some(frame));
                 }
                 Ok(Some(frame)) => frame,
                 Ok(None) => return End::Complete(None),
                 // The answer is already on its way, so dropping the upload is one more way to hang up.
-                Err(Failure::UploadUnfinished | Failure::UploadTooLarge) => return End::HungUp,
+                Err(Failure::UploadUnfinished) => return End::HungUp,
+                Err(Failure::UploadTooLarge) => return End::Failed(Ending::Refused(Code::TooLarge.as_str())),
                 Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
                 Err(_) => return End::Failed(Ending::Broken),
             };

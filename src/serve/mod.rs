@@ -33,6 +33,8 @@ impl Gateway {
     /// Serves from the moment it returns. The runtime that calls it runs the admin API and the jobs.
     pub async fn start(mut config: Config, admin_token: String) -> anyhow::Result<Self> {
         let stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        // Each call needs two sockets. Where the limit cannot rise, accepting waits for one to close.
+        let _ = rlimit::increase_nofile_limit(4 * listener::MOST_CALLERS as u64);
         let callers = listener::bind(config.server.listen).context("server.listen")?;
         let operators = listener::bind(config.server.admin_listen).context("server.admin_listen")?;
         let (address, admin_address) = (callers.local_addr()?, operators.local_addr()?);
@@ -47,9 +49,11 @@ impl Gateway {
             durability: server.durability,
             rules: app::rules(&site.config),
             clock: system_clock(),
-        });
+        })
+        .await?;
         let app = Arc::new(App {
-            engine: engine.await?,
+            customers_engine: engine.for_customers(),
+            engine,
             site: ArcSwap::new(Arc::clone(&site)),
             metrics,
             draining: CancellationToken::new(),

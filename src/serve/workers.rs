@@ -46,13 +46,13 @@ impl Workers {
                     return;
                 };
                 let Ok(stream) = stream.into_std() else { continue };
-                let peer = Arc::new(Peer::new(Arc::clone(&app), own_routes.clone(), worker, address.ip()));
+                let peer =
+                    Arc::new(Peer::new(Arc::clone(&app), own_routes.clone(), worker, address.ip(), seat));
                 let (stall, draining) = (app.site.load().longest_stall, app.draining.child_token());
                 let serving = async move {
                     let Ok(stream) = TcpStream::from_std(stream) else { return };
                     let service = hyper::service::service_fn(|request| proxy::handle(&peer, request));
                     connection::serve(stream, service, stall, draining).await;
-                    drop(seat);
                 };
                 app.work.spawn_on(serving, runtime);
             }

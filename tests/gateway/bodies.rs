@@ -125,3 +125,47 @@ async fn a_response_with_two_framings_is_never_cut_to_the_declared_length() {
         assert_eq!(gateway.get(&customer, "/").await.text(), "first,second");
     }
 }
+
+#[tokio::test]
+async fn a_refusal_reaches_a_caller_who_sends_a_large_body_before_reading() {
+    let (gateway, _upstream, _) = setup(Store::Sqlite, "").await;
+    let mut caller = gateway.raw(&gateway.customer(0).await).await;
+    caller.send_head("POST /", &["Content-Length: 16777216"]).await;
+    caller.send(vec![0; 16 << 20]).await;
+    caller.read_answer().await.assert_problem(402, "insufficient_credits");
+}
+
+#[tokio::test]
+async fn an_upstream_cannot_forge_a_receipt_in_trailers() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    let head = Reply::head(200, &["Transfer-Encoding: chunked", "Trailer: X-Credits-Charged, X-Sum"]);
+    upstream.once(head.chunk("body").bytes("0\r\nX-Credits-Charged: 999\r\nX-Sum: 7\r\n\r\n"));
+    let mut caller = gateway.raw(&customer).await;
+    caller.send_head("GET /", &["TE: trailers", "Connection: close"]).await;
+    let sent = String::from_utf8(caller.read_until_closed().await).unwrap().to_lowercase();
+    assert!(sent.contains("x-sum: 7") && !sent.contains("x-credits-charged: 999"), "{sent}");
+}
+
+#[tokio::test]
+async fn a_row_keeps_only_the_start_of_a_long_path() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let id = gateway
+        .get(&customer, &format!("/{}", "a".repeat(9000)))
+        .await
+        .header("x-transaction-id")
+        .unwrap()
+        .to_owned();
+    let row = gateway.get(&customer, &format!("/_paystile/v1/usage/{id}")).await.json();
+    assert_eq!(row["path"].as_str().unwrap().len(), 2048);
+}
+
+#[tokio::test]
+async fn a_second_host_header_is_refused() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    gateway
+        .raw(&customer)
+        .await
+        .call("GET /", &["Host: other.example"])
+        .await
+        .assert_problem(400, "invalid_request");
+}

@@ -75,13 +75,29 @@ pub(crate) struct Member {
 #[derive(Default)]
 pub(crate) struct MemberState {
     pub account: Account,
-    /// A SQLite transaction is changing the account, so charges wait.
-    pub paused: bool,
+    /// While a SQLite transaction is changing the account, charges wait.
+    pub pauses: u32,
     /// The refusals and replays that this node has seen on one day.
     pub unserved: (Day, u32),
-    account_version: i64,
-    keys_version: i64,
+    account_stamp: Stamp,
+    keys_stamp: Stamp,
     key_hashes: Vec<KeyHash>,
+}
+
+/// The version that is cached, and when it was put there.
+#[derive(Default)]
+struct Stamp(Option<(i64, Instant)>);
+
+impl Stamp {
+    /// Reads may finish out of order, so a lower version is taken only from a read that began later, as after
+    /// a restore or a failover.
+    fn advance(&mut self, version: i64, read_at: Instant) -> bool {
+        let newer = self.0.is_none_or(|(cached, cached_at)| version >= cached || read_at > cached_at);
+        if newer {
+            self.0 = Some((version, Instant::now()));
+        }
+        newer
+    }
 }
 
 #[derive(Default)]
@@ -99,14 +115,17 @@ impl Directory {
         self.members.pin().get(&id).cloned()
     }
 
-    /// Reads may finish out of order, so an older version never replaces a newer one.
-    pub fn install_account(&self, stored: StoredAccount) -> Arc<Member> {
+    /// Drops a key that a read begun at `read_at` did not find.
+    pub fn forget_if_older(&self, hash: &KeyHash, read_at: Instant) {
+        let _ = self.passes.pin().remove_if(hash, |_, pass| pass.read_at < read_at);
+    }
+
+    pub fn install_account(&self, stored: StoredAccount, read_at: Instant) -> Arc<Member> {
         let id = stored.customer;
         let new_member = || Arc::new(Member { id, state: Mutex::default() });
         let member = Arc::clone(self.members.pin().get_or_insert_with(id, new_member));
         let mut state = member.state.lock();
-        if stored.version >= state.account_version {
-            state.account_version = stored.version;
+        if state.account_stamp.advance(stored.version, read_at) {
             state.account = stored.account;
         }
         drop(state);
@@ -115,12 +134,11 @@ impl Directory {
 
     pub fn install(&self, stored: StoredMember, read_at: Instant) {
         let (version, plan) = (stored.account.version, stored.account.plan.clone());
-        let member = self.install_account(stored.account);
+        let member = self.install_account(stored.account, read_at);
         let mut state = member.state.lock();
-        if version < state.keys_version {
+        if !state.keys_stamp.advance(version, read_at) {
             return;
         }
-        state.keys_version = version;
         let passes = self.passes.pin();
         let hashes: Vec<KeyHash> = stored.keys.iter().map(|key| key.hash).collect();
         for revoked in state.key_hashes.iter().filter(|hash| !hashes.contains(hash)) {

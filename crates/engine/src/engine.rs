@@ -19,12 +19,15 @@ use crate::ids::Ids;
 use crate::store::{self, Store, StoreError, members::Scope};
 use crate::{Clock, Database, Problem, Rules, Settings};
 
+const CUSTOMER_ERRANDS: usize = 4;
 const FLUSH_EVERY: Duration = Duration::from_millis(250);
 
 /// A handle on the books. Clones share one store; it works from any runtime.
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) core: Arc<Core>,
+    /// Keeps reports and admin work from taking the connections that calls need.
+    errands: Arc<Semaphore>,
     _threads: Arc<Threads>,
 }
 
@@ -43,8 +46,6 @@ pub(crate) struct Core {
     clock: Clock,
     spawner: Spawner,
     background: TaskTracker,
-    /// Keeps reports and admin work from taking the connections that calls need.
-    errands: Arc<Semaphore>,
 }
 
 /// Stops the store's threads when the last handle goes.
@@ -91,9 +92,17 @@ impl Engine {
         let blocking = matches!(settings.database, Database::Sqlite(_));
         let spawner = Spawner { runtime: runtime.handle().clone(), blocking };
         let threads = Threads { runtime: Some(runtime), closing: CancellationToken::new() };
+        let errands =
+            Arc::new(Semaphore::new(settings.connections.saturating_sub(2 + CUSTOMER_ERRANDS).max(1)));
         let opening = spawner.spawn(Core::open(settings, spawner.clone(), threads.closing.clone()));
         let core = opening.await.map_err(StoreError::other)??;
-        Ok(Self { core, _threads: Arc::new(threads) })
+        Ok(Self { core, errands, _threads: Arc::new(threads) })
+    }
+
+    /// A handle with a few turns at the database of its own, so that customers' reports never hold up the
+    /// operator.
+    pub fn for_customers(&self) -> Self {
+        Self { errands: Arc::new(Semaphore::new(CUSTOMER_ERRANDS)), ..self.clone() }
     }
 
     /// Saves what is pending. Call it once no call is running.
@@ -109,9 +118,10 @@ impl Engine {
 
     /// Whether a priced call would be admitted and its charge stored.
     pub async fn is_ready(&self) -> bool {
-        let ping = self.run(|core| async move { Ok(core.store.ping().await?) });
+        let core = Arc::clone(&self.core);
+        let ping = self.core.spawner.spawn(async move { core.store.ping().await });
         self.core.can_store()
-            && matches!(tokio::time::timeout(Duration::from_secs(2), ping).await, Ok(Ok(())))
+            && matches!(tokio::time::timeout(Duration::from_secs(2), ping).await, Ok(Ok(Ok(()))))
     }
 
     /// Bytes of charges that are in the journal and not yet in SQLite.
@@ -125,8 +135,7 @@ impl Engine {
         T: Send + 'static,
         F: Future<Output = Result<T, Problem>> + Send + 'static,
     {
-        let turn =
-            tokio::time::timeout(Duration::from_secs(10), Arc::clone(&self.core.errands).acquire_owned());
+        let turn = tokio::time::timeout(Duration::from_secs(10), Arc::clone(&self.errands).acquire_owned());
         let Ok(Ok(turn)) = turn.await else { return Err(Problem::store_unavailable()) };
         let work = work(Arc::clone(&self.core));
         let finished = self.core.spawner.spawn(async move {
@@ -175,7 +184,6 @@ impl Core {
             clock: settings.clock,
             spawner,
             background: TaskTracker::new(),
-            errands: Arc::new(Semaphore::new(settings.connections.saturating_sub(2).max(1))),
         });
         core.keep_running(committer::run(Arc::clone(&core), commits));
         if core.store.journal().is_some() {

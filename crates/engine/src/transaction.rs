@@ -17,7 +17,6 @@ use crate::{CustomerId, Problem, UsageRow};
 /// Dropping it without [`Transaction::commit`] changes nothing.
 pub(crate) struct Transaction<'a> {
     core: &'a Core,
-    // Declared before the connection, so that accounts resume before the next writer can pause them.
     _pause: Pause<'a>,
     pub connection: Connection,
     /// Read once the locks are held, so that one account's movements are in time order.
@@ -37,7 +36,7 @@ struct Pause<'a> {
 impl Pause<'_> {
     fn extend(&mut self, customers: &[CustomerId]) {
         for member in customers.iter().filter_map(|&id| self.core.directory.member(id)) {
-            member.state.lock().paused = true;
+            member.state.lock().pauses += 1;
             self.members.push(member);
         }
     }
@@ -46,7 +45,7 @@ impl Pause<'_> {
 impl Drop for Pause<'_> {
     fn drop(&mut self) {
         for member in &self.members {
-            member.state.lock().paused = false;
+            member.state.lock().pauses -= 1;
         }
         self.core.resumed.notify_waiters();
     }
@@ -121,7 +120,7 @@ impl Transaction<'_> {
         }
         for (customer, mut stored) in self.accounts.drain() {
             stored.version += i64::from(self.batch.changes_account(customer));
-            self.core.directory.install_account(stored);
+            self.core.directory.install_account(stored, read_at);
         }
         for member in reread {
             self.core.directory.install(member, read_at);

@@ -61,5 +61,6 @@ async fn load(core: &Core, hashes: &[KeyHash]) -> Result<(), StoreError> {
     for member in members::load(&mut connection, members::Scope::HoldersOf(hashes)).await? {
         core.directory.install(member, read_at);
     }
+    hashes.iter().for_each(|hash| core.directory.forget_if_older(hash, read_at));
     Ok(())
 }

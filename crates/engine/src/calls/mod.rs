@@ -19,6 +19,9 @@ use crate::engine::Core;
 use crate::usage::Filing;
 use crate::{Code, CustomerId, CustomerStatus, Engine, KeyId, Problem, UsageId, UsageRow};
 
+/// A row keeps this many bytes of its path and query. A refusal is free, so its row must be small.
+const LONGEST_TEXT: usize = 2048;
+
 /// The holder of a valid key.
 #[derive(Clone)]
 pub struct Caller(pub(crate) Arc<Pass>);
@@ -164,9 +167,9 @@ impl Engine {
             key_id: caller.key_id(),
             plan: caller.0.plan.clone(),
             route: details.route,
-            method: details.method,
-            path: details.path,
-            query: details.query,
+            method: clipped(details.method),
+            path: clipped(details.path),
+            query: details.query.map(|query| clipped(query.into()).into()),
             client_ip: details.client_ip,
             idempotency_key: None,
             status: 0,
@@ -206,6 +209,10 @@ impl Engine {
         }
         Ok(verdict?)
     }
+}
+
+fn clipped(text: CompactString) -> CompactString {
+    if text.len() <= LONGEST_TEXT { text } else { text[..text.floor_char_boundary(LONGEST_TEXT)].into() }
 }
 
 /// Has the ledger settle `row` against `account`, and writes the result on both.

@@ -31,7 +31,8 @@ impl Engine {
     ) -> Result<Option<Receipt>, Problem> {
         call.conclude(status, verdict);
         let now = Instant::from_std(call.started + call.duration);
-        if matches!(verdict.outcome, Outcome::Refused | Outcome::Replayed) && call.is_past_daily_rows() {
+        let unserved = matches!(verdict.outcome, Outcome::Refused | Outcome::Replayed);
+        if unserved && call.filing == Filing::New && call.is_past_daily_rows() {
             call.filing = Filing::CountOnly;
         }
 
@@ -85,7 +86,7 @@ impl Engine {
     /// Decides and appends under the account's lock, so that the journal has an account's movements in order.
     fn append(&self, journal: &Journal, call: &mut Call) -> Option<(u64, Credits)> {
         let mut state = call.caller.0.member.state.lock();
-        if state.paused {
+        if state.pauses > 0 {
             return None;
         }
         let at = self.now();

@@ -23,6 +23,14 @@ const ADVISORY_LOCK: i64 = 0x7061_7973_7469_6c65;
 pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
     connection.execute(connection.begin_writing()).await?;
     if !connection.is_sqlite() {
+        let encoding =
+            connection.value::<String>(Sql::new("SELECT current_setting('server_encoding')")).await?;
+        if !matches!(encoding.as_deref(), Some("UTF8" | "SQL_ASCII")) {
+            return Err(StoreError::Other(
+                "the database cannot hold all text; create it with ENCODING 'UTF8'".to_owned(),
+            ));
+        }
+        connection.script("SET LOCAL lock_timeout = 0").await?;
         connection.execute(sql!("SELECT pg_advisory_xact_lock($1)", ADVISORY_LOCK)).await?;
     }
     let found = version(connection).await?;

@@ -18,9 +18,10 @@ use super::value::{Row, Value};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 
-/// A node that falls silent in a transaction must not keep accounts locked.
-const SESSION_SETTINGS: &str =
-    "SET idle_in_transaction_session_timeout = '10s'; SET jit = off; SET client_min_messages = warning";
+/// A node that falls silent in a transaction must not keep accounts locked, and one that gives up on a lock
+/// must not leave a backend waiting for it.
+const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '3s';
+    SET statement_timeout = '1h'; SET jit = off; SET client_min_messages = warning";
 
 pub(crate) struct Postgres(Pool);
 

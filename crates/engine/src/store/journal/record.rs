@@ -9,6 +9,9 @@ use crate::usage::Entry;
 
 const HEAD: usize = 12;
 
+/// More zeros than a whole record ends in.
+const ZEROS_OF_A_TEAR: usize = 32;
+
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("is damaged {offset} bytes into its records")]
 pub struct Damage {
@@ -51,10 +54,13 @@ impl<'a> Records<'a> {
         Self { rest: bytes, offset: 0 }
     }
 
-    fn damage(&mut self) -> Option<Result<Record<'a>, Damage>> {
+    /// Judges a bad record that claims `length` bytes.
+    fn damage(&mut self, length: usize) -> Option<Result<Record<'a>, Damage>> {
         // After a power cut, a file can be longer than what reached the disk. The rest reads as zeros.
-        let unwritten = std::mem::take(&mut self.rest).iter().all(|&byte| byte == 0);
-        (!unwritten).then_some(Err(Damage { offset: self.offset }))
+        let rest = std::mem::take(&mut self.rest);
+        let written = rest.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        let torn = written == 0 || written < length && rest.len() - written >= ZEROS_OF_A_TEAR;
+        (!torn).then_some(Err(Damage { offset: self.offset }))
     }
 }
 
@@ -65,13 +71,13 @@ impl<'a> Iterator for Records<'a> {
         let (length, rest) = self.rest.split_first_chunk::<4>()?;
         let (length_checksum, rest) = rest.split_first_chunk::<4>()?;
         if crc32fast::hash(length) != u32::from_le_bytes(*length_checksum) {
-            return self.damage();
+            return self.damage(HEAD);
         }
         let (checksum, rest) = rest.split_first_chunk::<4>()?;
         let (body, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
         let sound = crc32fast::hash(body) == u32::from_le_bytes(*checksum);
         let Some((position, entry)) = body.split_first_chunk::<8>().filter(|_| sound) else {
-            return self.damage();
+            return self.damage(HEAD + body.len());
         };
         let bytes = &self.rest[..HEAD + body.len()];
         self.rest = rest;
@@ -118,9 +124,11 @@ mod tests {
     }
 
     #[test]
-    fn zeros_after_the_last_record_are_ignored() {
-        let (mut bytes, _) = three_records();
-        bytes.extend([0; 100]);
-        assert_eq!(positions(&bytes), Ok(vec![1, 2, 3]));
+    fn a_tail_of_zeros_loses_only_the_record_that_it_starts_in() {
+        let (bytes, ends) = three_records();
+        for cut in 0..=bytes.len() {
+            let whole = ends.iter().filter(|&&end| end <= cut).count() as u64;
+            assert_eq!(positions(&[&bytes[..cut], &[0; 4096]].concat()), Ok((1..=whole).collect()));
+        }
     }
 }
