@@ -155,7 +155,7 @@ async fn a_row_keeps_only_the_start_of_a_long_path() {
         .header("x-transaction-id")
         .unwrap()
         .to_owned();
-    let row = gateway.get(&customer, &format!("/_paystile/v1/usage/{id}")).await.json();
+    let row = gateway.get(&customer, &format!("/_paystile/v1/usage/{id}")).await.json(200);
     assert_eq!(row["path"].as_str().unwrap().len(), 2048);
 }
 
