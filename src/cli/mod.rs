@@ -22,7 +22,7 @@ use remote::Remote;
 #[command(version, about)]
 pub struct Cli {
     /// The config file [default: paystile.toml]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, display_order = 100, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,

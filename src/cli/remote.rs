@@ -15,10 +15,10 @@ use crate::token;
 #[derive(Args)]
 pub struct Remote<C: Subcommand> {
     /// The admin API, in place of server.admin_listen
-    #[arg(long, global = true, value_name = "URL", env = "PAYSTILE_ADMIN_URL")]
+    #[arg(long, global = true, display_order = 100, value_name = "URL", env = "PAYSTILE_ADMIN_URL")]
     admin_url: Option<String>,
     /// Print the admin API's answer as JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 100)]
     json: bool,
     #[command(subcommand)]
     pub command: C,

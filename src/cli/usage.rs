@@ -59,10 +59,10 @@ pub struct Filter {
     /// Only calls with this Idempotency-Key
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
-    /// The start of the period, in RFC 3339
+    /// Only calls from this RFC 3339 time or UTC date on
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
-    /// The end of the period, in RFC 3339
+    /// Only calls before this RFC 3339 time, or to the end of this UTC date
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
     /// Only calls that took at least this long

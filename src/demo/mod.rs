@@ -104,7 +104,7 @@ The X-Credits-* headers and X-Transaction-Id are the receipt. More to try:
   curl -iN {key} {url}/devices/freezer-2/telemetry
   # Get a server error, which is never charged
   curl -i {key} {url}/devices/boiler-3/diagnostics
-  # List the customers from the command line
+  # List the customers, with paystile on your PATH
   {variable}="{admin_token}" paystile customer list --admin-url {admin_url}
 
 Admin address: {admin_url}
