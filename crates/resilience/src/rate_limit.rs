@@ -1,0 +1,104 @@
+//! A rate limit by the generic cell rate algorithm (GCRA).
+//!
+//! Time is counted in ticks of 1/`requests` ns. One request then costs a whole number of ticks, so nothing
+//! drifts. A `Duration` has 94 bits of nanoseconds and `requests` has 32, so the sums fit in a `u128`.
+
+use std::time::Duration;
+
+use crate::setting::{InvalidSetting, require};
+
+/// So many requests per period, evenly refilled, with a burst of exactly that many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RateLimit {
+    requests: u32,
+    per: Duration,
+}
+
+/// What one caller has used of a [`RateLimit`]. The default has the whole burst left, as has a state that
+/// was last checked against a different limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RateState {
+    limit: Option<RateLimit>,
+    refilled_at_tick: u128,
+}
+
+/// The answer of [`RateLimit::check`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct RateDecision {
+    remaining: u32,
+    reset: Duration,
+    retry_after: Duration,
+}
+
+impl RateLimit {
+    /// Allows `requests` in each `per`.
+    ///
+    /// # Errors
+    /// If either is zero.
+    pub fn new(requests: u32, per: Duration) -> Result<Self, InvalidSetting> {
+        require(requests > 0, "requests", "at least 1", requests)?;
+        require(!per.is_zero(), "per", "above zero", per)?;
+        Ok(Self { requests, per })
+    }
+
+    /// The requests allowed in one period, and so the burst.
+    pub fn requests(&self) -> u32 {
+        self.requests
+    }
+
+    /// The period.
+    pub fn per(&self) -> Duration {
+        self.per
+    }
+
+    /// Decides on one request at `now`, the time since any fixed origin. A refusal uses nothing up.
+    pub fn check(&self, state: &mut RateState, now: Duration) -> RateDecision {
+        if state.limit != Some(*self) {
+            *state = RateState { limit: Some(*self), refilled_at_tick: 0 };
+        }
+        let now = now.as_nanos() * u128::from(self.requests);
+        let cost = self.per.as_nanos();
+        let burst = cost * u128::from(self.requests);
+        let used = state.refilled_at_tick.saturating_sub(now);
+        let wanted = used + cost;
+        if wanted > burst {
+            let retry_after = self.duration_of(wanted - burst);
+            return RateDecision { remaining: 0, reset: self.duration_of(used), retry_after };
+        }
+        state.refilled_at_tick = now + wanted;
+        RateDecision {
+            remaining: u32::try_from((burst - wanted) / cost).unwrap_or(u32::MAX),
+            reset: self.duration_of(wanted),
+            retry_after: Duration::ZERO,
+        }
+    }
+
+    /// Rounds up, so that whoever waits this long has waited enough.
+    fn duration_of(&self, ticks: u128) -> Duration {
+        let nanos = ticks.div_ceil(u128::from(self.requests));
+        Duration::from_nanos_u128(nanos.min(Duration::MAX.as_nanos()))
+    }
+}
+
+impl RateDecision {
+    /// Whether the request may go ahead.
+    pub fn allowed(&self) -> bool {
+        self.retry_after.is_zero()
+    }
+
+    /// How many more requests would be allowed at this same instant.
+    pub fn remaining(&self) -> u32 {
+        self.remaining
+    }
+
+    /// The time until the whole burst is back. After it, the state can be forgotten.
+    pub fn reset(&self) -> Duration {
+        self.reset
+    }
+
+    /// The time until a refused request would be allowed; zero for an allowed one.
+    pub fn retry_after(&self) -> Duration {
+        self.retry_after
+    }
+}
