@@ -40,7 +40,7 @@ pub struct Site {
 impl Site {
     pub fn new(config: Config, metrics: &Metrics) -> anyhow::Result<Arc<Self>> {
         let upstreams =
-            config.upstreams.iter().map(|upstream| Upstream::new(upstream, config.server.workers));
+            config.upstreams.iter().map(|upstream| Upstream::new(upstream, config.server.workers, metrics));
         let routes = config.routes.all().iter();
         Ok(Arc::new(Self {
             upstreams: upstreams.collect::<anyhow::Result<_>>()?,
@@ -65,5 +65,5 @@ impl Site {
 }
 
 pub fn rules(config: &Config) -> Rules {
-    Rules { plans: config.plans.keys().cloned().collect(), invite_digits: config.invite_digits }
+    Rules { plans: config.plans.iter().map(|(name, plan)| (name.clone(), plan.rules.clone())).collect(), invite_digits: config.invite_digits }
 }

@@ -5,6 +5,7 @@ mod grants;
 mod keys;
 mod openapi;
 mod service;
+pub mod upstreams;
 mod usage;
 
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
         .merge(keys::routes())
         .merge(grants::routes())
         .merge(usage::routes())
+        .merge(upstreams::routes())
         .merge(service::guarded_routes())
         .split_for_parts();
     let (open, open_description) = service::open_routes().split_for_parts();

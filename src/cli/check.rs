@@ -18,9 +18,10 @@ pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
         let header = ["route", "method", "path", "upstream", "price", "plans"];
         output::table(&header, routes.iter().map(|route| route_row(route, &config)))?;
         output::print("")?;
-        let header = ["upstream", "url", "connect", "read", "call", "stream", "worst_case"];
+        let header = ["upstream", "url", "connect", "read", "call", "stream", "attempts", "worst_case", "budget"];
         output::table(&header, (0..config.upstreams.len()).map(|index| upstream_row(index, &config)))?;
         output::print("")?;
+        warn_of_short_budgets(&config);
     }
     output::print(format!(
         "{} is valid: {}, {}, {}.",
@@ -53,13 +54,35 @@ fn upstream_row(index: usize, config: &Config) -> Vec<String> {
     let host =
         if upstream.host.contains(':') { format!("[{}]", upstream.host) } else { upstream.host.clone() };
     let timeout = upstream.timeout;
-    let routes = config.routes.all().iter().filter(|route| route.upstream == index);
-    let worst_case = routes.map(|route| route.timeout.call).max().unwrap_or(timeout.call);
     // The base path is left out, as some APIs keep their secret in it.
     let path = if upstream.base_path.is_empty() { "" } else { "/…" };
     let mut row = vec![upstream.name.clone(), format!("{scheme}://{host}:{}{path}", upstream.port)];
-    row.extend([timeout.connect, timeout.read, timeout.call, timeout.stream, worst_case].map(show));
+    row.extend([timeout.connect, timeout.read, timeout.call, timeout.stream].map(show));
+    row.push(upstream.protection.retry.max_attempts().to_string());
+    row.push(show(worst_case(index, config)));
+    row.push(upstream.protection.budget.map_or_else(|| "none".to_owned(), |budget| show(budget.available())));
     row
+}
+
+/// That of the upstream's slowest route.
+fn worst_case(index: usize, config: &Config) -> Duration {
+    let upstream = &config.upstreams[index];
+    let routes = config.routes.all().iter().filter(|route| route.upstream == index);
+    upstream.protection.worst_case(routes.map(|route| route.timeout.call).max().unwrap_or(upstream.timeout.call))
+}
+
+fn warn_of_short_budgets(config: &Config) {
+    for (index, upstream) in config.upstreams.iter().enumerate() {
+        let worst_case = worst_case(index, config);
+        if let Some(budget) = upstream.protection.budget.map(|budget| budget.available()).filter(|&budget| budget < worst_case) {
+            output::note(format!(
+                "warning: upstream {} can take {}, but its budget is {}, so slow attempts will be cut",
+                upstream.name,
+                show(worst_case),
+                show(budget),
+            ));
+        }
+    }
 }
 
 fn show(duration: Duration) -> String {

@@ -4,6 +4,7 @@ mod document;
 mod error;
 mod invites;
 mod plans;
+mod protection;
 mod routes;
 mod server;
 mod table;

@@ -2,22 +2,26 @@
 
 use std::collections::BTreeMap;
 
+use paystile_engine::PlanRules;
+use paystile_resilience::RateLimit;
+
 use super::ConfigError;
 use super::table::Table;
 use super::value::{Value, check_name};
 use crate::routing::Routes;
 
 const DEFAULT_PLAN: &str = "default";
-const KEYS: &[&str] = &["title", "prices", "overdraft"];
+const KEYS: &[&str] = &["title", "prices", "overdraft", "rate_limit", "max_in_flight"];
 
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub title: String,
+    pub rules: PlanRules,
 }
 
 /// The plans that exist even if the file has none.
 pub fn defaults() -> BTreeMap<String, Plan> {
-    let plan = Plan { title: DEFAULT_PLAN.to_owned() };
+    let plan = Plan { title: DEFAULT_PLAN.to_owned(), rules: PlanRules::default() };
     BTreeMap::from([(DEFAULT_PLAN.to_owned(), plan)])
 }
 
@@ -34,7 +38,11 @@ pub fn read(root: &Table<'_>, routes: &mut Routes) -> Result<BTreeMap<String, Pl
         let table = value.table(KEYS)?;
         let name = check_name(name).map_err(|error| value.error(error))?;
         table.optional("overdraft", |value| value.one_of("overdraft rule", &["forgive"]))?;
-        let plan = Plan { title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()) };
+        let rules = PlanRules {
+            rate_limit: table.optional("rate_limit", rate_limit)?,
+            max_in_flight: table.optional("max_in_flight", |value| value.integer(1..=1_000_000))?,
+        };
+        let plan = Plan { title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()), rules };
         table.optional("prices", |value| prices(value, &name, routes))?;
         plans.insert(name, plan);
     }
@@ -55,4 +63,11 @@ fn prices(value: &Value<'_>, plan: &str, routes: &mut Routes) -> Result<(), Conf
         route.plan_prices.push((plan.to_owned(), price));
     }
     Ok(())
+}
+
+fn rate_limit(value: &Value<'_>) -> Result<RateLimit, ConfigError> {
+    let table = value.table(&["requests", "per"])?;
+    let requests = table.required("requests", "give the number of calls")?.integer(1..=1_000_000_000)?;
+    let per = table.required("per", r#"give their period, such as "1s""#)?.positive_duration()?;
+    RateLimit::new(requests, per).map_err(|why| value.error(why))
 }

@@ -103,7 +103,7 @@ fn upstream(table: &Table<'_>, upstreams: &[Upstream]) -> Result<usize, ConfigEr
     }
 }
 
-fn parse_method(text: &str) -> Result<Method, &'static str> {
+pub fn parse_method(text: &str) -> Result<Method, &'static str> {
     let known = METHODS.split(' ').find(|method| method.eq_ignore_ascii_case(text));
     known
         .and_then(|method| method.parse().ok())
@@ -111,9 +111,7 @@ fn parse_method(text: &str) -> Result<Method, &'static str> {
 }
 
 fn charge_on(value: &Value<'_>) -> Result<ChargeOn, ConfigError> {
-    let statuses = value.list(|item| {
-        if item.node.is_integer() { Ok(item.integer(0..=u64::MAX)?.to_string()) } else { item.string() }
-    })?;
+    let statuses = value.list(Value::status_pattern)?;
     ChargeOn::parse(&statuses).map_err(|error| value.error(error))
 }
 

@@ -6,11 +6,12 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use url::{Host, Url};
 
+use super::protection::{self, Protection};
 use super::table::Table;
 use super::value::{Value, check_name};
 use super::{ConfigError, Timeouts, timeouts};
 
-const KEYS: &[&str] = &["url", "headers", "forward_key", "ca_file", "timeout"];
+const KEYS: &[&str] = &["url", "headers", "forward_key", "ca_file", "timeout", "sla", "circuit_breaker", "retry", "bulkhead"];
 
 /// Headers that frame a message or belong to one connection.
 const TRANSPORT_HEADERS: &[&str] =
@@ -32,6 +33,7 @@ pub struct Upstream {
     /// Trusted besides the system's roots.
     pub ca_certificates: Vec<CertificateDer<'static>>,
     pub timeout: Timeouts,
+    pub protection: Protection,
 }
 
 impl Upstream {
@@ -53,6 +55,7 @@ impl Upstream {
             forward_key: false,
             ca_certificates: Vec::new(),
             timeout: Timeouts::default(),
+protection: Protection::default(),
         })
     }
 }
@@ -91,13 +94,15 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
     if !default.tls && table.get("ca_file").is_some() {
         return Err(table.error("ca_file", "only an https upstream has a certificate to check"));
     }
+    let timeout = timeouts::read(&table, default.timeout)?;
     let mut headers = table.optional("headers", headers)?.unwrap_or_default();
     Ok(Upstream {
         authority: headers.remove(http::header::HOST).unwrap_or(default.authority),
         headers,
         forward_key: table.optional("forward_key", Value::boolean)?.unwrap_or(default.forward_key),
         ca_certificates: table.optional("ca_file", certificates)?.unwrap_or_default(),
-        timeout: timeouts::read(&table, default.timeout)?,
+        timeout,
+protection: protection::read(&table, timeout.call)?,
         ..default
     })
 }

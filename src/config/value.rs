@@ -81,6 +81,20 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// A whole number or a fraction.
+    pub fn number(&self) -> Result<f64, ConfigError> {
+        match self.node.as_float() {
+            Some(float) => float.as_str().parse().map_err(|_| self.expected("a number")),
+            None if self.node.is_integer() => Ok(self.whole_number()? as f64),
+            None => Err(self.expected("a number")),
+        }
+    }
+
+    /// `404`, `"404"` or `"4xx"`, as text.
+    pub fn status_pattern(&self) -> Result<String, ConfigError> {
+        if self.node.is_integer() { Ok(self.whole_number()?.to_string()) } else { self.string() }
+    }
+
     pub fn credits(&self) -> Result<Credits, ConfigError> {
         Credits::new(self.whole_number()?).map_err(|error| self.error(error))
     }

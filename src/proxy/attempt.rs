@@ -8,11 +8,10 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, request, response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
-use paystile_engine::{Code, Problem};
-use paystile_ledger::Ending;
+use paystile_resilience::BulkheadSlot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::call::Stop;
+use super::failure::Failure;
 use super::deadlines::Deadlines;
 use super::stream::Stream;
 use super::upload::{Outgoing, Upload};
@@ -35,67 +34,13 @@ pub enum AnswerBody {
     Stream(Box<Stream>),
 }
 
-/// Why an attempt has no answer. Retry, breaker, charge and idempotency all decide from this.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Failure {
-    Unreachable,
-    ConnectTimeout,
-    Broken,
-    TimedOut,
-    UploadUnfinished,
-    UploadTooLarge,
-}
-
-impl Failure {
-    /// Whether the upstream may have the whole request.
-    pub fn may_have_been_sent(self) -> bool {
-        matches!(self, Self::Broken | Self::TimedOut)
-    }
-
-    pub fn stop(self, method: &Method, largest_body: u64) -> Stop {
-        let (ending, code, detail) = match self {
-            Self::Unreachable => (
-                Ending::Unreachable,
-                Code::UpstreamUnreachable,
-                "The API could not be reached. You were not charged. Try again shortly.",
-            ),
-            Self::ConnectTimeout => (
-                Ending::TimedOut,
-                Code::UpstreamTimeout,
-                "The API could not be reached in time. You were not charged. Try again shortly.",
-            ),
-            Self::Broken => (
-                Ending::Broken,
-                Code::UpstreamBroken,
-                "The API broke off its answer. You were not charged, but a write may have taken effect.",
-            ),
-            Self::TimedOut => (
-                Ending::TimedOut,
-                Code::UpstreamTimeout,
-                "The API did not answer in time. You were not charged, but a write may have taken effect.",
-            ),
-            Self::UploadUnfinished => (
-                Ending::UploadUnfinished,
-                Code::InvalidRequest,
-                "The request's body stalled or ended early. You were not charged. Send it again.",
-            ),
-            Self::UploadTooLarge => {
-                return Problem::new(Code::TooLarge, format!("Send a body of at most {largest_body} bytes."))
-                    .into();
-            }
-        };
-        let problem = Problem::new(code, detail);
-        let risky = self.may_have_been_sent() && !method.is_safe();
-        Stop { ending, problem: if risky { problem.not_to_be_retried() } else { problem } }
-    }
-}
-
 pub async fn run(
     upstream: &Upstream,
     worker: usize,
     timeouts: Timeouts,
     head: &request::Parts,
     upload: &mut Upload,
+    slot: BulkheadSlot,
 ) -> Result<Answer, Failure> {
     let mut deadlines = Deadlines::new(Instant::now(), timeouts.call, timeouts.read, upload.progress());
     let mut alarm = pin!(sleep_until(deadlines.next()));
@@ -167,6 +112,7 @@ pub async fn run(
             link,
             pool: pool.clone(),
             deadlines,
+            slot,
         }))
     };
     Ok(Answer { head, body })

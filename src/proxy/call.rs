@@ -9,24 +9,14 @@ use hyper::body::Incoming;
 use paystile_engine::{Call, CallDetails, Caller, Code, Problem, Receipt};
 use paystile_ledger::{Credits, Ending, Outcome};
 
-use super::attempt::{self, Answer, AnswerBody, Failure};
+use super::attempt::{Answer, AnswerBody};
+use super::failure::Stop;
+use super::forward::{Attempts, Trip};
 use super::upload::Upload;
 use super::{Peer, Reply, request_headers, response_headers};
 use crate::api::key;
 use crate::app::{App, Site};
 use crate::routing::{Match, Route};
-
-/// A call that ended without an answer from the upstream.
-pub struct Stop {
-    pub ending: Ending,
-    pub problem: Problem,
-}
-
-impl From<Problem> for Stop {
-    fn from(problem: Problem) -> Self {
-        Self { ending: Ending::Refused(problem.code().as_str()), problem }
-    }
-}
 
 pub async fn keyed(
     peer: &Arc<Peer>,
@@ -67,6 +57,7 @@ pub async fn keyed(
         Err(Stop { ending, problem }) => (ending, peer.problem(problem), None),
     };
 
+    call.write_rate_headers(response.headers_mut());
     let status = response.status().as_u16();
     match settle(app, site, route, &mut call, status, ending).await {
         Ok(Some(receipt)) => receipt.write_to(response.headers_mut()),
@@ -113,6 +104,7 @@ async fn admit(app: &App, site: &Site, found: Match<'_>, call: &mut Call) -> Res
         );
         return Err(Problem::new(Code::RouteNotAllowed, detail));
     }
+    app.engine.throttle(call)?;
     app.engine.admit(call).await.map_err(|problem| match problem.code() {
         Code::InsufficientCredits => problem.with("top_up_url", format!("{}/_paystile/", site.public_url)),
         _ => problem,
@@ -125,18 +117,24 @@ async fn forward(
     route: &Route,
     mut head: Parts,
     body: Incoming,
-    mut call: Option<&mut Call>,
+    call: Option<&mut Call>,
 ) -> Result<Answer, Stop> {
     let (server, upstream) = (&site.config.server, &site.upstreams[route.upstream]);
-    let failed = |failure: Failure, head: &Parts| failure.stop(&head.method, server.max_request_body);
-    let upload = Upload::receive(body, server.max_request_body, route.timeout.read).await;
-    let mut upload = upload.map_err(|failure| failed(failure, &head))?;
+    let protection = &upstream.config.protection;
+    let repeatable = protection.retry.max_attempts() > 1 && protection.retry_methods.contains(&head.method);
+    let mut upload = Upload::receive(body, server.max_request_body, route.timeout.read, repeatable).await?;
     request_headers::prepare(&mut head, peer, server, &upstream.config, call.as_deref())?;
-    if let Some(call) = &mut call {
-        call.set_attempts(1);
+
+    let trip = Trip { upstream, worker: peer.worker, timeouts: route.timeout, repeatable, hung_up: &peer.hung_up };
+    let mut attempts = Attempts::default();
+    let answer = trip.run(&head, &mut upload, &mut attempts).await;
+    if let Some(call) = call {
+        call.set_attempts(attempts.count);
     }
-    let answer = attempt::run(upstream, peer.worker, route.timeout, &head, &mut upload).await;
-    let mut answer = answer.map_err(|failure| failed(failure, &head))?;
+    let mut answer = answer.map_err(|failure| match Stop::from(failure) {
+        stop if attempts.in_doubt && !head.method.is_safe() => Stop { problem: stop.problem.not_to_be_retried(), ..stop },
+        stop => stop,
+    })?;
     response_headers::prepare(&mut answer.head, route);
     Ok(answer)
 }

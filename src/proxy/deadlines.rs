@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, Sleep};
 
-use super::attempt::Failure;
+use super::failure::Failure;
 use super::upload::Progress;
 
 pub struct Deadlines {

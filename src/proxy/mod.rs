@@ -6,6 +6,8 @@ mod cookies;
 mod cors;
 mod deadlines;
 mod detach;
+mod failure;
+mod forward;
 mod hop_by_hop;
 mod pool;
 mod reply;
@@ -18,6 +20,7 @@ mod upstream;
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use compact_str::{CompactString, ToCompactString};
 use http::header::{ALLOW, HOST};
@@ -42,6 +45,7 @@ pub struct Peer {
     worker: usize,
     address: CompactString,
     address_header: Option<HeaderValue>,
+    hung_up: AtomicBool,
     /// Its place among the open connections, which a call keeps after a hang-up.
     _seat: OwnedSemaphorePermit,
 }
@@ -55,7 +59,7 @@ impl Peer {
         seat: OwnedSemaphorePermit,
     ) -> Self {
         let address = address.to_canonical().to_compact_string();
-        Self { app, own_routes, worker, address_header: address.parse().ok(), address, _seat: seat }
+        Self { app, own_routes, worker, address_header: address.parse().ok(), address, hung_up: AtomicBool::new(false), _seat: seat }
     }
 
     fn problem(&self, problem: Problem) -> Response<Reply> {

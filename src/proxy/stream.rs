@@ -7,10 +7,11 @@ use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
 use paystile_engine::{Code, RECEIPT_HEADERS};
 use paystile_ledger::Ending;
+use paystile_resilience::BulkheadSlot;
 use tokio::sync::mpsc;
 use tokio::time::{sleep_until, timeout};
 
-use super::attempt::Failure;
+use super::failure::Failure;
 use super::deadlines::Deadlines;
 use super::pool::{Link, Pool};
 use super::reply::{Relayed, Reply};
@@ -23,6 +24,7 @@ pub struct Stream {
     pub link: Link,
     pub pool: Pool,
     pub deadlines: Deadlines,
+    pub slot: BulkheadSlot,
 }
 
 pub struct Relay {
@@ -48,7 +50,8 @@ impl Relay {
     /// `settle` says whether the ending was stored. If it was not, the caller sees a broken body.
     pub async fn run<F: Future<Output = bool>>(mut self, status: u16, settle: impl FnOnce(Ending) -> F) {
         let end = self.pump().await;
-        let Stream { link, pool, deadlines, .. } = *self.stream;
+        let Stream { link, pool, deadlines, slot, .. } = *self.stream;
+        drop(slot);
         let reusable = matches!(end, End::Complete(_)) && deadlines.upload_is_finished();
         pool.give_back(link, reusable, deadlines.last_heard());
         let ending = match end {
@@ -87,7 +90,7 @@ impl Relay {
                 Ok(None) => return End::Complete(None),
                 // The answer is already on its way, so dropping the upload is one more way to hang up.
                 Err(Failure::UploadUnfinished) => return End::HungUp,
-                Err(Failure::UploadTooLarge) => return End::Failed(Ending::Refused(Code::TooLarge.as_str())),
+                Err(Failure::UploadTooLarge(_)) => return End::Failed(Ending::Refused(Code::TooLarge.as_str())),
                 Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
                 Err(_) => return End::Failed(Ending::Broken),
             };

@@ -11,10 +11,13 @@ use hyper::body::{Body, Frame, Incoming, SizeHint};
 use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::attempt::Failure;
+use super::failure::Failure;
 
-/// A body that declares at most this is read before the upstream is called.
-const GATHER_UP_TO: u64 = 16 << 10;
+/// A body that declares at most this is always read before the upstream is called.
+const SMALL: u64 = 16 << 10;
+
+/// The most that is kept of a body to send it again.
+pub const REPEATABLE_UP_TO: u64 = 1 << 20;
 
 pub enum Upload {
     Whole(Bytes),
@@ -23,25 +26,34 @@ pub enum Upload {
 }
 
 impl Upload {
-    pub async fn receive(body: Incoming, largest: u64, stall: Duration) -> Result<Self, Failure> {
+    /// With `keep`, a body that is not too large to send again is read whole.
+    pub async fn receive(body: Incoming, largest: u64, stall: Duration, keep: bool) -> Result<Self, Failure> {
         if body.is_end_stream() {
             return Ok(Self::Whole(Bytes::new()));
         }
         let declared = body.size_hint().exact();
         if declared > Some(largest) {
-            return Err(Failure::UploadTooLarge);
+            return Err(Failure::UploadTooLarge(largest));
         }
         let progress = Arc::new(Progress::new());
-        let mut flow =
-            Box::new(Flow { body, room: largest, stall, alarm: None, progress: Arc::clone(&progress) });
-        if declared.is_none_or(|declared| declared > GATHER_UP_TO) {
-            return Ok(Self::Streamed(Some(flow), progress));
+        let (start, alarm) = (Bytes::new(), None);
+        let mut flow = Box::new(Flow { start, body, largest, read: 0, stall, alarm, progress: Arc::clone(&progress) });
+        if declared.map_or(keep, |declared| declared <= if keep { REPEATABLE_UP_TO } else { SMALL }) {
+            let mut gathered = BytesMut::new();
+            while flow.read <= REPEATABLE_UP_TO {
+                let Some(frame) = flow.frame().await else { return Ok(Self::Whole(gathered.freeze())) };
+                gathered.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            }
+            flow.start = gathered.freeze();
+            progress.0.lock().report.waited = Duration::ZERO;
         }
-        let mut whole = BytesMut::new();
-        while let Some(frame) = flow.frame().await {
-            whole.extend_from_slice(&frame?.into_data().unwrap_or_default());
-        }
-        Ok(Self::Whole(whole.freeze()))
+        Ok(Self::Streamed(Some(flow), progress))
+    }
+
+    /// The time since `start`, less what was spent waiting for the caller to send more.
+    pub fn time_apart_from_waiting(&self, start: Instant) -> Duration {
+        let now = Instant::now();
+        (now - start).saturating_sub(self.progress().map_or(Duration::ZERO, |progress| progress.report(now).waited))
     }
 
     pub fn is_repeatable(&self) -> bool {
@@ -100,7 +112,7 @@ impl Body for Outgoing {
     fn is_end_stream(&self) -> bool {
         match self {
             Self::Whole(bytes) => bytes.is_empty(),
-            Self::Streamed(flow) => flow.body.is_end_stream(),
+            Self::Streamed(flow) => flow.start.is_empty() && flow.body.is_end_stream(),
         }
     }
 
@@ -114,8 +126,11 @@ impl Body for Outgoing {
 
 /// The caller's body, held to a size and a pace.
 pub struct Flow {
+    /// What was gathered of a body of unknown length before it proved too large to keep.
+    start: Bytes,
     body: Incoming,
-    room: u64,
+    largest: u64,
+    read: u64,
     stall: Duration,
     /// Set while the caller keeps us waiting.
     alarm: Option<Pin<Box<Sleep>>>,
@@ -131,6 +146,9 @@ impl Body for Flow {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Failure>>> {
         let flow = self.get_mut();
+        if !flow.start.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut flow.start)))));
+        }
         let next = match Pin::new(&mut flow.body).poll_frame(context) {
             Poll::Pending => {
                 let alarm = flow.alarm.get_or_insert_with(|| {
@@ -142,8 +160,8 @@ impl Body for Flow {
             }
             // Trailers are dropped: they could carry the headers that a caller may not set.
             Poll::Ready(Some(Ok(frame))) => frame.into_data().ok().map(|data| {
-                flow.room = flow.room.checked_sub(data.len() as u64).ok_or(Failure::UploadTooLarge)?;
-                Ok(Frame::data(data))
+                flow.read += data.len() as u64;
+                if flow.read > flow.largest { Err(Failure::UploadTooLarge(flow.largest)) } else { Ok(Frame::data(data)) }
             }),
             Poll::Ready(Some(Err(_))) => Some(Err(Failure::UploadUnfinished)),
             Poll::Ready(None) => None,

@@ -5,45 +5,79 @@ use std::sync::Arc;
 use anyhow::Context;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use paystile_resilience::{Bulkhead, CircuitBreaker, DedicatedThreads};
+use prometheus::IntCounter;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::attempt::Failure;
+use super::failure::Failure;
 use super::pool::{Link, Pool};
 use crate::config;
+use crate::metrics::Metrics;
 
 /// Bounds a response's head, and what is buffered in each direction.
 const BUFFER_BYTES: usize = 128 << 10;
 
 pub struct Upstream {
     pub config: config::Upstream,
-    tls: Option<(TlsConnector, ServerName<'static>)>,
+    pub breaker: CircuitBreaker,
+    pub bulkhead: Bulkhead,
+    pub(super) retries: IntCounter,
     /// One for each worker.
     pub(super) pools: Vec<Pool>,
+    dialer: Arc<Dialer>,
+    threads: Option<DedicatedThreads>,
+}
+
+struct Dialer {
+    host: String,
+    port: u16,
+    tls: Option<(TlsConnector, ServerName<'static>)>,
 }
 
 impl Upstream {
-    pub fn new(config: &config::Upstream, workers: usize) -> anyhow::Result<Self> {
-        let tls = config
-            .tls
-            .then(|| tls_for(config))
-            .transpose()
-            .with_context(|| format!("upstreams.{}", config.name))?;
-        Ok(Self { config: config.clone(), tls, pools: (0..workers).map(|_| Pool::default()).collect() })
+    pub fn new(config: &config::Upstream, workers: usize, metrics: &Metrics) -> anyhow::Result<Self> {
+        let (name, limits) = (config.name.clone(), config.protection.bulkhead);
+        let tls = config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{name}"))?;
+        let threads = limits.threads.map(|count| DedicatedThreads::new(&format!("upstream-{name}"), count)).transpose()?;
+        let breaker = config.protection.breaker.clone().map(CircuitBreaker::new).transpose()?;
+        let breaker = breaker.unwrap_or_else(CircuitBreaker::switch_only);
+        let transitions = metrics.breaker_transitions.clone();
+        breaker.on_transition(move |from, to| {
+            tracing::warn!(upstream = name, from = from.as_str(), to = to.as_str(), "the breaker changed state");
+            transitions.with_label_values(&[name.as_str(), to.as_str()]).inc();
+        });
+        Ok(Self {
+            config: config.clone(),
+            breaker,
+            bulkhead: Bulkhead::new(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?,
+            retries: metrics.retries.with_label_values(&[&config.name]),
+            pools: (0..workers).map(|_| Pool::default()).collect(),
+            dialer: Arc::new(Dialer { host: config.host.clone(), port: config.port, tls }),
+            threads,
+        })
     }
 
+    /// A connection does its I/O on the runtime that opened it.
     pub(super) async fn connect(&self) -> Result<Link, Failure> {
-        self.open().await.map_err(|error| {
+        let dialing = Arc::clone(&self.dialer).dial();
+        let link = match &self.threads {
+            Some(threads) => AbortOnDropHandle::new(threads.spawn(dialing)).await.unwrap_or_else(|error| Err(error.into())),
+            None => dialing.await,
+        };
+        link.map_err(|error| {
             tracing::warn!(upstream = self.config.name, %error, "the upstream could not be reached");
             Failure::Unreachable
         })
     }
+}
 
-    async fn open(&self) -> anyhow::Result<Link> {
-        let stream = TcpStream::connect((self.config.host.as_str(), self.config.port)).await?;
+impl Dialer {
+    async fn dial(self: Arc<Self>) -> anyhow::Result<Link> {
+        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
         stream.set_nodelay(true)?;
         match &self.tls {
             Some((connector, name)) => drive(connector.connect(name.clone(), stream).await?).await,

@@ -9,6 +9,7 @@ use compact_str::CompactString;
 use http::HeaderValue;
 use parking_lot::Mutex;
 use paystile_ledger::{Account, Day};
+use paystile_resilience::RateState;
 use sha2::{Digest, Sha256};
 
 use crate::{CustomerId, CustomerStatus, KeyId};
@@ -79,6 +80,8 @@ pub(crate) struct MemberState {
     pub pauses: u32,
     /// The refusals and replays that this node has seen on one day.
     pub unserved: (Day, u32),
+    pub rate: RateState,
+    pub in_flight: u32,
     account_stamp: Stamp,
     keys_stamp: Stamp,
     key_hashes: Vec<KeyHash>,

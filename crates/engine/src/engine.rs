@@ -43,6 +43,8 @@ pub(crate) struct Core {
     /// The last group commit failed and is being tried again.
     pub commits_failing: AtomicBool,
     pub closing: CancellationToken,
+    /// The origin of the rate limits' time.
+    pub opened: Instant,
     clock: Clock,
     spawner: Spawner,
     background: TaskTracker,
@@ -155,7 +157,7 @@ impl Core {
         let store = Store::open(&settings).await?;
         let mut connection = store.write(|| ()).await?.patient();
         for plan in store::customers::plans_in_use(&mut connection).await? {
-            if !settings.rules.plans.contains(&plan) {
+            if !settings.rules.plans.contains_key(&plan) {
                 return Err(StoreError::PlanMissing(plan));
             }
         }
@@ -181,6 +183,7 @@ impl Core {
             resumed: Notify::new(),
             commits_failing: AtomicBool::new(false),
             closing,
+            opened: Instant::now(),
             clock: settings.clock,
             spawner,
             background: TaskTracker::new(),

@@ -26,6 +26,6 @@ pub use ids::{CustomerId, GrantId, KeyId, UsageId};
 pub use page::{Page, Paging};
 pub use problem::{Code, Problem};
 pub use receipt::{RECEIPT_HEADERS, Receipt, TRANSACTION_ID};
-pub use settings::{Clock, Database, Durability, Rules, Settings, system_clock};
+pub use settings::{Clock, Database, Durability, PlanRules, Rules, Settings, system_clock};
 pub use store::StoreError;
 pub use usage::{UsageFilter, UsageRow};

@@ -29,9 +29,12 @@ paystile_ledger::named_enum! {
         ReferenceConflict = "reference_conflict",
         Conflict = "conflict",
         TooLarge = "too_large",
+        RateLimited = "rate_limited",
         UpstreamUnreachable = "upstream_unreachable",
         UpstreamBroken = "upstream_broken",
         UpstreamTimeout = "upstream_timeout",
+        CircuitOpen = "circuit_open",
+        UpstreamBusy = "upstream_busy",
         StoreUnavailable = "store_unavailable",
     }
 }
@@ -53,7 +56,8 @@ impl Code {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::UpstreamUnreachable | Self::UpstreamBroken => StatusCode::BAD_GATEWAY,
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
-            Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+Self::CircuitOpen | Self::UpstreamBusy | Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
@@ -97,8 +101,7 @@ impl Problem {
     }
 
     pub fn retry_after(self, wait: Duration) -> Self {
-        let seconds = u64::try_from(wait.as_nanos().div_ceil(1_000_000_000)).unwrap_or(u64::MAX);
-        self.with_header(RETRY_AFTER, seconds.max(1).into())
+        self.with_header(RETRY_AFTER, whole_seconds(wait).max(1).into())
     }
 
     /// For a write that may have taken effect: common SDKs would otherwise send it again.
@@ -142,6 +145,11 @@ impl Problem {
         }
         response
     }
+}
+
+/// Rounded up, as HTTP's headers want them.
+pub(crate) fn whole_seconds(duration: Duration) -> u64 {
+    duration.as_secs().saturating_add((duration.subsec_nanos() > 0).into())
 }
 
 impl From<Refusal> for Problem {

@@ -1,9 +1,10 @@
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use paystile_ledger::Moment;
+use paystile_resilience::RateLimit;
 use serde::Deserialize;
 
 pub type Clock = Arc<dyn Fn() -> Moment + Send + Sync>;
@@ -24,8 +25,15 @@ pub struct Settings {
 /// The part of the operator's config that the books depend on.
 #[derive(Clone, Debug)]
 pub struct Rules {
-    pub plans: BTreeSet<String>,
+    pub plans: BTreeMap<String, PlanRules>,
     pub invite_digits: u8,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PlanRules {
+    pub rate_limit: Option<RateLimit>,
+    /// For each customer, on each node.
+    pub max_in_flight: Option<u32>,
 }
 
 /// Where the books are kept.

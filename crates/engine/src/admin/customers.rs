@@ -93,8 +93,8 @@ impl CustomerChange {
             customer.external_id = text::optional_line("external_id", external_id.as_deref(), 255)?;
         }
         if let Some(plan) = &self.plan {
-            if !rules.plans.contains(plan) {
-                let known = rules.plans.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
+            if !rules.plans.contains_key(plan) {
+                let known = rules.plans.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
                 return Err(Problem::invalid(
                     "plan",
                     format_args!("must be one of the config's plans: {known}"),

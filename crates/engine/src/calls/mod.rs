@@ -3,6 +3,7 @@
 pub(crate) mod committer;
 pub(crate) mod loader;
 mod settle;
+mod throttle;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -84,10 +85,16 @@ pub struct Call {
     transaction_id: HeaderValue,
     started: Instant,
     duration: Duration,
+    allowed: Option<throttle::Allowed>,
+    /// It counts toward its plan's `max_in_flight`.
+    in_flight: bool,
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
+        if self.in_flight {
+ self.caller.0.member.state.lock().in_flight -= 1;
+}
         if self.open {
             let status = if self.filing == Filing::New { 500 } else { self.row.status };
             self.conclude(status, Ending::Interrupted.verdict(&ChargeOn::default()));
@@ -192,6 +199,8 @@ impl Engine {
             transaction_id: id.header_value(),
             started: details.started,
             duration: Duration::ZERO,
+allowed: None,
+in_flight: false,
         }
     }
 

@@ -1,0 +1,119 @@
+//! A call's way to the upstream, from the outside in: budget, breaker, retry, bulkhead, attempt.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::request::Parts;
+use paystile_resilience::BulkheadSlot;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::attempt::{self, Answer, AnswerBody};
+use super::failure::Failure;
+use super::upload::Upload;
+use super::upstream::Upstream;
+use crate::config::Timeouts;
+
+pub struct Trip<'a> {
+    pub upstream: &'a Upstream,
+    pub worker: usize,
+    pub timeouts: Timeouts,
+    /// Whether the request may be sent again once it may have arrived.
+    pub repeatable: bool,
+    pub hung_up: &'a AtomicBool,
+}
+
+/// What became of a call's attempts, whatever the last one gave.
+#[derive(Clone, Copy, Default)]
+pub struct Attempts {
+    pub count: u32,
+    /// One of them may have taken effect without a definite answer.
+    pub in_doubt: bool,
+}
+
+impl Trip<'_> {
+    /// The breaker hears one result, after the retries.
+    pub async fn run(&self, head: &Parts, upload: &mut Upload, attempts: &mut Attempts) -> Result<Answer, Failure> {
+        let upstream = self.upstream;
+        let permit = upstream.breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?;
+        let started = Instant::now();
+        let result = self.with_retries(started, head, upload, attempts).await;
+        let failed = match &result {
+            Ok(answer) => {
+                let status = answer.head.status.as_u16();
+                upstream.config.protection.failure_statuses.iter().any(|failures| failures.contains(&status))
+            }
+            Err(failure) if failure.is_the_upstreams() => true,
+            Err(_) => return result,
+        };
+        permit.record(failed, upload.time_apart_from_waiting(started));
+        result
+    }
+
+    async fn with_retries(
+        &self,
+        started: Instant,
+        head: &Parts,
+        upload: &mut Upload,
+        attempts: &mut Attempts,
+    ) -> Result<Answer, Failure> {
+        let protection = &self.upstream.config.protection;
+        let budget_left = |upload: &Upload| match protection.budget {
+            Some(budget) => budget.available().saturating_sub(upload.time_apart_from_waiting(started)),
+            None => Duration::MAX,
+        };
+        let mut earlier = None;
+        loop {
+            let slot = match self.take_slot(budget_left(upload)).await {
+                Ok(slot) => slot,
+                Err(refusal) => return earlier.unwrap_or(Err(refusal)),
+            };
+            let timeouts = Timeouts { call: self.timeouts.call.min(budget_left(upload)), ..self.timeouts };
+            if timeouts.call.is_zero() {
+                return earlier.unwrap_or(Err(Failure::Busy));
+            }
+            if attempts.count > 0 {
+                self.upstream.retries.inc();
+            }
+            attempts.count += 1;
+            let result = attempt::run(self.upstream, self.worker, timeouts, head, upload, slot).await;
+            attempts.in_doubt |= match &result {
+                Ok(answer) => matches!(answer.head.status.as_u16(), 502 | 504),
+                Err(failure) => failure.may_have_been_sent(),
+            };
+            if attempts.count >= protection.retry.max_attempts() || !self.may_retry(&result, upload) {
+                return result;
+            }
+            let wait = protection.retry.wait_after(attempts.count, fastrand::f64());
+            if wait >= budget_left(upload) {
+                return result;
+            }
+            earlier = Some(match result {
+                // It would keep its slot and its connection through the wait.
+                Ok(Answer { body: AnswerBody::Stream(stream), .. }) => {
+                    drop(stream);
+                    Err(Failure::Broken)
+                }
+                whole => whole,
+            });
+            Box::pin(sleep(wait)).await;
+        }
+    }
+
+    async fn take_slot(&self, patience: Duration) -> Result<BulkheadSlot, Failure> {
+        let bulkhead = &self.upstream.bulkhead;
+        if let Some(slot) = bulkhead.try_acquire() {
+            return Ok(slot);
+        }
+        let Ok(Ok(slot)) = Box::pin(timeout(patience, bulkhead.acquire())).await else { return Err(Failure::Busy) };
+        if self.hung_up.load(Ordering::Relaxed) { Err(Failure::HungUp) } else { Ok(slot) }
+    }
+
+    fn may_retry(&self, result: &Result<Answer, Failure>, upload: &Upload) -> bool {
+        let transient = match result {
+            Err(Failure::Unreachable | Failure::ConnectTimeout) => return true,
+            Err(failure) => failure.may_have_been_sent(),
+            Ok(answer) => matches!(answer.head.status.as_u16(), 502..=504),
+        };
+        transient && self.repeatable && upload.is_repeatable()
+    }
+}
