@@ -3,6 +3,7 @@
 //! Its statements block, so it is used only on threads that may.
 
 use std::fs::{File, TryLockError};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -36,8 +37,10 @@ pub(crate) struct Sqlite {
 
 impl Sqlite {
     pub async fn open(path: &Path, durability: Durability) -> Result<Self, StoreError> {
+        // Made here so that only its owner can read it; SQLite gives its other files the same mode.
+        private_file(path).map_err(|error| cannot_open(path, error))?;
         let lock = lock(path)?;
-        let writer = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        let writer = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
         // Commits always sync: the journal may hold charges against a grant, so the grant must outlive it.
         let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
             PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 134217728; PRAGMA foreign_keys = ON";
@@ -114,6 +117,7 @@ async fn save(connection: &mut Connection, records: &[u8]) -> Result<u64, StoreE
 }
 
 pub fn inspect(path: &Path) -> Result<Connection, StoreError> {
+    path.metadata().map_err(|error| cannot_open(path, error))?;
     Ok(Link::Reader(Some(connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?), Readers::default()).into())
 }
 
@@ -125,8 +129,13 @@ pub fn beside(database: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// Opens a file to read and append, making it if need be.
+pub fn private_file(path: &Path) -> std::io::Result<File> {
+    File::options().read(true).append(true).create(true).mode(0o600).open(path)
+}
+
 fn lock(path: &Path) -> Result<File, StoreError> {
-    let file = File::create(beside(path, ".lock")).map_err(|error| cannot_open(path, error))?;
+    let file = private_file(&beside(path, ".lock")).map_err(|error| cannot_open(path, error))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(StoreError::InUse(path.to_owned())),

@@ -1,11 +1,12 @@
 //! One of the journal's two files: a header that names the format and the database, then records.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use super::record::Records;
 use crate::StoreError;
+use crate::store::sqlite::private_file;
 
 const MAGIC: &[u8] = b"paystile journal 1\n";
 
@@ -24,8 +25,7 @@ impl Segment {
     /// Opens or makes the file, and returns it with its whole records.
     pub fn open(path: PathBuf, identity: &[u8]) -> Result<(Self, Vec<u8>), StoreError> {
         let unreadable = |error: io::Error| refusal(&path, format!("cannot be used ({error})"));
-        let mut file =
-            OpenOptions::new().read(true).append(true).create(true).open(&path).map_err(unreadable)?;
+        let mut file = private_file(&path).map_err(unreadable)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).map_err(unreadable)?;
 
