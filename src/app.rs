@@ -65,5 +65,8 @@ impl Site {
 }
 
 pub fn rules(config: &Config) -> Rules {
-    Rules { plans: config.plans.iter().map(|(name, plan)| (name.clone(), plan.rules.clone())).collect(), invite_digits: config.invite_digits }
+    Rules {
+        plans: config.plans.iter().map(|(name, plan)| (name.clone(), plan.rules.clone())).collect(),
+        invite_digits: config.invite_digits,
+    }
 }

@@ -8,7 +8,8 @@ use paystile_engine::Code;
 use paystile_ledger::{Credits, Outcome};
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
 };
 
 use crate::app::App;
@@ -47,7 +48,8 @@ impl Metrics {
         let registry = Registry::new_custom(Some("paystile".to_owned()), None)?;
         let counter =
             |name, help, labels| registered(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
-        let gauge = |name, help, labels| registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+        let gauge =
+            |name, help, labels| registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
         let durations = HistogramOpts::new("call_duration_seconds", "Time from a call's arrival to its end.");
         let backlog =
             IntGauge::new("journal_backlog_bytes", "Charges in the journal that are not yet in SQLite.")?;
@@ -65,8 +67,16 @@ impl Metrics {
             )?,
             backlog: registered(&registry, backlog)?,
             retries: counter("retries_total", "Attempts after a call's first.", &["upstream"])?,
-            breaker_transitions: counter("breaker_transitions_total", "Times that a breaker entered a state.", &["upstream", "state"])?,
-            breaker_states: gauge("breaker_state", "1 for the state that a breaker is in.", &["upstream", "state"])?,
+            breaker_transitions: counter(
+                "breaker_transitions_total",
+                "Times that a breaker entered a state.",
+                &["upstream", "state"],
+            )?,
+            breaker_states: gauge(
+                "breaker_state",
+                "1 for the state that a breaker is in.",
+                &["upstream", "state"],
+            )?,
             in_flight: gauge("upstream_in_flight", "Bulkhead slots in use.", &["upstream"])?,
             waiting: gauge("upstream_waiting", "Calls that wait for a bulkhead slot.", &["upstream"])?,
             registry,
@@ -106,7 +116,10 @@ pub fn render(app: &App) -> String {
     for upstream in crate::admin::upstreams::statuses(app) {
         let name = upstream.name.as_str();
         for state in ["closed", "open", "half_open", "forced_open"] {
-            metrics.breaker_states.with_label_values(&[name, state]).set((state == upstream.breaker.state).into());
+            metrics
+                .breaker_states
+                .with_label_values(&[name, state])
+                .set((state == upstream.breaker.state).into());
         }
         metrics.in_flight.with_label_values(&[name]).set(level(upstream.in_flight));
         metrics.waiting.with_label_values(&[name]).set(level(upstream.waiting));

@@ -50,7 +50,10 @@ struct BreakerSwitch {
 fn status(upstream: &Upstream) -> UpstreamStatus {
     UpstreamStatus {
         name: upstream.config.name.clone(),
-        breaker: BreakerStatus { state: upstream.breaker.state().as_str(), failure_rate: upstream.breaker.failure_rate() },
+        breaker: BreakerStatus {
+            state: upstream.breaker.state().as_str(),
+            failure_rate: upstream.breaker.failure_rate(),
+        },
         in_flight: upstream.bulkhead.in_flight(),
         waiting: upstream.bulkhead.waiting(),
         max_concurrent_calls: upstream.config.protection.bulkhead.max_concurrent_calls,

@@ -18,7 +18,8 @@ pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
         let header = ["route", "method", "path", "upstream", "price", "plans"];
         output::table(&header, routes.iter().map(|route| route_row(route, &config)))?;
         output::print("")?;
-        let header = ["upstream", "url", "connect", "read", "call", "stream", "attempts", "worst_case", "budget"];
+        let header =
+            ["upstream", "url", "connect", "read", "call", "stream", "attempts", "worst_case", "budget"];
         output::table(&header, (0..config.upstreams.len()).map(|index| upstream_row(index, &config)))?;
         output::print("")?;
         warn_of_short_budgets(&config);
@@ -68,13 +69,17 @@ fn upstream_row(index: usize, config: &Config) -> Vec<String> {
 fn worst_case(index: usize, config: &Config) -> Duration {
     let upstream = &config.upstreams[index];
     let routes = config.routes.all().iter().filter(|route| route.upstream == index);
-    upstream.protection.worst_case(routes.map(|route| route.timeout.call).max().unwrap_or(upstream.timeout.call))
+    upstream
+        .protection
+        .worst_case(routes.map(|route| route.timeout.call).max().unwrap_or(upstream.timeout.call))
 }
 
 fn warn_of_short_budgets(config: &Config) {
     for (index, upstream) in config.upstreams.iter().enumerate() {
         let worst_case = worst_case(index, config);
-        if let Some(budget) = upstream.protection.budget.map(|budget| budget.available()).filter(|&budget| budget < worst_case) {
+        if let Some(budget) =
+            upstream.protection.budget.map(|budget| budget.available()).filter(|&budget| budget < worst_case)
+        {
             output::note(format!(
                 "warning: upstream {} can take {}, but its budget is {}, so slow attempts will be cut",
                 upstream.name,

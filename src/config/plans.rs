@@ -42,7 +42,8 @@ pub fn read(root: &Table<'_>, routes: &mut Routes) -> Result<BTreeMap<String, Pl
             rate_limit: table.optional("rate_limit", rate_limit)?,
             max_in_flight: table.optional("max_in_flight", |value| value.integer(1..=1_000_000))?,
         };
-        let plan = Plan { title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()), rules };
+        let plan =
+            Plan { title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()), rules };
         table.optional("prices", |value| prices(value, &name, routes))?;
         plans.insert(name, plan);
     }

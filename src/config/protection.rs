@@ -81,8 +81,12 @@ fn breaker(value: &Value<'_>, protection: &mut Protection) -> Result<(), ConfigE
         ("minimum_number_of_calls", |config, value| Ok(config.minimum_calls(value.integer(1..=1_000_000)?))),
         ("failure_rate_threshold", |config, value| Ok(config.failure_rate_threshold(percentage(value)?))),
         ("slow_call_rate_threshold", |config, value| Ok(config.slow_call_rate_threshold(percentage(value)?))),
-        ("slow_call_duration_threshold", |config, value| Ok(config.slow_call_duration(value.positive_duration()?))),
-        ("wait_duration_in_open_state", |config, value| Ok(config.wait_in_open_state(value.positive_duration()?))),
+        ("slow_call_duration_threshold", |config, value| {
+            Ok(config.slow_call_duration(value.positive_duration()?))
+        }),
+        ("wait_duration_in_open_state", |config, value| {
+            Ok(config.wait_in_open_state(value.positive_duration()?))
+        }),
         ("permitted_number_of_calls_in_half_open_state", |config, value| {
             Ok(config.half_open_permits(value.integer(1..=10_000)?))
         }),
@@ -94,10 +98,11 @@ fn breaker(value: &Value<'_>, protection: &mut Protection) -> Result<(), ConfigE
     let table = value.table(&[&others[..], &SETTERS.map(|(key, _)| key)].concat())?;
 
     let size = table.optional("sliding_window_size", |value| value.integer(1..=86_400))?.unwrap_or(100);
-    let mut config = match table.optional("sliding_window_type", |value| value.one_of("window", &["count", "time"]))? {
-        Some(1) => BreakerConfig::default().time_window(size),
-        _ => BreakerConfig::default().count_window(size),
-    };
+    let mut config =
+        match table.optional("sliding_window_type", |value| value.one_of("window", &["count", "time"]))? {
+            Some(1) => BreakerConfig::default().time_window(size),
+            _ => BreakerConfig::default().count_window(size),
+        };
     for (key, set) in SETTERS {
         if let Some(value) = table.get(key) {
             config = set(config, value)?;
@@ -113,12 +118,15 @@ fn breaker(value: &Value<'_>, protection: &mut Protection) -> Result<(), ConfigE
 fn percentage(value: &Value<'_>) -> Result<f32, ConfigError> {
     match value.number()? {
         percent if percent > 0.0 && percent <= 100.0 => Ok(percent as f32),
-        _ => Err(value.error("must be above 0 and at most 100: at 0 the breaker would always open, and past 100 never")),
+        _ => Err(value.error(
+            "must be above 0 and at most 100: at 0 the breaker would always open, and past 100 never",
+        )),
     }
 }
 
 fn status(value: &Value<'_>) -> Result<RangeInclusive<u16>, ConfigError> {
-    status_range(&value.status_pattern()?).ok_or_else(|| value.error(r#"expected a status or a class, such as "503" or "5xx""#))
+    status_range(&value.status_pattern()?)
+        .ok_or_else(|| value.error(r#"expected a status or a class, such as "503" or "5xx""#))
 }
 
 fn retry(value: &Value<'_>, protection: &mut Protection) -> Result<(), ConfigError> {
@@ -142,17 +150,29 @@ fn retry(value: &Value<'_>, protection: &mut Protection) -> Result<(), ConfigErr
     Ok(())
 }
 
-fn bulkhead(value: &Value<'_>, call_timeout: Duration, limits: &mut BulkheadLimits) -> Result<(), ConfigError> {
-    let table = value.table(&["kind", "max_concurrent_calls", "max_wait_duration", "threads", "queue_capacity"])?;
+fn bulkhead(
+    value: &Value<'_>,
+    call_timeout: Duration,
+    limits: &mut BulkheadLimits,
+) -> Result<(), ConfigError> {
+    let table =
+        value.table(&["kind", "max_concurrent_calls", "max_wait_duration", "threads", "queue_capacity"])?;
     let threads = table.optional("threads", |value| value.integer(1..=256))?;
     if table.optional("kind", |value| value.one_of("kind", &["semaphore", "threads"]))? == Some(1) {
-        *limits = BulkheadLimits { threads: threads.or(Some(2)), max_wait: call_timeout, max_waiting: 0, ..*limits };
+        *limits = BulkheadLimits {
+            threads: threads.or(Some(2)),
+            max_wait: call_timeout,
+            max_waiting: 0,
+            ..*limits
+        };
     } else if let Some(key) = ["threads", "queue_capacity"].into_iter().find(|key| table.get(key).is_some()) {
         return Err(table.error(key, r#"only a bulkhead of `kind = "threads"` has this"#));
     }
     let at_once = table.optional("max_concurrent_calls", |value| value.integer(1..=1_000_000))?;
     limits.max_concurrent_calls = at_once.unwrap_or(limits.max_concurrent_calls);
     limits.max_wait = table.optional("max_wait_duration", Value::duration)?.unwrap_or(limits.max_wait);
-    limits.max_waiting = table.optional("queue_capacity", |value| value.integer(0..=MOST_WAITING))?.unwrap_or(limits.max_waiting);
+    limits.max_waiting = table
+        .optional("queue_capacity", |value| value.integer(0..=MOST_WAITING))?
+        .unwrap_or(limits.max_waiting);
     Ok(())
 }

@@ -11,7 +11,8 @@ use super::table::Table;
 use super::value::{Value, check_name};
 use super::{ConfigError, Timeouts, timeouts};
 
-const KEYS: &[&str] = &["url", "headers", "forward_key", "ca_file", "timeout", "sla", "circuit_breaker", "retry", "bulkhead"];
+const KEYS: &[&str] =
+    &["url", "headers", "forward_key", "ca_file", "timeout", "sla", "circuit_breaker", "retry", "bulkhead"];
 
 /// Headers that frame a message or belong to one connection.
 const TRANSPORT_HEADERS: &[&str] =
@@ -55,7 +56,7 @@ impl Upstream {
             forward_key: false,
             ca_certificates: Vec::new(),
             timeout: Timeouts::default(),
-protection: Protection::default(),
+            protection: Protection::default(),
         })
     }
 }
@@ -102,7 +103,7 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
         forward_key: table.optional("forward_key", Value::boolean)?.unwrap_or(default.forward_key),
         ca_certificates: table.optional("ca_file", certificates)?.unwrap_or_default(),
         timeout,
-protection: protection::read(&table, timeout.call)?,
+        protection: protection::read(&table, timeout.call)?,
         ..default
     })
 }

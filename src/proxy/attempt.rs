@@ -11,8 +11,8 @@ use hyper::body::{Body, Frame, Incoming};
 use paystile_resilience::BulkheadSlot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::failure::Failure;
 use super::deadlines::Deadlines;
+use super::failure::Failure;
 use super::stream::Stream;
 use super::upload::{Outgoing, Upload};
 use super::upstream::Upstream;

@@ -125,14 +125,17 @@ async fn forward(
     let mut upload = Upload::receive(body, server.max_request_body, route.timeout.read, repeatable).await?;
     request_headers::prepare(&mut head, peer, server, &upstream.config, call.as_deref())?;
 
-    let trip = Trip { upstream, worker: peer.worker, timeouts: route.timeout, repeatable, hung_up: &peer.hung_up };
+    let trip =
+        Trip { upstream, worker: peer.worker, timeouts: route.timeout, repeatable, hung_up: &peer.hung_up };
     let mut attempts = Attempts::default();
     let answer = trip.run(&head, &mut upload, &mut attempts).await;
     if let Some(call) = call {
         call.set_attempts(attempts.count);
     }
     let mut answer = answer.map_err(|failure| match Stop::from(failure) {
-        stop if attempts.in_doubt && !head.method.is_safe() => Stop { problem: stop.problem.not_to_be_retried(), ..stop },
+        stop if attempts.in_doubt && !head.method.is_safe() => {
+            Stop { problem: stop.problem.not_to_be_retried(), ..stop }
+        }
         stop => stop,
     })?;
     response_headers::prepare(&mut answer.head, route);

@@ -78,10 +78,13 @@ impl From<Failure> for Stop {
                 return Problem::new(Code::CircuitOpen, detail).retry_after(wait).into();
             }
             Failure::Busy => {
-                let detail = "The API is at its limit of calls at once. You were not charged. Try again shortly.";
+                let detail =
+                    "The API is at its limit of calls at once. You were not charged. Try again shortly.";
                 return Problem::new(Code::UpstreamBusy, detail).into();
             }
-            Failure::HungUp => (Ending::Refused("caller_hung_up"), Code::InvalidRequest, "The caller hung up."),
+            Failure::HungUp => {
+                (Ending::Refused("caller_hung_up"), Code::InvalidRequest, "The caller hung up.")
+            }
             Failure::UploadTooLarge(largest_body) => {
                 return Problem::new(Code::TooLarge, format!("Send a body of at most {largest_body} bytes."))
                     .into();

@@ -32,9 +32,15 @@ pub struct Attempts {
 
 impl Trip<'_> {
     /// The breaker hears one result, after the retries.
-    pub async fn run(&self, head: &Parts, upload: &mut Upload, attempts: &mut Attempts) -> Result<Answer, Failure> {
+    pub async fn run(
+        &self,
+        head: &Parts,
+        upload: &mut Upload,
+        attempts: &mut Attempts,
+    ) -> Result<Answer, Failure> {
         let upstream = self.upstream;
-        let permit = upstream.breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?;
+        let permit =
+            upstream.breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?;
         let started = Instant::now();
         let result = self.with_retries(started, head, upload, attempts).await;
         let failed = match &result {
@@ -104,7 +110,9 @@ impl Trip<'_> {
         if let Some(slot) = bulkhead.try_acquire() {
             return Ok(slot);
         }
-        let Ok(Ok(slot)) = Box::pin(timeout(patience, bulkhead.acquire())).await else { return Err(Failure::Busy) };
+        let Ok(Ok(slot)) = Box::pin(timeout(patience, bulkhead.acquire())).await else {
+            return Err(Failure::Busy);
+        };
         if self.hung_up.load(Ordering::Relaxed) { Err(Failure::HungUp) } else { Ok(slot) }
     }
 

@@ -59,7 +59,15 @@ impl Peer {
         seat: OwnedSemaphorePermit,
     ) -> Self {
         let address = address.to_canonical().to_compact_string();
-        Self { app, own_routes, worker, address_header: address.parse().ok(), address, hung_up: AtomicBool::new(false), _seat: seat }
+        Self {
+            app,
+            own_routes,
+            worker,
+            address_header: address.parse().ok(),
+            address,
+            hung_up: AtomicBool::new(false),
+            _seat: seat,
+        }
     }
 
     fn problem(&self, problem: Problem) -> Response<Reply> {

@@ -11,8 +11,8 @@ use paystile_resilience::BulkheadSlot;
 use tokio::sync::mpsc;
 use tokio::time::{sleep_until, timeout};
 
-use super::failure::Failure;
 use super::deadlines::Deadlines;
+use super::failure::Failure;
 use super::pool::{Link, Pool};
 use super::reply::{Relayed, Reply};
 
@@ -90,7 +90,9 @@ impl Relay {
                 Ok(None) => return End::Complete(None),
                 // The answer is already on its way, so dropping the upload is one more way to hang up.
                 Err(Failure::UploadUnfinished) => return End::HungUp,
-                Err(Failure::UploadTooLarge(_)) => return End::Failed(Ending::Refused(Code::TooLarge.as_str())),
+                Err(Failure::UploadTooLarge(_)) => {
+                    return End::Failed(Ending::Refused(Code::TooLarge.as_str()));
+                }
                 Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
                 Err(_) => return End::Failed(Ending::Broken),
             };

@@ -37,7 +37,8 @@ impl Upload {
         }
         let progress = Arc::new(Progress::new());
         let (start, alarm) = (Bytes::new(), None);
-        let mut flow = Box::new(Flow { start, body, largest, read: 0, stall, alarm, progress: Arc::clone(&progress) });
+        let mut flow =
+            Box::new(Flow { start, body, largest, read: 0, stall, alarm, progress: Arc::clone(&progress) });
         if declared.map_or(keep, |declared| declared <= if keep { REPEATABLE_UP_TO } else { SMALL }) {
             let mut gathered = BytesMut::new();
             while flow.read <= REPEATABLE_UP_TO {
@@ -53,7 +54,8 @@ impl Upload {
     /// The time since `start`, less what was spent waiting for the caller to send more.
     pub fn time_apart_from_waiting(&self, start: Instant) -> Duration {
         let now = Instant::now();
-        (now - start).saturating_sub(self.progress().map_or(Duration::ZERO, |progress| progress.report(now).waited))
+        (now - start)
+            .saturating_sub(self.progress().map_or(Duration::ZERO, |progress| progress.report(now).waited))
     }
 
     pub fn is_repeatable(&self) -> bool {
@@ -161,7 +163,11 @@ impl Body for Flow {
             // Trailers are dropped: they could carry the headers that a caller may not set.
             Poll::Ready(Some(Ok(frame))) => frame.into_data().ok().map(|data| {
                 flow.read += data.len() as u64;
-                if flow.read > flow.largest { Err(Failure::UploadTooLarge(flow.largest)) } else { Ok(Frame::data(data)) }
+                if flow.read > flow.largest {
+                    Err(Failure::UploadTooLarge(flow.largest))
+                } else {
+                    Ok(Frame::data(data))
+                }
             }),
             Poll::Ready(Some(Err(_))) => Some(Err(Failure::UploadUnfinished)),
             Poll::Ready(None) => None,

@@ -41,13 +41,22 @@ struct Dialer {
 impl Upstream {
     pub fn new(config: &config::Upstream, workers: usize, metrics: &Metrics) -> anyhow::Result<Self> {
         let (name, limits) = (config.name.clone(), config.protection.bulkhead);
-        let tls = config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{name}"))?;
-        let threads = limits.threads.map(|count| DedicatedThreads::new(&format!("upstream-{name}"), count)).transpose()?;
+        let tls =
+            config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{name}"))?;
+        let threads = limits
+            .threads
+            .map(|count| DedicatedThreads::new(&format!("upstream-{name}"), count))
+            .transpose()?;
         let breaker = config.protection.breaker.clone().map(CircuitBreaker::new).transpose()?;
         let breaker = breaker.unwrap_or_else(CircuitBreaker::switch_only);
         let transitions = metrics.breaker_transitions.clone();
         breaker.on_transition(move |from, to| {
-            tracing::warn!(upstream = name, from = from.as_str(), to = to.as_str(), "the breaker changed state");
+            tracing::warn!(
+                upstream = name,
+                from = from.as_str(),
+                to = to.as_str(),
+                "the breaker changed state"
+            );
             transitions.with_label_values(&[name.as_str(), to.as_str()]).inc();
         });
         Ok(Self {
@@ -65,7 +74,9 @@ impl Upstream {
     pub(super) async fn connect(&self) -> Result<Link, Failure> {
         let dialing = Arc::clone(&self.dialer).dial();
         let link = match &self.threads {
-            Some(threads) => AbortOnDropHandle::new(threads.spawn(dialing)).await.unwrap_or_else(|error| Err(error.into())),
+            Some(threads) => {
+                AbortOnDropHandle::new(threads.spawn(dialing)).await.unwrap_or_else(|error| Err(error.into()))
+            }
             None => dialing.await,
         };
         link.map_err(|error| {
@@ -87,8 +98,11 @@ impl Dialer {
 }
 
 async fn drive(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> anyhow::Result<Link> {
-    let (sender, connection) =
-        http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(stream)).await?;
+    let (sender, connection) = http1::Builder::new()
+        .max_buf_size(BUFFER_BYTES)
+        .writev(false)
+        .handshake(TokioIo::new(stream))
+        .await?;
     // Its errors reach the call through the response or its body.
     let driver = tokio::spawn(async { drop(connection.await) });
     Ok(Link { sender, _driver: AbortOnDropHandle::new(driver) })

@@ -20,7 +20,7 @@ use crate::store::{self, Store, StoreError, members::Scope};
 use crate::{Clock, Database, Problem, Rules, Settings};
 
 const CUSTOMER_ERRANDS: usize = 4;
-const FLUSH_EVERY: Duration = Duration::from_millis(250);
+const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
 /// A handle on the books. Clones share one store; it works from any runtime.
 #[derive(Clone)]

@@ -57,7 +57,9 @@ impl Code {
             Self::UpstreamUnreachable | Self::UpstreamBroken => StatusCode::BAD_GATEWAY,
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
-Self::CircuitOpen | Self::UpstreamBusy | Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::CircuitOpen | Self::UpstreamBusy | Self::StoreUnavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         }
     }
 }

@@ -93,8 +93,8 @@ pub struct Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if self.in_flight {
- self.caller.0.member.state.lock().in_flight -= 1;
-}
+            self.caller.0.member.state.lock().in_flight -= 1;
+        }
         if self.open {
             let status = if self.filing == Filing::New { 500 } else { self.row.status };
             self.conclude(status, Ending::Interrupted.verdict(&ChargeOn::default()));
@@ -199,8 +199,8 @@ impl Engine {
             transaction_id: id.header_value(),
             started: details.started,
             duration: Duration::ZERO,
-allowed: None,
-in_flight: false,
+            allowed: None,
+            in_flight: false,
         }
     }
 

@@ -30,9 +30,17 @@ impl Engine {
         }
         if let Some(limit) = plan.rate_limit {
             let decision = limit.check(&mut state.rate, self.core.opened.elapsed());
-            call.allowed = Some(Allowed { limit: limit.requests(), remaining: decision.remaining(), reset: decision.reset() });
+            call.allowed = Some(Allowed {
+                limit: limit.requests(),
+                remaining: decision.remaining(),
+                reset: decision.reset(),
+            });
             if !decision.allowed() {
-                let detail = format!("Your plan allows {} calls in {:?}. Wait for Retry-After.", limit.requests(), limit.per());
+                let detail = format!(
+                    "Your plan allows {} calls in {:?}. Wait for Retry-After.",
+                    limit.requests(),
+                    limit.per()
+                );
                 return Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after()));
             }
         }
@@ -47,7 +55,10 @@ impl Call {
         if let Some(Allowed { limit, remaining, reset }) = self.allowed {
             headers.insert(const { HeaderName::from_static("x-ratelimit-limit") }, limit.into());
             headers.insert(const { HeaderName::from_static("x-ratelimit-remaining") }, remaining.into());
-            headers.insert(const { HeaderName::from_static("x-ratelimit-reset") }, crate::problem::whole_seconds(reset).into());
+            headers.insert(
+                const { HeaderName::from_static("x-ratelimit-reset") },
+                crate::problem::whole_seconds(reset).into(),
+            );
         }
     }
 }
