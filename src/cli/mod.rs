@@ -8,6 +8,7 @@ mod key;
 pub mod output;
 mod remote;
 mod serve;
+mod upstream;
 mod usage;
 mod verify;
 
@@ -46,6 +47,8 @@ enum Command {
     Credit(Remote<credit::Command>),
     /// Search, export and sum up the usage log
     Usage(Remote<usage::Command>),
+    /// Watch the upstreams, and open or close their breakers
+    Upstream(Remote<upstream::Command>),
 }
 
 impl Cli {
@@ -59,6 +62,7 @@ impl Cli {
             Command::Customer(remote) => customer::run(&remote.connect(&file)?, remote.command).await,
             Command::Key(remote) => key::run(&remote.connect(&file)?, remote.command).await,
             Command::Credit(remote) => credit::run(&remote.connect(&file)?, remote.command).await,
+            Command::Upstream(remote) => upstream::run(&remote.connect(&file)?, remote.command).await,
             Command::Usage(remote) => usage::run(&remote.connect(&file)?, remote.command).await,
         }
     }

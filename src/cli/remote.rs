@@ -57,6 +57,16 @@ impl Admin {
         if self.json { output::print(format!("{object:#}")) } else { output::record(object, first_fields) }
     }
 
+    /// Prints `rows`, or with `--json` the answer that they were made from.
+    pub fn table(
+        &self,
+        answer: &Value,
+        columns: &[&str],
+        rows: impl Iterator<Item = Vec<String>>,
+    ) -> anyhow::Result<()> {
+        if self.json { output::print(format!("{answer:#}")) } else { output::table(columns, rows) }
+    }
+
     /// Fetches and prints one page of a list.
     pub async fn list(&self, path: &[&str], query: &impl Serialize, columns: &[&str]) -> anyhow::Result<()> {
         let page = self.api.get(path, query).await?;
