@@ -16,7 +16,7 @@ const READINGS_PER_STREAM: u32 = 5;
 const READING_INTERVAL: Duration = Duration::from_millis(400);
 
 #[derive(Serialize)]
-struct Device {
+pub struct Device {
     id: &'static str,
     location: &'static str,
     celsius: i32,
@@ -67,18 +67,18 @@ async fn diagnostics(Path(id): Path<String>) -> Response {
     with_device(&id, |_| failure(StatusCode::INTERNAL_SERVER_ERROR, "the diagnostics service crashed"))
 }
 
-fn with_device<R: IntoResponse>(id: &str, answer: impl FnOnce(&'static Device) -> R) -> Response {
+pub fn with_device<R: IntoResponse>(id: &str, answer: impl FnOnce(&'static Device) -> R) -> Response {
     match DEVICES.iter().find(|device| device.id == id) {
         Some(device) => answer(device).into_response(),
         None => failure(StatusCode::NOT_FOUND, "no such device"),
     }
 }
 
-fn failure(status: StatusCode, error: &str) -> Response {
+pub fn failure(status: StatusCode, error: &str) -> Response {
     (status, json_line(&json!({"error": error}))).into_response()
 }
 
 /// Ends in a line break, so that the shell's prompt does not follow on the same line.
-fn json_line(body: &Value) -> Response {
+pub fn json_line(body: &Value) -> Response {
     ([(http::header::CONTENT_TYPE, "application/json")], format!("{body}\n")).into_response()
 }

@@ -1,6 +1,7 @@
 //! `paystile demo`: the real gateway, on throwaway books, in front of a sample API.
 
 mod devices;
+mod firmware;
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -34,7 +35,7 @@ pub async fn run() -> anyhow::Result<()> {
     let listener =
         TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot start the sample API")?;
     let device_api = listener.local_addr()?;
-    tokio::spawn(axum::serve(listener, devices::router()).into_future());
+    tokio::spawn(axum::serve(listener, devices::router().merge(firmware::router())).into_future());
 
     let Demo { gateway, admin_token, directory } = match start(device_api, None).await {
         Err(error) if is_port_taken(&error) => start(device_api, Some(0)).await?,
@@ -104,8 +105,12 @@ The X-Credits-* headers and X-Transaction-Id are the receipt. More to try:
   curl -iN {key} {url}/devices/freezer-2/telemetry
   # Get a server error, which is never charged
   curl -i {key} {url}/devices/boiler-3/diagnostics
+  # Watch a circuit breaker: three 500s open it, it answers 503 for 4 s, then two 200s close it
+  for i in $(seq 10); do curl {key} -so /dev/null -w '%{{http_code}}\n' {url}/devices/boiler-3/firmware; sleep 1; done
   # List the customers, with paystile on your PATH
   {variable}="{admin_token}" paystile customer list --admin-url {admin_url}
+  # See the state of each breaker
+  {variable}="{admin_token}" paystile upstream list --admin-url {admin_url}
 
 Admin address: {admin_url}
 Ctrl-C stops the demo and removes its data."#

@@ -39,3 +39,31 @@ async fn the_printed_call_is_charged_and_logged_also_by_a_second_demo() {
     }
     assert_eq!(fs::read_dir(&directory).unwrap().count(), 0, "the demo left files behind");
 }
+
+#[tokio::test]
+async fn the_flaky_endpoint_opens_its_own_breaker_and_closes_it_again() {
+    let directory = TempDir::new().unwrap();
+    let mut command = paystile(directory.path());
+    let mut demo = Process::spawn(command.arg("demo").env("TMPDIR", directory.path()));
+    let find_line = |demo: &Process| {
+        demo.stdout()
+            .lines()
+            .find(|line| line.contains("curl ") && line.contains("/firmware"))
+            .map(str::to_owned)
+    };
+    let line = demo.watch("it printed the loop", find_line).await;
+    let (name, value) = line.split('\'').nth(1).unwrap().split_once(": ").unwrap();
+    let url = line.split([' ', ';']).find(|word| word.starts_with("http://")).unwrap();
+
+    let client = http_client();
+    let call = async |url: &str| client.get(url).header(name, value).fetch().await;
+    for _ in 0..3 {
+        assert_eq!(call(url).await.receipt(), (500, 0, 100));
+    }
+    call(url).await.assert_problem(503, "circuit_open");
+    assert_eq!(call(url.trim_end_matches("/firmware")).await.receipt(), (200, 1, 99));
+    eventually("the breaker to let a call through", async || call(url).await.status != 503).await;
+    for remaining in [97, 96, 95] {
+        assert_eq!(call(url).await.receipt(), (200, 1, remaining));
+    }
+}

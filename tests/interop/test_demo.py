@@ -1,6 +1,7 @@
 """The demo's curl lines work as printed."""
 
 import subprocess
+from itertools import groupby
 
 
 def test_each_curl_line_works_in_a_shell(start_server, binary):
@@ -23,3 +24,6 @@ def test_each_curl_line_works_in_a_shell(start_server, binary):
     assert "x-credits-pending: 2\n" in paste(stream)
     assert "x-credits-charged: 0\n" in paste(failure)
     assert '"balance":92' in paste(account)
+
+    (loop,) = (line for line in tour if line.lstrip().startswith("for "))
+    assert [status for status, _ in groupby(paste(loop).split())] == ["500", "503", "200"]
