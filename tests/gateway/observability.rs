@@ -32,6 +32,8 @@ async fn the_description_has_every_operation_and_schema() {
         (Method::GET, "/v1/usage.csv"),
         (Method::GET, "/v1/usage/{id}"),
         (Method::GET, "/v1/usage/summary"),
+        (Method::GET, "/v1/upstreams"),
+        (Method::POST, "/v1/upstreams/{name}/breaker"),
     ] {
         assert!(operations.contains(&(method.clone(), path.into())), "{method} {path}");
     }
@@ -68,13 +70,6 @@ async fn only_the_health_routes_are_open() {
     }
 }
 
-/// The sum of the samples of `name` that have each of `labels`.
-fn sum(metrics: &str, name: &str, labels: &[&str]) -> f64 {
-    let samples = metrics.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
-    let samples = samples.filter(|line| labels.iter().all(|label| line.contains(label)));
-    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-}
-
 #[tokio::test]
 async fn metrics_count_calls_and_credits_across_workers() {
     let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
@@ -82,16 +77,12 @@ async fn metrics_count_calls_and_credits_across_workers() {
     upstream.always(Reply::status(500));
     gateway.get(&customer, "/").await;
 
+    assert_eq!(gateway.metric("paystile_calls_total", &[("route", "any"), ("outcome", "served")]).await, 7);
+    assert_eq!(gateway.metric("paystile_calls_total", &[("outcome", "upstream_error")]).await, 1);
+    assert_eq!(gateway.metric("paystile_credits_charged_total", &[]).await, 70);
+    assert_eq!(gateway.metric("paystile_call_duration_seconds_count", &[]).await, 8);
     let answer = gateway.admin_get("/metrics").await;
     let metrics = answer.text();
-    assert_eq!(
-        sum(metrics, "paystile_calls_total", &[r#"route="any""#, r#"outcome="served""#]),
-        7.0,
-        "{metrics}"
-    );
-    assert_eq!(sum(metrics, "paystile_calls_total", &[r#"outcome="upstream_error""#]), 1.0, "{metrics}");
-    assert_eq!(sum(metrics, "paystile_credits_charged_total", &[]), 70.0, "{metrics}");
-    assert_eq!(sum(metrics, "paystile_call_duration_seconds_count", &[]), 8.0, "{metrics}");
     assert!(
         !metrics.contains("private-path") && !metrics.contains(&customer.id),
         "unbounded labels: {metrics}"

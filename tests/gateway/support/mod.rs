@@ -6,6 +6,7 @@ mod database;
 mod gateway;
 mod postgres;
 mod process;
+mod protection;
 mod raw;
 mod reply;
 mod upstream;
