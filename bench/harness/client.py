@@ -13,6 +13,7 @@ from harness.machine import HOST
 class Response:
     status: int
     text: str
+    header_names: frozenset[str]
 
 
 def request(
@@ -22,7 +23,8 @@ def request(
         with closing(HTTPConnection(HOST, port, timeout=60)) as connection:
             connection.request(method, path, body.encode() if body else None, headers)
             response = connection.getresponse()
-            return Response(response.status, response.read().decode(errors="replace"))
+            names = frozenset(name.lower() for name in response.headers)
+            return Response(response.status, response.read().decode(errors="replace"), names)
     except (OSError, HTTPException) as error:
         raise BenchError(f"{method} {path} on port {port} failed: {error}") from error
 
