@@ -116,6 +116,8 @@ pub fn render(app: &App) -> String {
     for upstream in crate::admin::upstreams::statuses(app) {
         let name = upstream.name.as_str();
         for state in ["closed", "open", "half_open", "forced_open"] {
+            // A counter that first appears at 1 shows no increase, and an alert would miss the first opening.
+            metrics.breaker_transitions.with_label_values(&[name, state]).inc_by(0);
             metrics
                 .breaker_states
                 .with_label_values(&[name, state])

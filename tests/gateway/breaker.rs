@@ -204,9 +204,7 @@ async fn a_failure_counts_though_its_caller_left() {
     let mut caller = scene.gateway.raw(&scene.customer).await;
     caller.send_head("GET /", &[]).await;
     scene.upstream.wait_for_hits(1).await;
-    drop(caller);
-    // Nothing shows that the gateway has noticed. The result must be the same either way.
-    sleep(millis(100)).await;
+    caller.hang_up().await;
     gate.open();
     scene.gateway.wait_for_breaker("open").await;
 }
@@ -243,4 +241,11 @@ async fn a_time_window_forgets_old_calls() {
     sleep(millis(2000)).await;
     scene.answer(&[500; 4]).await;
     assert_eq!(scene.breaker().await, ("closed".into(), None));
+}
+
+#[tokio::test]
+async fn openings_are_counted_from_zero_so_that_an_alert_sees_the_first() {
+    let metrics = Scene::start("").await.gateway.admin_get("/metrics").await;
+    let sample = r#"paystile_breaker_transitions_total{state="open",upstream="api"} 0"#;
+    assert!(metrics.text().lines().any(|line| line == sample), "{}", metrics.text());
 }
