@@ -93,6 +93,22 @@ async fn waiting_calls_run_as_slots_come_free_and_a_full_queue_refuses() {
 }
 
 #[tokio::test]
+async fn a_waiting_call_whose_caller_left_is_not_sent() {
+    let config = "upstreams.api.bulkhead = { max_concurrent_calls = 1, max_wait_duration = '5m' }";
+    let (gateway, upstream, customer) = setup(Store::Sqlite, config).await;
+    upstream.once(Reply::events().event("one").stall());
+    let holder = gateway.stream(&gateway.customer(100).await, "/").await;
+    let mut caller = gateway.raw(&customer).await;
+    caller.send_head("GET /", &[]).await;
+    gateway.wait_for_queue(1).await;
+    caller.hang_up().await;
+    drop(holder);
+
+    assert_fields(&gateway.final_row(&customer).await, json!({"outcome": "refused", "charged": 0}));
+    assert_eq!((gateway.get(&customer, "/").await.receipt(), upstream.hits()), ((200, 10, 90), 2));
+}
+
+#[tokio::test]
 async fn a_refusal_is_neither_retried_nor_held_against_the_upstream() {
     let config = r#"
         [upstreams.api]

@@ -58,6 +58,12 @@ impl RawClient {
         self.read_answer().await
     }
 
+    /// Returns once the gateway has noticed.
+    pub async fn hang_up(mut self) {
+        self.socket.shutdown().await.unwrap();
+        self.read_until_closed().await;
+    }
+
     /// Whatever comes until the gateway closes or resets the connection.
     pub async fn read_until_closed(&mut self) -> Vec<u8> {
         let mut rest = Vec::new();
