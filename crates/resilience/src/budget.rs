@@ -11,6 +11,8 @@ pub struct Budget {
 }
 
 impl Budget {
+    pub(crate) const UNLIMITED: Self = Self { available: Duration::MAX };
+
     /// Takes the `total` promised to your own caller and the `reserve` that you keep of it for other work.
     ///
     /// # Errors

@@ -88,9 +88,16 @@ impl Bulkhead {
         max_wait: Duration,
         max_waiting: usize,
     ) -> Result<Self, InvalidSetting> {
-        let limits = Limits::new(max_concurrent, max_wait, max_waiting)?;
+        Limits::new(max_concurrent, max_wait, max_waiting).map(Self::with_limits)
+    }
+
+    pub(crate) fn unlimited() -> Self {
+        Self::with_limits(Limits { max_concurrent: usize::MAX, max_wait: Duration::ZERO, max_waiting: 0 })
+    }
+
+    fn with_limits(limits: Limits) -> Self {
         let slots = Slots { limits, in_flight: 0, queue: BTreeMap::new(), next_ticket: 0 };
-        Ok(Self { slots: Arc::new(Mutex::new(slots)) })
+        Self { slots: Arc::new(Mutex::new(slots)) }
     }
 
     /// Takes a slot if one is free and nobody is waiting for it.

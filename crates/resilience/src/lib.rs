@@ -1,10 +1,10 @@
-//! Keeps a slow or failing dependency from taking its callers down.
-
+#![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
 mod breaker;
 mod budget;
 mod bulkhead;
+mod layer;
 mod rate_limit;
 mod retry;
 mod setting;
@@ -13,6 +13,11 @@ mod threads;
 pub use breaker::{BreakerConfig, BreakerPermit, BreakerState, CircuitBreaker, CircuitOpen};
 pub use budget::Budget;
 pub use bulkhead::{Bulkhead, BulkheadFull, BulkheadSlot};
+pub use layer::{
+    BoxError, BreakerLayer, BreakerService, BudgetLayer, BudgetService, BulkheadLayer, BulkheadService,
+    Classifier, Error, HoldSlot, Outcome, ResilienceLayer, ResilienceService, ResponseFuture, RetryLayer,
+    RetryService, SlotBody, TimeoutLayer, TimeoutService, UntilBodyEnds, UntilResponse,
+};
 pub use rate_limit::{RateDecision, RateLimit, RateState};
 pub use retry::RetryPolicy;
 pub use setting::InvalidSetting;
