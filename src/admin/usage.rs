@@ -3,12 +3,12 @@ use axum::extract::State;
 use axum::response::Response;
 use paystile_engine::{GroupBy, Page, SummaryFilter, Totals, UsageId, UsageRow};
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
-use crate::api::extract::{Id, PageQuery, Query, parsed};
+use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
 use crate::api::usage::{self, UsageQuery};
 
 pub fn routes() -> Routes {
@@ -17,6 +17,7 @@ pub fn routes() -> Routes {
         .routes(routes!(export_usage))
         .routes(routes!(summarise_usage))
         .routes(routes!(show_usage))
+        .routes(routes!(resolve_call))
 }
 
 /// Search the usage log
@@ -76,4 +77,22 @@ async fn summarise_usage(
     let (from, to) = usage::days(query.from.as_deref(), query.to.as_deref())?;
     let filter = SummaryFilter { customer: query.customer, route: query.route, from, to };
     Ok(Json(app.engine.summary(by, filter, page.paging()?).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Resolution {
+    /// True charges the call. False frees its idempotency key.
+    happened: bool,
+}
+
+/// Say whether a call with an unknown outcome happened
+#[utoipa::path(post, path = "/v1/usage/{id}/resolve", tag = "usage", params(("id" = String, Path)),
+    request_body = Resolution, responses((status = OK, description = "Its row", body = UsageRow)))]
+async fn resolve_call(
+    State(app): Shared,
+    Id(id): Id<UsageId>,
+    Body(Resolution { happened }): Body<Resolution>,
+) -> ApiResult<Json<UsageRow>> {
+    Ok(Json(app.engine.resolve(id, happened).await?))
 }

@@ -3,6 +3,7 @@
 mod document;
 mod error;
 mod invites;
+mod once;
 mod plans;
 mod protection;
 mod routes;
@@ -22,6 +23,7 @@ use paystile_ledger::Credits;
 use crate::routing::{Route, RouteError, Routes};
 use document::Document;
 pub use error::ConfigError;
+pub use once::Once;
 pub use plans::Plan;
 pub use server::{Server, parse_address, parse_database, token_file};
 pub use timeouts::Timeouts;

@@ -7,7 +7,7 @@ use paystile_ledger::{ChargeOn, Credits};
 
 use super::table::Table;
 use super::value::{MAX_NAME_LENGTH, Value, check_name};
-use super::{ConfigError, Upstream, timeouts};
+use super::{ConfigError, Upstream, once, timeouts};
 use crate::routing::{Route, RouteError, Routes};
 
 const KEYS: &[&str] = &[
@@ -22,10 +22,13 @@ const KEYS: &[&str] = &[
     "plans",
     "log_query",
     "timeout",
+    "idempotency",
+    "status_check",
+    "undo",
 ];
 
 /// Keys that mean nothing for a call that has no customer and no row.
-const KEYED_ONLY: &[&str] = &["charge_on", "plans", "log_query"];
+const KEYED_ONLY: &[&str] = &["charge_on", "plans", "log_query", "idempotency", "status_check", "undo"];
 
 /// A closed list, since a misspelt method would leave its calls to a cheaper route.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY \
@@ -75,6 +78,7 @@ fn read_one(table: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result
         plans: table.optional("plans", |value| allowed_plans(value, plans))?,
         log_query: table.optional("log_query", |value| value.list(Value::string))?.unwrap_or_default(),
         timeout: timeouts::read(table, upstreams[upstream].timeout)?,
+        once: once::read(table, &path)?,
         ..default
     })
 }

@@ -11,8 +11,18 @@ use super::table::Table;
 use super::value::{Value, check_name};
 use super::{ConfigError, Timeouts, timeouts};
 
-const KEYS: &[&str] =
-    &["url", "headers", "forward_key", "ca_file", "timeout", "sla", "circuit_breaker", "retry", "bulkhead"];
+const KEYS: &[&str] = &[
+    "url",
+    "headers",
+    "forward_key",
+    "honors_idempotency_key",
+    "ca_file",
+    "timeout",
+    "sla",
+    "circuit_breaker",
+    "retry",
+    "bulkhead",
+];
 
 /// Headers that frame a message or belong to one connection.
 const TRANSPORT_HEADERS: &[&str] =
@@ -31,6 +41,7 @@ pub struct Upstream {
     pub base_path: String,
     pub headers: HeaderMap,
     pub forward_key: bool,
+    pub honors_idempotency_key: bool,
     /// Trusted besides the system's roots.
     pub ca_certificates: Vec<CertificateDer<'static>>,
     pub timeout: Timeouts,
@@ -54,6 +65,7 @@ impl Upstream {
             base_path: url.path().trim_end_matches('/').to_owned(),
             headers: HeaderMap::new(),
             forward_key: false,
+            honors_idempotency_key: false,
             ca_certificates: Vec::new(),
             timeout: Timeouts::default(),
             protection: Protection::default(),
@@ -101,6 +113,7 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
         authority: headers.remove(http::header::HOST).unwrap_or(default.authority),
         headers,
         forward_key: table.optional("forward_key", Value::boolean)?.unwrap_or(default.forward_key),
+        honors_idempotency_key: table.optional("honors_idempotency_key", Value::boolean)?.unwrap_or(false),
         ca_certificates: table.optional("ca_file", certificates)?.unwrap_or_default(),
         timeout,
         protection: protection::read(&table, timeout.call)?,

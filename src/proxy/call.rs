@@ -1,22 +1,36 @@
-//! A call: key, admit, forward, charge, respond.
+//! A call: key, limits, replay, balance, upstream, charge, respond.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use http::request::Parts;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response};
 use hyper::body::Incoming;
-use paystile_engine::{Call, CallDetails, Caller, Code, Problem, Receipt};
+use paystile_engine::{Call, CallDetails, Caller, Claimed, Code, Problem, Receipt, StoredResponse};
 use paystile_ledger::{Credits, Ending, Outcome};
 
 use super::attempt::{Answer, AnswerBody};
 use super::failure::Stop;
 use super::forward::{Attempts, Trip};
-use super::upload::Upload;
-use super::{Peer, Reply, request_headers, response_headers};
+use super::tap::Tap;
+use super::upload::{REPEATABLE_UP_TO, Upload};
+use super::{Peer, Reply, once, request_headers, response_headers};
 use crate::api::key;
 use crate::app::{App, Site};
 use crate::routing::{Match, Route};
+
+/// Where a call is going, and for whom.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    peer: &'a Peer,
+    site: &'a Site,
+    route: &'a Route,
+}
+
+enum Served {
+    Fresh(Answer),
+    Replay(StoredResponse),
+}
 
 pub async fn keyed(
     peer: &Arc<Peer>,
@@ -25,7 +39,7 @@ pub async fn keyed(
     request: Request<Incoming>,
 ) -> Response<Reply> {
     let (app, route, started) = (&*peer.app, found.route, Instant::now());
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     let caller =
         match key::authenticate(app, site, &head.headers, started, |caller| may_call(caller, found)).await {
             Ok(caller) => caller,
@@ -42,18 +56,19 @@ pub async fn keyed(
     };
     let mut call = app.engine.begin(caller, details);
 
-    let answer = async {
-        admit(app, site, found, &mut call).await?;
-        forward(peer, site, route, head, body, Some(&mut call)).await
-    };
-    let (ending, mut response, stream) = match answer.await {
-        Ok(Answer { head, body: AnswerBody::Whole(bytes) }) => {
+    let served = Context { peer, site, route }.serve(found, &mut call, &mut head, body).await;
+    let (ending, mut response, stream) = match served {
+        Ok(Served::Fresh(Answer { head, body: AnswerBody::Whole(bytes) })) => {
+            let mut tap = Tap::new(&call, &head);
+            tap.see(&bytes);
+            tap.report_to(&mut call);
             (Ending::Answered(head.status.as_u16()), Response::from_parts(head, Reply::Whole(bytes)), None)
         }
-        Ok(Answer { head, body: AnswerBody::Stream(stream) }) => {
-            let (reply, relay) = stream.into_relay();
+        Ok(Served::Fresh(Answer { head, body: AnswerBody::Stream(stream) })) => {
+            let (reply, relay) = stream.into_relay(Tap::new(&call, &head));
             (Ending::Streaming, Response::from_parts(head, reply), Some(relay))
         }
+        Ok(Served::Replay(stored)) => (Ending::Replayed, stored.into_replay().map(Reply::Whole), None),
         Err(Stop { ending, problem }) => (ending, peer.problem(problem), None),
     };
 
@@ -67,9 +82,11 @@ pub async fn keyed(
     }
     if let Some(relay) = stream {
         let (peer, site, route) = (Arc::clone(peer), Arc::clone(site), route.index);
-        app.work.spawn(relay.run(status, move |ending| async move {
-            let route = &site.config.routes.all()[route];
-            settle(&peer.app, &site, route, &mut call, status, ending).await.is_ok()
+        app.work.spawn(relay.run(status, move |ending, tap| async move {
+            tap.report_to(&mut call);
+            settle(&peer.app, &site, &site.config.routes.all()[route], &mut call, status, ending)
+                .await
+                .is_ok()
         }));
     }
     response
@@ -77,14 +94,19 @@ pub async fn keyed(
 
 /// No key, no charge and no row.
 pub async fn public(peer: &Peer, site: &Site, route: &Route, request: Request<Incoming>) -> Response<Reply> {
-    let (head, body) = request.into_parts();
-    match forward(peer, site, route, head, body, None).await {
+    let context = Context { peer, site, route };
+    let (mut head, body) = request.into_parts();
+    let answer = async {
+        let mut upload = context.receive(&head, body).await?;
+        context.forward(&mut head, &mut upload, None, None).await
+    };
+    match answer.await {
         Ok(Answer { head, body: AnswerBody::Whole(bytes) }) => {
             Response::from_parts(head, Reply::Whole(bytes))
         }
         Ok(Answer { head, body: AnswerBody::Stream(stream) }) => {
-            let (reply, relay) = stream.into_relay();
-            peer.app.work.spawn(relay.run(head.status.as_u16(), |_| async { true }));
+            let (reply, relay) = stream.into_relay(Tap::default());
+            peer.app.work.spawn(relay.run(head.status.as_u16(), |_, _| async { true }));
             Response::from_parts(head, reply)
         }
         Err(stop) => peer.problem(stop.problem),
@@ -95,51 +117,101 @@ fn may_call(caller: &Caller, found: Match<'_>) -> bool {
     std::iter::once(found.route).chain(found.loose).all(|route| route.allows(caller.plan()))
 }
 
-async fn admit(app: &App, site: &Site, found: Match<'_>, call: &mut Call) -> Result<(), Problem> {
-    call.caller().require_active()?;
-    if !may_call(call.caller(), found) {
-        let detail = format!(
-            "Your plan or key does not include the route {}. Ask the API's operator.",
-            found.route.name
-        );
-        return Err(Problem::new(Code::RouteNotAllowed, detail));
-    }
-    app.engine.throttle(call)?;
-    app.engine.admit(call).await.map_err(|problem| match problem.code() {
-        Code::InsufficientCredits => problem.with("top_up_url", format!("{}/_paystile/", site.public_url)),
-        _ => problem,
-    })
-}
-
-async fn forward(
-    peer: &Peer,
-    site: &Site,
-    route: &Route,
-    mut head: Parts,
-    body: Incoming,
-    call: Option<&mut Call>,
-) -> Result<Answer, Stop> {
-    let (server, upstream) = (&site.config.server, &site.upstreams[route.upstream]);
-    let protection = &upstream.config.protection;
-    let repeatable = protection.retry.max_attempts() > 1 && protection.retry_methods.contains(&head.method);
-    let mut upload = Upload::receive(body, server.max_request_body, route.timeout.read, repeatable).await?;
-    request_headers::prepare(&mut head, peer, server, &upstream.config, call.as_deref())?;
-
-    let trip =
-        Trip { upstream, worker: peer.worker, timeouts: route.timeout, repeatable, hung_up: &peer.hung_up };
-    let mut attempts = Attempts::default();
-    let answer = trip.run(&head, &mut upload, &mut attempts).await;
-    if let Some(call) = call {
-        call.set_attempts(attempts.count);
-    }
-    let mut answer = answer.map_err(|failure| match Stop::from(failure) {
-        stop if attempts.in_doubt && !head.method.is_safe() => {
-            Stop { problem: stop.problem.not_to_be_retried(), ..stop }
+impl Context<'_> {
+    async fn serve(
+        self,
+        found: Match<'_>,
+        call: &mut Call,
+        head: &mut Parts,
+        body: Incoming,
+    ) -> Result<Served, Stop> {
+        let (engine, route) = (&self.peer.app.engine, self.route);
+        call.caller().require_active()?;
+        if !may_call(call.caller(), found) {
+            let detail = format!(
+                "Your plan or key does not include the route {}. Ask the API's operator.",
+                route.name
+            );
+            return Err(Problem::new(Code::RouteNotAllowed, detail).into());
         }
-        stop => stop,
-    })?;
-    response_headers::prepare(&mut answer.head, route);
-    Ok(answer)
+        engine.throttle(call)?;
+
+        let (mut upload, upstream_key) = if let Some(key) = once::key_of(head, route, call.transaction_id())?
+        {
+            let largest = self.site.config.server.max_request_body.min(REPEATABLE_UP_TO);
+            let upload = Upload::receive(body, largest, route.timeout.read, true).await?;
+            let keyed =
+                once::keyed(key, head, upload.bytes(), route, &self.site.upstreams[route.upstream].config);
+            let upstream_key = match Box::pin(engine.claim(call, keyed)).await? {
+                Claimed::Run(upstream_key) => upstream_key,
+                Claimed::Replay(stored) => return Ok(Served::Replay(stored)),
+            };
+            self.admit(call).await?;
+            (upload, Some(upstream_key))
+        } else {
+            self.admit(call).await?;
+            (self.receive(head, body).await?, None)
+        };
+        self.forward(head, &mut upload, Some(call), upstream_key).await.map(Served::Fresh)
+    }
+
+    async fn admit(self, call: &mut Call) -> Result<(), Problem> {
+        self.peer.app.engine.admit(call).await.map_err(|problem| match problem.code() {
+            Code::InsufficientCredits => {
+                problem.with("top_up_url", format!("{}/_paystile/", self.site.public_url))
+            }
+            _ => problem,
+        })
+    }
+
+    fn may_repeat(self, head: &Parts, keyed: bool) -> bool {
+        let upstream = &self.site.upstreams[self.route.upstream].config;
+        upstream.protection.retry.max_attempts() > 1
+            && (upstream.protection.retry_methods.contains(&head.method)
+                || keyed && upstream.honors_idempotency_key)
+    }
+
+    async fn receive(self, head: &Parts, body: Incoming) -> Result<Upload, Stop> {
+        let largest = self.site.config.server.max_request_body;
+        Ok(Upload::receive(body, largest, self.route.timeout.read, self.may_repeat(head, false)).await?)
+    }
+
+    async fn forward(
+        self,
+        head: &mut Parts,
+        upload: &mut Upload,
+        call: Option<&mut Call>,
+        upstream_key: Option<HeaderValue>,
+    ) -> Result<Answer, Stop> {
+        let Self { peer, site, route } = self;
+        let upstream = &site.upstreams[route.upstream];
+        let repeatable = self.may_repeat(head, upstream_key.is_some());
+        request_headers::prepare(head, peer, &site.config.server, &upstream.config, call.as_deref())?;
+        if let Some(key) = upstream_key {
+            head.headers.insert(once::IDEMPOTENCY_KEY, key);
+        }
+
+        let trip = Trip {
+            upstream,
+            worker: peer.worker,
+            timeouts: route.timeout,
+            repeatable,
+            hung_up: &peer.hung_up,
+        };
+        let mut attempts = Attempts::default();
+        let answer = trip.run(head, upload, &mut attempts).await;
+        if let Some(call) = call {
+            call.set_attempts(attempts.count, attempts.in_doubt);
+        }
+        let mut answer = answer.map_err(|failure| match Stop::from(failure) {
+            stop if attempts.in_doubt && !head.method.is_safe() => {
+                Stop { problem: stop.problem.not_to_be_retried(), ..stop }
+            }
+            stop => stop,
+        })?;
+        response_headers::prepare(&mut answer.head, route);
+        Ok(answer)
+    }
 }
 
 async fn settle(
@@ -150,11 +222,10 @@ async fn settle(
     status: u16,
     ending: Ending,
 ) -> Result<Option<Receipt>, Problem> {
-    let verdict = ending.verdict(&route.charge_on);
-    let receipt = app.engine.settle(call, status, verdict).await?;
-    if verdict.outcome != Outcome::Streaming {
+    let receipt = app.engine.settle(call, status, ending, &route.charge_on).await?;
+    if call.outcome() != Outcome::Streaming {
         let charged = receipt.as_ref().map_or(Credits::ZERO, |receipt| receipt.charged);
-        app.metrics.count_call(&site.route_metrics[route.index], verdict.outcome, charged, call.duration());
+        app.metrics.count_call(&site.route_metrics[route.index], call.outcome(), charged, call.duration());
     }
     Ok(receipt)
 }

@@ -6,14 +6,17 @@ mod cookies;
 mod cors;
 mod deadlines;
 mod detach;
+pub mod errand;
 mod failure;
 mod forward;
 mod hop_by_hop;
+mod once;
 mod pool;
 mod reply;
 mod request_headers;
 mod response_headers;
 mod stream;
+mod tap;
 mod upload;
 mod upstream;
 

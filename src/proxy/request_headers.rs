@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use http::header::{HOST, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderName, HeaderValue, Uri, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version};
 use paystile_engine::{Call, Code, Problem, TRANSACTION_ID};
 
 use super::{Peer, cookies, hop_by_hop};
@@ -35,22 +35,38 @@ pub fn prepare(
     });
     cookies::hide_from_upstream(headers);
     headers.reserve(8);
-    headers.insert(HOST, upstream.authority.clone());
-    headers.append(VIA, via(head.version));
-    headers.insert(FORWARDED_PROTO, HeaderValue::from_static("http"));
-    let mut set = |name, value: Option<&HeaderValue>| value.map(|value| headers.insert(name, value.clone()));
-    set(FORWARDED_FOR, peer.address_header.as_ref());
-    set(FORWARDED_HOST, host.as_ref());
+    headers.insert(FORWARDED_PROTO, const { HeaderValue::from_static("http") });
+    for (name, value) in [(FORWARDED_FOR, peer.address_header.clone()), (FORWARDED_HOST, host)] {
+        value.map(|value| headers.insert(name, value));
+    }
     if let Some(call) = call {
-        set(TRANSACTION_ID, Some(call.transaction_id()));
-        set(CUSTOMER, Some(call.caller().customer_header()));
-        set(PLAN, call.caller().plan_header());
-        set(EXTERNAL_ID, call.caller().external_id_header());
+        let caller = call.caller();
+        let about = [
+            Some(call.transaction_id()),
+            Some(caller.customer_header()),
+            caller.plan_header(),
+            caller.external_id_header(),
+        ];
+        identify(headers, about.map(Option::<&_>::cloned));
     }
-    for (name, value) in &upstream.headers {
-        headers.insert(name, value.clone());
-    }
+    sign(head, upstream);
     Ok(())
+}
+
+/// `about` is the call's id, then its customer's id, plan and external id.
+pub fn identify(headers: &mut HeaderMap, about: [Option<HeaderValue>; 4]) {
+    for (name, value) in [TRANSACTION_ID, CUSTOMER, PLAN, EXTERNAL_ID].into_iter().zip(about) {
+        value.map(|value| headers.insert(name, value));
+    }
+}
+
+/// Adds what every request to this upstream carries.
+pub fn sign(head: &mut Parts, upstream: &Upstream) {
+    head.headers.insert(HOST, upstream.authority.clone());
+    head.headers.append(VIA, via(head.version));
+    for (name, value) in &upstream.headers {
+        head.headers.insert(name, value.clone());
+    }
 }
 
 fn target(uri: &Uri, base_path: &str) -> Result<Uri, Problem> {
@@ -78,6 +94,9 @@ fn via(version: Version) -> HeaderValue {
 fn is_not_the_callers(name: &HeaderName) -> bool {
     // CGI-style servers read `_` and `-` as the same.
     let name = name.as_str();
+    if name == "idempotency_key" {
+        return true;
+    }
     let name = if name.contains('_') { Cow::Owned(name.replace('_', "-")) } else { Cow::Borrowed(name) };
     name.starts_with("x-paystile-")
         || name.starts_with("x-forwarded-")

@@ -15,6 +15,7 @@ use super::deadlines::Deadlines;
 use super::failure::Failure;
 use super::pool::{Link, Pool};
 use super::reply::{Relayed, Reply};
+use super::tap::Tap;
 
 /// A response whose headers have arrived and whose body is still coming.
 pub struct Stream {
@@ -29,6 +30,8 @@ pub struct Stream {
 
 pub struct Relay {
     stream: Box<Stream>,
+    tap: Tap,
+    caller_is_there: bool,
     caller: mpsc::Sender<Option<Frame<Bytes>>>,
 }
 
@@ -40,25 +43,31 @@ enum End {
 }
 
 impl Stream {
-    pub fn into_relay(self: Box<Self>) -> (Reply, Relay) {
+    pub fn into_relay(self: Box<Self>, tap: Tap) -> (Reply, Relay) {
         let (caller, frames) = mpsc::channel(1);
-        (Reply::Relayed(Relayed { frames, flushed: false }), Relay { stream: self, caller })
+        (
+            Reply::Relayed(Relayed { frames, flushed: false }),
+            Relay { stream: self, tap, caller_is_there: true, caller },
+        )
     }
 }
 
 impl Relay {
     /// `settle` says whether the ending was stored. If it was not, the caller sees a broken body.
-    pub async fn run<F: Future<Output = bool>>(mut self, status: u16, settle: impl FnOnce(Ending) -> F) {
+    pub async fn run<F: Future<Output = bool>>(mut self, status: u16, settle: impl FnOnce(Ending, Tap) -> F) {
         let end = self.pump().await;
         let Stream { link, pool, deadlines, slot, .. } = *self.stream;
         drop(slot);
         let reusable = matches!(end, End::Complete(_)) && deadlines.upload_is_finished();
         pool.give_back(link, reusable, deadlines.last_heard());
+        if !matches!(end, End::Complete(_)) {
+            self.tap.cut_short();
+        }
         let ending = match end {
             End::Complete(_) | End::HungUp => Ending::Answered(status),
             End::Failed(ending) => ending,
         };
-        if let (true, End::Complete(last)) = (settle(ending).await, end) {
+        if let (true, End::Complete(last)) = (settle(ending, self.tap).await && self.caller_is_there, end) {
             for message in last.map(Some).into_iter().chain([None]) {
                 drop(timeout(deadlines.silence(), self.caller.send(message)).await);
             }
@@ -70,14 +79,23 @@ impl Relay {
         let mut start = std::mem::take(start).into_iter();
         let mut alarm = pin!(sleep_until(deadlines.next()));
         loop {
+            if !self.caller_is_there && !self.tap.wants_the_rest() {
+                return End::HungUp;
+            }
             let next = match start.next() {
                 Some(frame) => Ok(Some(Ok(frame))),
                 None => tokio::select! {
                     biased;
                     next = deadlines.within(alarm.as_mut(), body.frame()) => next,
-                    () = self.caller.closed() => return End::HungUp,
+                    () = self.caller.closed(), if self.caller_is_there => {
+                        self.caller_is_there = false;
+                        continue;
+                    }
                 },
             };
+            if let Ok(Some(Ok(frame))) = &next {
+                self.tap.see(frame.data_ref().map_or(&[], |data| data));
+            }
             let frame = match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.blame())) {
                 Ok(Some(mut frame)) if frame.is_trailers() || body.is_end_stream() => {
                     if let Some(trailers) = frame.trailers_mut() {
@@ -100,9 +118,8 @@ impl Relay {
             if deadlines.next() <= deadlines.last_heard() {
                 return End::Failed(Ending::TimedOut);
             }
-            if !matches!(timeout(deadlines.silence(), self.caller.send(Some(frame))).await, Ok(Ok(()))) {
-                return End::HungUp;
-            }
+            self.caller_is_there = self.caller_is_there
+                && matches!(timeout(deadlines.silence(), self.caller.send(Some(frame))).await, Ok(Ok(())));
             deadlines.waited_on_caller();
         }
     }

@@ -58,6 +58,11 @@ impl Upload {
             .saturating_sub(self.progress().map_or(Duration::ZERO, |progress| progress.report(now).waited))
     }
 
+    /// The body, if it was read whole.
+    pub fn bytes(&self) -> &[u8] {
+        if let Self::Whole(bytes) = self { bytes } else { &[] }
+    }
+
     pub fn is_repeatable(&self) -> bool {
         matches!(self, Self::Whole(_))
     }

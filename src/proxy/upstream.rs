@@ -26,7 +26,7 @@ pub struct Upstream {
     pub breaker: CircuitBreaker,
     pub bulkhead: Bulkhead,
     pub(super) retries: IntCounter,
-    /// One for each worker.
+    /// One for each worker, and a last one for the jobs.
     pub(super) pools: Vec<Pool>,
     dialer: Arc<Dialer>,
     threads: Option<DedicatedThreads>,
@@ -64,10 +64,14 @@ impl Upstream {
             breaker,
             bulkhead: Bulkhead::new(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?,
             retries: metrics.retries.with_label_values(&[&config.name]),
-            pools: (0..workers).map(|_| Pool::default()).collect(),
+            pools: (0..=workers).map(|_| Pool::default()).collect(),
             dialer: Arc::new(Dialer { host: config.host.clone(), port: config.port, tls }),
             threads,
         })
+    }
+
+    pub(super) fn own_pool(&self) -> usize {
+        self.pools.len() - 1
     }
 
     /// A connection does its I/O on the runtime that opened it.

@@ -3,6 +3,7 @@
 mod loose;
 mod pattern;
 mod route;
+mod template;
 #[cfg(test)]
 mod tests;
 mod trie;
@@ -14,6 +15,7 @@ use http::Method;
 
 use pattern::Pattern;
 pub use route::Route;
+pub use template::PathTemplate;
 use trie::Trie;
 
 /// Every route, ready for look-up.
@@ -81,6 +83,10 @@ impl Routes {
 
     pub fn all(&self) -> &[Route] {
         &self.routes
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Route> {
+        self.by_name.get(name).map(|&index| &self.routes[index])
     }
 
     pub fn named_mut(&mut self, name: &str) -> Option<&mut Route> {

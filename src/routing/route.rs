@@ -2,7 +2,7 @@ use compact_str::CompactString;
 use http::Method;
 use paystile_ledger::{ChargeOn, Credits};
 
-use crate::config::Timeouts;
+use crate::config::{Once, Timeouts};
 
 /// A method and path pattern, with what a call to it costs and who may make it.
 #[derive(Debug, Clone)]
@@ -24,6 +24,7 @@ pub struct Route {
     pub plan_prices: Vec<(String, Credits)>,
     pub log_query: Vec<String>,
     pub timeout: Timeouts,
+    pub once: Once,
 }
 
 /// How well a route's method fits that of a call, worst first.
@@ -51,6 +52,7 @@ impl Route {
             plan_prices: Vec::new(),
             log_query: Vec::new(),
             timeout: Timeouts::default(),
+            once: Once::default(),
         }
     }
 

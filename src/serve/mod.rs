@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 use crate::app::{self, App, Site};
 use crate::config::Config;
 use crate::metrics::Metrics;
-use crate::{admin, customer_api};
+use crate::{admin, customer_api, jobs};
 use workers::Workers;
 
 pub struct Gateway {
@@ -63,6 +63,7 @@ impl Gateway {
         let workers = Workers::start(server.workers)?;
         tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
         tokio::spawn(serve_operators(operators, admin::router(&app, &admin_token)));
+        jobs::start(&app);
         tracing::info!(listen = %address, admin_listen = %admin_address, "listening");
         Ok(Self { address, admin_address, app, workers, stop_signals })
     }

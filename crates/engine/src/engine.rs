@@ -161,8 +161,6 @@ impl Core {
                 return Err(StoreError::PlanMissing(plan));
             }
         }
-        let ids = Ids::after_usage(store::usage::last_seq(&mut connection).await?);
-        store::usage::interrupt_streams(&mut connection).await?;
         let directory = Directory::default();
         if store.journal().is_some() {
             for member in store::members::load(&mut connection, Scope::All).await? {
@@ -176,7 +174,7 @@ impl Core {
         let core = Arc::new(Self {
             store,
             directory,
-            ids,
+            ids: Ids::default(),
             rules: ArcSwap::from_pointee(settings.rules),
             committer,
             loader,
@@ -188,6 +186,7 @@ impl Core {
             spawner,
             background: TaskTracker::new(),
         });
+        core.recover().await?;
         core.keep_running(committer::run(Arc::clone(&core), commits));
         if core.store.journal().is_some() {
             core.keep_running(Arc::clone(&core).flush_until_closed());

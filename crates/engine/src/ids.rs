@@ -169,8 +169,8 @@ pub(crate) struct Ids {
 }
 
 impl Ids {
-    pub fn after_usage(seq: i64) -> Self {
-        Self { last_usage: AtomicI64::new(seq), ..Self::default() }
+    pub fn skip_past_usage(&self, seq: i64) {
+        self.last_usage.fetch_max(seq, Ordering::Relaxed);
     }
 
     pub fn usage(&self, now: Moment, random: u64) -> UsageId {

@@ -4,12 +4,14 @@
 
 mod admin;
 mod calls;
+mod claims;
 mod directory;
 mod engine;
 mod ids;
 mod page;
 mod problem;
 mod receipt;
+mod recovery;
 mod settings;
 mod store;
 mod transaction;
@@ -21,6 +23,8 @@ pub use admin::keys::{IssuedKey, Key, NewKey};
 pub use admin::reports::{GroupBy, SummaryFilter, Totals};
 pub use admin::verify::{Audit, verify};
 pub use calls::{Call, CallDetails, Caller};
+pub use claims::resolve::{Doubt, Step};
+pub use claims::{Claimed, Keyed, StoredResponse};
 pub use engine::Engine;
 pub use ids::{CustomerId, GrantId, KeyId, UsageId};
 pub use page::{Page, Paging};

@@ -16,6 +16,7 @@ paystile_ledger::named_enum! {
     Code {
         InvalidRequest = "invalid_request",
         InvalidPath = "invalid_path",
+        IdempotencyKeyRequired = "idempotency_key_required",
         MissingKey = "missing_key",
         InvalidKey = "invalid_key",
         InsufficientCredits = "insufficient_credits",
@@ -27,8 +28,12 @@ paystile_ledger::named_enum! {
         EmailTaken = "email_taken",
         ExternalIdTaken = "external_id_taken",
         ReferenceConflict = "reference_conflict",
+        CallInProgress = "call_in_progress",
+        OutcomeUnknown = "outcome_unknown",
+        ResponseNotStored = "response_not_stored",
         Conflict = "conflict",
         TooLarge = "too_large",
+        IdempotencyKeyReused = "idempotency_key_reused",
         RateLimited = "rate_limited",
         UpstreamUnreachable = "upstream_unreachable",
         UpstreamBroken = "upstream_broken",
@@ -42,7 +47,9 @@ paystile_ledger::named_enum! {
 impl Code {
     pub fn status(self) -> StatusCode {
         match self {
-            Self::InvalidRequest | Self::InvalidPath => StatusCode::BAD_REQUEST,
+            Self::InvalidRequest | Self::InvalidPath | Self::IdempotencyKeyRequired => {
+                StatusCode::BAD_REQUEST
+            }
             Self::MissingKey | Self::InvalidKey => StatusCode::UNAUTHORIZED,
             Self::InsufficientCredits => StatusCode::PAYMENT_REQUIRED,
             Self::CustomerSuspended | Self::RouteNotAllowed => StatusCode::FORBIDDEN,
@@ -52,10 +59,14 @@ impl Code {
             | Self::EmailTaken
             | Self::ExternalIdTaken
             | Self::ReferenceConflict
+            | Self::CallInProgress
+            | Self::OutcomeUnknown
+            | Self::ResponseNotStored
             | Self::Conflict => StatusCode::CONFLICT,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::UpstreamUnreachable | Self::UpstreamBroken => StatusCode::BAD_GATEWAY,
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Self::CircuitOpen | Self::UpstreamBusy | Self::StoreUnavailable => {
                 StatusCode::SERVICE_UNAVAILABLE

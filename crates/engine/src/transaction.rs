@@ -7,10 +7,11 @@ use foldhash::{HashMap, HashMapExt};
 use paystile_ledger::{Account, Changes, Command, Credits, GrantKind, Moment, NewGrant, decide};
 
 use crate::calls::charge;
+use crate::claims::Claim;
 use crate::directory::{Member, StoredAccount};
 use crate::engine::Core;
 use crate::store::members::{self, Scope};
-use crate::store::{Batch, Connection, StoreError};
+use crate::store::{Batch, Connection, StoreError, claims};
 use crate::usage::{Entry, Filing};
 use crate::{CustomerId, Problem, UsageRow};
 
@@ -22,6 +23,8 @@ pub(crate) struct Transaction<'a> {
     /// Read once the locks are held, so that one account's movements are in time order.
     pub now: Moment,
     accounts: HashMap<CustomerId, StoredAccount>,
+    /// As they were when locked.
+    claims: HashMap<String, Claim>,
     batch: Batch,
     /// Customers whose details or keys changed.
     touched: Vec<CustomerId>,
@@ -60,7 +63,16 @@ impl Core {
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
         let (batch, touched) = (Batch::default(), Vec::new());
-        Ok(Transaction { core: self, _pause: pause, connection, now: self.now(), accounts, batch, touched })
+        Ok(Transaction {
+            core: self,
+            _pause: pause,
+            connection,
+            now: self.now(),
+            accounts,
+            claims: HashMap::new(),
+            batch,
+            touched,
+        })
     }
 }
 
@@ -80,6 +92,25 @@ impl Transaction<'_> {
     pub fn touch(&mut self, customer: CustomerId) {
         self.touched.push(customer);
         self.batch.add_movements(customer, &[]);
+    }
+
+    /// Their customers must be among those locked.
+    pub async fn load_claims(&mut self, names: &[&str]) -> Result<(), StoreError> {
+        if !names.is_empty() {
+            let stored = claims::lock(&mut self.connection, names).await?;
+            self.claims.extend(stored.into_iter().map(|claim| (claim.name.clone(), claim)));
+        }
+        Ok(())
+    }
+
+    pub fn claim(&self, name: &str, customer: CustomerId) -> Claim {
+        let known = self.batch.claims.get(name).map(|(claim, _)| claim).or_else(|| self.claims.get(name));
+        known.cloned().unwrap_or_else(|| Claim::free(name.to_owned(), customer))
+    }
+
+    pub fn put_claim(&mut self, claim: Claim) {
+        let stored = self.claims.contains_key(&claim.name);
+        self.batch.claims.insert(claim.name.clone(), (claim, stored));
     }
 
     pub fn decide(&mut self, customer: CustomerId, command: Command) -> Result<Changes, Problem> {

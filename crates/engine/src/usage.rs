@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use compact_str::CompactString;
-use paystile_ledger::{Credits, Moment, Movement, Outcome};
+use paystile_ledger::{Credits, Moment, Movement, Outcome, Verdict};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -57,6 +57,12 @@ pub struct UsageRow {
 }
 
 impl UsageRow {
+    pub(crate) fn conclude(&mut self, status: u16, verdict: Verdict) {
+        self.status = status;
+        self.outcome = verdict.outcome;
+        self.reason = verdict.reason.map(Into::into);
+    }
+
     /// A failure on the operator's side: a 5xx, or an answer that broke off.
     pub(crate) fn is_error(&self) -> bool {
         self.status >= 500 || matches!(self.outcome, Outcome::UpstreamError | Outcome::Timeout)

@@ -6,6 +6,7 @@ mod account;
 mod check;
 mod credits;
 mod decide;
+mod idempotency;
 mod invite;
 mod moment;
 mod outcome;
@@ -14,9 +15,10 @@ pub use account::{Account, GrantKind, Movement, NewGrant, OpenGrant};
 pub use check::check;
 pub use credits::{Credits, InvalidCredits};
 pub use decide::{Changes, Command, Refusal, decide};
+pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
 pub use moment::{Day, Moment};
-pub use outcome::{ChargeOn, Ending, InvalidChargeOn, Outcome, Verdict, status_range};
+pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Verdict, status_range};
 
 /// Declares an enum whose variants have fixed names in the API and the database.
 #[macro_export]

@@ -31,6 +31,11 @@ impl Moment {
         Self(self.0.saturating_sub(whole_millis(duration)))
     }
 
+    /// Zero if `earlier` is not.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
     pub fn timestamp(self) -> Timestamp {
         let bound = if self.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
         Timestamp::from_millisecond(self.0).unwrap_or(bound)

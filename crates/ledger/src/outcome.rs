@@ -34,6 +34,24 @@ pub enum Ending {
     TimedOut,
     /// The gateway stopped before the call did.
     Interrupted,
+    /// Its charge could not be stored in time, so the caller was told 503.
+    Unstored,
+    /// It was answered from the stored response of an earlier call.
+    Replayed,
+    /// Its outcome was unknown, and the upstream or the operator says that it happened.
+    Confirmed,
+    DidNotHappen,
+    Undone,
+    /// Its outcome was unknown, and a later call with its key took its place.
+    Retried,
+}
+
+/// What a call did at the upstream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Happened,
+    None,
+    Unknown,
 }
 
 /// An outcome, and why it is free if it is.
@@ -56,8 +74,25 @@ impl Ending {
             Self::Broken => (Outcome::UpstreamError, Some("upstream_broken")),
             Self::TimedOut => (Outcome::Timeout, Some("upstream_timeout")),
             Self::Interrupted => (Outcome::Interrupted, Some("gateway_stopped")),
+            Self::Unstored => (Outcome::Interrupted, Some("store_unavailable")),
+            Self::Replayed => (Outcome::Replayed, Some("replay")),
+            Self::Confirmed => (Outcome::Served, None),
+            Self::DidNotHappen => (Outcome::Timeout, Some("did_not_happen")),
+            Self::Undone => (Outcome::Undone, Some("undone")),
+            Self::Retried => (Outcome::Timeout, Some("retried")),
         };
         Verdict { outcome, reason }
+    }
+
+    /// `in_doubt` says that some attempt may have arrived and got no definite answer. A later refusal does not
+    /// clear that.
+    pub fn effect(self, in_doubt: bool) -> Effect {
+        match self {
+            Self::Answered(status) if status < 500 && !is_upstreams_own_refusal(status) => Effect::Happened,
+            Self::Answered(502 | 504) | Self::Streaming | Self::Broken | Self::Interrupted => Effect::Unknown,
+            _ if in_doubt => Effect::Unknown,
+            _ => Effect::None,
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Group commit: every settlement that is waiting goes into one transaction.
+//! Group commit: every request that is waiting goes into one transaction.
 //!
 //! A batch is tried until it is stored. A commit may land though its answer is lost, so each later try first
 //! looks for the rows, under the same account locks.
@@ -7,45 +7,36 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use foldhash::HashMap;
-use paystile_ledger::{Credits, Outcome};
+use paystile_ledger::Outcome;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use super::Call;
+use super::settlement::{Settled, Settlement, StoredRows};
+use crate::claims::{ClaimRequest, Turn};
 use crate::engine::Core;
 use crate::store::{self, StoreError};
 use crate::transaction::Transaction;
-use crate::usage::Filing;
-use crate::{Code, Problem, UsageId, UsageRow};
+use crate::{Problem, UsageRow};
 
 const QUEUE: usize = 65_536;
 const BATCH: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 const TRIES_WHILE_CLOSING: u32 = 3;
 
-pub(crate) struct Settlement {
-    row: UsageRow,
-    filing: Filing,
+pub(crate) enum Request {
+    Claim(ClaimRequest),
+    Settle(Settlement),
 }
 
-impl Settlement {
-    pub fn of(call: &Call) -> Self {
-        Self { row: call.row.clone(), filing: call.filing }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Settled {
-    pub charged: Credits,
-    pub forgiven: Credits,
-    pub balance: Credits,
+pub(crate) enum Answer {
+    Turn(Turn),
+    Settled(Settled),
 }
 
 pub(crate) struct Job {
-    settlement: Settlement,
+    request: Request,
     /// Gone or closed once the caller has been told 503.
-    reply: Option<oneshot::Sender<Settled>>,
+    reply: Option<oneshot::Sender<Result<Answer, Problem>>>,
     may_have_landed: bool,
 }
 
@@ -58,9 +49,9 @@ impl Committer {
     }
 
     /// `None` at the deadline, and the call is then free. The same holds if this future is dropped.
-    pub async fn settle(&self, settlement: Settlement, deadline: Instant) -> Option<Settled> {
+    pub async fn ask(&self, request: Request, deadline: Instant) -> Option<Result<Answer, Problem>> {
         let (reply, mut answer) = oneshot::channel();
-        self.submit(Job { settlement, reply: Some(reply), may_have_landed: false });
+        self.submit(Job { request, reply: Some(reply), may_have_landed: false });
         if let Ok(answered) = timeout_at(deadline, &mut answer).await {
             return answered.ok();
         }
@@ -71,12 +62,18 @@ impl Committer {
 
     /// Makes a call free whose charge may be in the journal.
     pub fn give_up_on(&self, settlement: Settlement) {
-        self.submit(Job { settlement, reply: None, may_have_landed: true });
+        self.submit(Job::abandoned(settlement));
     }
 
     fn submit(&self, job: Job) {
-        // Half of the queue is kept for calls that reached the upstream.
-        if job.settlement.row.outcome != Outcome::Refused || self.0.capacity() > QUEUE / 2 {
+        // Half of the queue is kept for calls that were let through.
+        let can_wait = match &job.request {
+            Request::Settle(settlement) => {
+                settlement.row.outcome == Outcome::Refused && !settlement.holds_anything()
+            }
+            Request::Claim(_) => true,
+        };
+        if !can_wait || self.0.capacity() > QUEUE / 2 {
             drop(self.0.try_send(job));
         }
     }
@@ -114,66 +111,74 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
 }
 
 /// Leaves in `jobs` what is still to do.
-async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
-    let customers: Vec<_> = jobs.iter().map(|job| job.settlement.row.customer_id).collect();
+pub(crate) async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
+    let customers: Vec<_> = jobs.iter().map(|job| job.request.row().customer_id).collect();
     let mut transaction = core.transact(&customers).await?;
-    let doubtful: Vec<UsageId> =
-        jobs.iter().filter(|job| job.may_have_landed).map(|job| job.settlement.row.id).collect();
-    let stored = store::usage::rows(&mut transaction.connection, &doubtful).await?;
-    let stored: HashMap<UsageId, UsageRow> = stored.into_iter().map(|row| (row.id, row)).collect();
-
-    let mut answers = Vec::with_capacity(jobs.len());
-    for job in jobs.iter_mut() {
-        let settled = job.apply(&mut transaction, stored.get(&job.settlement.row.id));
-        answers
-            .push(settled.inspect_err(|error| tracing::error!(%error, "a call could not be settled")).ok());
-        job.may_have_landed = true;
+    transaction
+        .load_claims(&jobs.iter().filter_map(|job| job.request.claim_name()).collect::<Vec<_>>())
+        .await?;
+    let mut wanted = Vec::new();
+    for job in jobs.iter() {
+        if let Request::Settle(settlement) = &job.request {
+            wanted.extend(settlement.rows_to_read(&transaction, job.may_have_landed).into_iter().flatten());
+        }
     }
+    let stored = store::usage::rows(&mut transaction.connection, &wanted).await?;
+    let stored: StoredRows = stored.into_iter().map(|row| (row.id, row)).collect();
+
+    let answers: Vec<_> = jobs.iter_mut().map(|job| job.apply(&mut transaction, &stored)).collect();
     transaction.commit().await?;
 
     let mut answers = answers.into_iter();
-    jobs.retain_mut(|job| match (job.reply.take(), answers.next().flatten()) {
+    jobs.retain_mut(|job| match (job.reply.take(), answers.next()) {
         // A caller who gave up during the commit was charged without a receipt: go round again to undo that.
-        (Some(reply), Some(settled)) => reply.send(settled).is_err() && job.settlement.row.is_billable(),
+        (Some(reply), Some(answer)) => {
+            reply.send(answer).is_err()
+                && matches!(&job.request, Request::Settle(settlement) if settlement.is_billable())
+        }
         _ => false,
     });
     Ok(())
 }
 
-impl Job {
-    fn apply(
-        &mut self,
-        transaction: &mut Transaction<'_>,
-        stored: Option<&UsageRow>,
-    ) -> Result<Settled, Problem> {
-        self.reply.take_if(|reply| reply.is_closed());
-        let Settlement { row, filing } = &self.settlement;
-        let (mut row, mut filing) = (row.clone(), *filing);
-        let abandoned = self.reply.is_none();
-        if let Some(stored) = stored {
-            let still_open =
-                stored.outcome == Outcome::Streaming && (abandoned || row.outcome != Outcome::Streaming);
-            if !still_open {
-                if abandoned && stored.refunded_at.is_none() && !stored.charged.is_zero() {
-                    transaction.refund(stored.clone(), Some("The caller got no receipt".to_owned()))?;
-                }
-                let balance = transaction.account(row.customer_id)?.account.balance();
-                return Ok(Settled { charged: stored.charged, forgiven: stored.forgiven, balance });
-            }
-            filing = Filing::amending(stored);
+impl Request {
+    fn row(&self) -> &UsageRow {
+        match self {
+            Self::Claim(request) => &request.row,
+            Self::Settle(settlement) => &settlement.row,
         }
-        if abandoned && row.is_billable() {
-            row.status = Code::StoreUnavailable.status().as_u16();
-            row.outcome = Outcome::Interrupted;
-            row.reason = Some(Code::StoreUnavailable.as_str().into());
+    }
+
+    fn claim_name(&self) -> Option<&str> {
+        match self {
+            Self::Claim(request) => Some(&request.name),
+            Self::Settle(settlement) => settlement.claim.as_ref().map(|held| held.name.as_str()),
         }
-        let balance = transaction.settle(&mut row, filing)?;
-        Ok(Settled { charged: row.charged, forgiven: row.forgiven, balance })
     }
 }
 
-impl UsageRow {
-    fn is_billable(&self) -> bool {
-        matches!(self.outcome, Outcome::Served | Outcome::Streaming)
+impl Job {
+    pub fn abandoned(settlement: Settlement) -> Self {
+        Self { request: Request::Settle(settlement), reply: None, may_have_landed: true }
+    }
+
+    fn apply(&mut self, transaction: &mut Transaction<'_>, stored: &StoredRows) -> Result<Answer, Problem> {
+        self.reply.take_if(|reply| reply.is_closed());
+        self.may_have_landed = true;
+        match &self.request {
+            Request::Settle(settlement) => {
+                settlement.apply(transaction, stored, self.reply.is_none()).map(Answer::Settled)
+            }
+            // The call's settlement follows, and gives back whatever an earlier try took.
+            _ if self.reply.is_none() => Err(Problem::store_unavailable()),
+            Request::Claim(request) => {
+                let mut claim = transaction.claim(&request.name, request.row.customer_id);
+                let turn = claim.take(request, transaction.now)?;
+                if let Turn::Run(_) = turn {
+                    transaction.put_claim(claim);
+                }
+                Ok(Answer::Turn(turn))
+            }
+        }
     }
 }

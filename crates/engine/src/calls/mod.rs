@@ -3,6 +3,7 @@
 pub(crate) mod committer;
 pub(crate) mod loader;
 mod settle;
+pub(crate) mod settlement;
 mod throttle;
 
 use std::sync::Arc;
@@ -11,10 +12,11 @@ use std::time::{Duration, Instant};
 use compact_str::CompactString;
 use http::HeaderValue;
 use paystile_ledger::{
-    Account, Changes, ChargeOn, Command, Credits, Ending, Moment, Outcome, Verdict, check, decide,
+    Account, Changes, ChargeOn, Command, Credits, Effect, Ending, Moment, Outcome, check, decide,
 };
 
-use self::committer::Settlement;
+use self::settlement::Settlement;
+use crate::claims::{Held, StoredResponse};
 use crate::directory::{KeyHash, Pass};
 use crate::engine::Core;
 use crate::usage::Filing;
@@ -80,9 +82,13 @@ pub struct Call {
     /// Its final row is still to be written.
     open: bool,
     caller: Caller,
-    row: UsageRow,
+    pub(crate) row: UsageRow,
+    pub(crate) claim: Option<Held>,
+    /// Some attempt may have arrived and got no definite answer.
+    in_doubt: bool,
+    effect: Effect,
     filing: Filing,
-    transaction_id: HeaderValue,
+    pub(crate) transaction_id: HeaderValue,
     started: Instant,
     duration: Duration,
     allowed: Option<throttle::Allowed>,
@@ -97,17 +103,18 @@ impl Drop for Call {
         }
         if self.open {
             let status = if self.filing == Filing::New { 500 } else { self.row.status };
-            self.conclude(status, Ending::Interrupted.verdict(&ChargeOn::default()));
+            self.conclude(status, Ending::Interrupted, &ChargeOn::default());
             self.core.committer.give_up_on(Settlement::of(self));
         }
     }
 }
 
 impl Call {
-    fn conclude(&mut self, status: u16, verdict: Verdict) {
-        self.row.status = status;
-        self.row.outcome = verdict.outcome;
-        self.row.reason = verdict.reason.map(Into::into);
+    fn conclude(&mut self, status: u16, ending: Ending, charge_on: &ChargeOn) {
+        // A stream that fails has been sent, whatever else happened to it.
+        self.in_doubt |= self.filing != Filing::New && !matches!(ending, Ending::Answered(_));
+        self.effect = ending.effect(self.in_doubt);
+        self.row.conclude(status, ending.verdict(charge_on));
         self.duration = self.started.elapsed();
         self.row.duration_ms = u64::try_from(self.duration.as_millis()).unwrap_or(u64::MAX);
         self.open = false;
@@ -135,8 +142,25 @@ impl Call {
         self.row.attempts > 0 && !matches!(self.row.method.as_str(), "GET" | "HEAD" | "OPTIONS" | "TRACE")
     }
 
-    pub fn set_attempts(&mut self, attempts: u32) {
+    pub fn set_attempts(&mut self, attempts: u32, in_doubt: bool) {
         self.row.attempts = attempts;
+        self.in_doubt = in_doubt;
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.row.outcome
+    }
+
+    /// Whether it holds an idempotency key.
+    pub fn is_keyed(&self) -> bool {
+        self.claim.is_some()
+    }
+
+    /// What a repeat of this call will get.
+    pub fn keep_response(&mut self, response: StoredResponse) {
+        if let Some(held) = &mut self.claim {
+            held.response = Some(response);
+        }
     }
 }
 
@@ -201,6 +225,9 @@ impl Engine {
             duration: Duration::ZERO,
             allowed: None,
             in_flight: false,
+            claim: None,
+            in_doubt: false,
+            effect: Effect::None,
         }
     }
 

@@ -3,10 +3,11 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use paystile_ledger::{Credits, Outcome, Verdict};
+use paystile_ledger::{ChargeOn, Credits, Effect, Ending, Outcome};
 use tokio::time::{Instant, timeout_at};
 
-use super::committer::{Settled, Settlement};
+use super::committer::{Answer, Request};
+use super::settlement::{Settled, Settlement};
 use super::{Call, charge};
 use crate::store::Journal;
 use crate::usage::{Entry, Filing};
@@ -27,23 +28,33 @@ impl Engine {
         &self,
         call: &mut Call,
         status: u16,
-        verdict: Verdict,
+        ending: Ending,
+        charge_on: &ChargeOn,
     ) -> Result<Option<Receipt>, Problem> {
-        call.conclude(status, verdict);
+        call.conclude(status, ending, charge_on);
+        let outcome = call.row.outcome;
         let now = Instant::from_std(call.started + call.duration);
-        let unserved = matches!(verdict.outcome, Outcome::Refused | Outcome::Replayed);
-        if unserved && call.filing == Filing::New && call.is_past_daily_rows() {
+        let unserved = matches!(outcome, Outcome::Refused | Outcome::Replayed);
+        if unserved
+            && call.effect != Effect::Unknown
+            && call.filing == Filing::New
+            && call.is_past_daily_rows()
+        {
             call.filing = Filing::CountOnly;
         }
 
         // A refusal made because the store is down does not wait for the store.
-        let hopeless = verdict.outcome == Outcome::Refused && !self.core.can_store();
+        let hopeless = outcome == Outcome::Refused && !self.core.can_store();
         let deadline = if hopeless { now } else { now + PATIENCE };
+        // A claim ends in the transaction that charges its call.
+        let ends_claim = call.claim.is_some() && outcome != Outcome::Streaming;
         let remaining = match self.core.store.journal() {
-            Some(journal) if !hopeless => self.settle_in_journal(journal, call, deadline).await,
+            Some(journal) if !hopeless && !ends_claim => {
+                self.settle_in_journal(journal, call, deadline).await.map(Ok)
+            }
             _ => Box::pin(self.settle_in_database(call, deadline)).await,
         };
-        let Some(remaining) = remaining else {
+        let Some(remaining) = remaining.transpose()? else {
             if !hopeless {
                 let row = serde_json::to_string(&call.row).unwrap_or_default();
                 tracing::error!(row, "a call's row could not be stored in time; the call is free");
@@ -54,7 +65,7 @@ impl Engine {
             return Ok(None);
         }
         call.filing = Filing::amending(&call.row);
-        call.open = verdict.outcome == Outcome::Streaming;
+        call.open = outcome == Outcome::Streaming;
         Ok(Some(Receipt {
             transaction_id: call.transaction_id.clone(),
             charged: call.row.charged,
@@ -110,12 +121,18 @@ impl Engine {
         }
     }
 
-    async fn settle_in_database(&self, call: &mut Call, deadline: Instant) -> Option<Credits> {
-        let Settled { charged, forgiven, balance } =
-            self.core.committer.settle(Settlement::of(call), deadline).await?;
-        call.row.charged = charged;
-        call.row.forgiven = forgiven;
-        Some(balance)
+    async fn settle_in_database(
+        &self,
+        call: &mut Call,
+        deadline: Instant,
+    ) -> Option<Result<Credits, Problem>> {
+        match self.core.committer.ask(Request::Settle(Settlement::of(call)), deadline).await? {
+            Ok(Answer::Settled(Settled { outcome, charged, forgiven, balance })) => {
+                (call.row.outcome, call.row.charged, call.row.forgiven) = (outcome, charged, forgiven);
+                Some(Ok(balance))
+            }
+            other => other.err().map(Err),
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use paystile_ledger::{Day, Moment, Movement, NewGrant};
 
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, values};
-use super::{Connection, StoreError, usage};
+use super::{Connection, StoreError, claims, usage};
+use crate::claims::Claim;
 use crate::usage::{Entry, Filing};
 use crate::{CustomerId, GrantId, UsageId, UsageRow};
 
@@ -59,6 +60,8 @@ pub(crate) struct Batch {
     days: HashMap<(Day, CustomerId, CompactString), DayChange>,
     new_rows: Vec<UsageRow>,
     rewritten_rows: HashMap<UsageId, UsageRow>,
+    /// Each with whether the table has it already.
+    pub claims: HashMap<String, (Claim, bool)>,
 }
 
 #[derive(Default)]
@@ -151,7 +154,12 @@ impl Batch {
     }
 
     fn statements(&self, chunks: &Chunks) -> Vec<Sql<'_>> {
+        let claims = |stored| {
+            self.claims.values().filter(move |claim| claim.1 == stored).map(|claim| claims::row_of(&claim.0))
+        };
         let mut statements = vec![
+            claims::INSERT.of(claims(false)),
+            claims::UPDATE.of(claims(true)),
             INSERT_GRANTS.of(self.new_grants.iter().map(|(id, grant, at)| {
                 let (reason, reference) = (grant.reason.as_deref(), grant.reference.as_deref());
                 values![

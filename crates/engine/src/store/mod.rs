@@ -3,6 +3,7 @@
 pub mod audit;
 mod batch;
 mod chunks;
+pub mod claims;
 mod connection;
 pub mod customers;
 pub mod grants;
@@ -111,6 +112,14 @@ impl Store {
         match self {
             Self::Sqlite(sqlite) => sqlite.read().await,
             Self::Postgres(postgres) => Ok(postgres.connect().await?.for_reports()),
+        }
+    }
+
+    /// A connection for what is never in the journal.
+    pub async fn peek(&self) -> Result<Connection, StoreError> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.peek(),
+            Self::Postgres(postgres) => postgres.connect().await,
         }
     }
 

@@ -66,6 +66,10 @@ impl Sqlite {
         if self.journal.backlog_bytes() > 0 {
             self.write(|| ()).await?;
         }
+        self.peek()
+    }
+
+    pub fn peek(&self) -> Result<Connection, StoreError> {
         let idle = self.readers.lock().pop();
         let reader = idle.map_or_else(|| connect(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY), Ok)?;
         Ok(Link::Reader(Some(reader), Arc::clone(&self.readers)).into())

@@ -6,6 +6,7 @@ use compact_str::CompactString;
 use paystile_ledger::{Credits, Day, GrantKind, Moment, Outcome};
 
 use super::StoreError;
+use crate::claims::ClaimState;
 use crate::directory::KeyHash;
 use crate::{CustomerId, CustomerStatus, KeyId};
 
@@ -95,7 +96,7 @@ macro_rules! stored_by_name {
     )+};
 }
 
-stored_by_name!(Outcome, GrantKind, CustomerStatus);
+stored_by_name!(Outcome, GrantKind, CustomerStatus, ClaimState);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {

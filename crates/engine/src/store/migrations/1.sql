@@ -69,3 +69,24 @@ CREATE TABLE usage_daily (
     PRIMARY KEY (day, customer_id, route)
 ) /* clustered */;
 CREATE INDEX usage_daily_by_customer ON usage_daily (customer_id, day);
+
+-- name is the customer's id and its idempotency key.
+CREATE TABLE claims (
+    name TEXT NOT NULL,
+    customer_id BIGINT NOT NULL,
+    fingerprint BYTEA NOT NULL,
+    undos BIGINT NOT NULL,
+    state TEXT NOT NULL,
+    call_seq BIGINT,
+    call_tail BIGINT,
+    running TEXT,
+    unknown_since BIGINT NOT NULL,
+    due_at BIGINT,
+    failures BIGINT NOT NULL,
+    expires_at BIGINT,
+    response BYTEA,
+    CONSTRAINT claims_name_key UNIQUE (name)
+);
+CREATE INDEX claims_running ON claims (state) WHERE state = 'running';
+CREATE INDEX claims_due ON claims (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX claims_expiring ON claims (expires_at) WHERE expires_at IS NOT NULL;

@@ -1,0 +1,150 @@
+//! A claim's states and the moves between them. No I/O and no clock.
+
+use std::time::Duration;
+
+use http::HeaderValue;
+use paystile_ledger::{Effect, Moment};
+use sha2::{Digest, Sha256};
+
+use super::ClaimRequest;
+use crate::{Code, CustomerId, Problem, UsageId, UsageRow};
+
+const KEPT_FOR: Duration = Duration::from_hours(24);
+
+paystile_ledger::named_enum! {
+    ClaimState {
+        Free = "free",
+        Running = "running",
+        Finished = "finished",
+        Unknown = "unknown",
+        /// An undo may be on its way, so the call can no longer be charged or run again.
+        Undoing = "undoing",
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Claim {
+    pub name: String,
+    pub customer: CustomerId,
+    pub fingerprint: Vec<u8>,
+    /// How often the key's call was undone.
+    pub undos: u32,
+    pub state: ClaimState,
+    /// The row of the call that finished or is unknown. While running, that of an earlier, unknown try.
+    pub call: Option<UsageId>,
+    /// The call being made: all that a crash leaves of it.
+    pub running: Option<UsageRow>,
+    pub unknown_since: Moment,
+    /// When to ask or undo next. An unknown call without one waits for the operator.
+    pub due_at: Option<Moment>,
+    /// Checks or undos in a row that got no usable answer.
+    pub failures: u32,
+    pub expires_at: Option<Moment>,
+    /// Written with the claim, and never read back with it.
+    pub response: Option<Vec<u8>>,
+}
+
+pub(crate) enum Turn {
+    Run(HeaderValue),
+    Replay(UsageId),
+}
+
+impl Claim {
+    pub fn name(customer: CustomerId, key: &str) -> String {
+        format!("{:x}:{key}", customer.0)
+    }
+
+    pub fn free(name: String, customer: CustomerId) -> Self {
+        Self {
+            name,
+            customer,
+            fingerprint: Vec::new(),
+            undos: 0,
+            state: ClaimState::Free,
+            call: None,
+            running: None,
+            unknown_since: Moment::default(),
+            due_at: None,
+            failures: 0,
+            expires_at: None,
+            response: None,
+        }
+    }
+
+    /// The upstream's key. No two customers, and no two different requests, ever share one.
+    pub fn upstream_key(&self) -> String {
+        let digest = Sha256::new().chain_update(self.undos.to_be_bytes()).chain_update(&self.fingerprint);
+        hex::encode(&digest.chain_update(&self.name).finalize()[..16])
+    }
+
+    pub fn is_held_by(&self, call: UsageId) -> bool {
+        self.running.as_ref().is_some_and(|running| running.id == call)
+    }
+
+    pub fn take(&mut self, request: &ClaimRequest, now: Moment) -> Result<Turn, Problem> {
+        let is_free = self.state == ClaimState::Free || self.expires_at.is_some_and(|expiry| expiry <= now);
+        if is_free {
+            self.call = None;
+        } else if !self.is_held_by(request.row.id) {
+            if self.fingerprint != request.keyed.fingerprint {
+                let detail =
+                    "This Idempotency-Key was used for another request. Use a new key for a new request.";
+                return Err(Problem::new(Code::IdempotencyKeyReused, detail));
+            }
+            match (self.state, self.call) {
+                (ClaimState::Finished, Some(first)) => return Ok(Turn::Replay(first)),
+                (ClaimState::Running, _) => return Err(in_progress()),
+                (ClaimState::Unknown, _) if request.keyed.may_run_again => {}
+                (_, call) => return Err(outcome_unknown(call)),
+            }
+        }
+        self.fingerprint = request.keyed.fingerprint.to_vec();
+        self.running = Some(request.row.clone());
+        self.enter(ClaimState::Running, now);
+        HeaderValue::try_from(self.upstream_key()).map(Turn::Run).map_err(|_| Problem::store_unavailable())
+    }
+
+    /// Ends the running call. Returns the earlier unknown call that it replaces, if any.
+    pub fn end_run(&mut self, effect: Effect, response: Option<Vec<u8>>, now: Moment) -> Option<UsageId> {
+        let ended = self.running.take().map(|row| row.id);
+        match effect {
+            // This try did nothing, which says nothing of the earlier one.
+            Effect::None if self.call.is_some() => self.enter(ClaimState::Unknown, now),
+            Effect::None => self.enter(ClaimState::Free, now),
+            Effect::Happened => {
+                self.enter(ClaimState::Finished, now);
+                self.response = response;
+            }
+            Effect::Unknown => {
+                self.enter(ClaimState::Unknown, now);
+                self.unknown_since = now;
+            }
+        }
+        if effect == Effect::None { None } else { std::mem::replace(&mut self.call, ended) }
+    }
+
+    pub fn enter(&mut self, state: ClaimState, now: Moment) {
+        self.state = state;
+        self.failures = 0;
+        self.response = None;
+        self.due_at = matches!(state, ClaimState::Unknown | ClaimState::Undoing).then_some(now);
+        self.expires_at =
+            matches!(state, ClaimState::Free | ClaimState::Finished).then(|| now.plus(KEPT_FOR));
+    }
+}
+
+pub(crate) fn in_progress() -> Problem {
+    Problem::new(
+        Code::CallInProgress,
+        "A call with this Idempotency-Key is still running. Send it again shortly.",
+    )
+    .retry_after(Duration::from_secs(1))
+}
+
+pub(crate) fn outcome_unknown(call: Option<UsageId>) -> Problem {
+    let detail = "It is not yet known whether the call with this Idempotency-Key took effect. \
+        Send it again later with the same key.";
+    Problem::new(Code::OutcomeUnknown, detail)
+        .with("transaction_id", call.map(|id| id.to_string()))
+        .not_to_be_retried()
+}

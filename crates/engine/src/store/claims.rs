@@ -1,0 +1,125 @@
+use paystile_ledger::Moment;
+
+use super::sql::{BLOB, Bulk, INT, Sql, TEXT, sql, values};
+use super::value::{Json, Row, Value};
+use super::{Connection, StoreError};
+use crate::UsageId;
+use crate::claims::Claim;
+
+const COLUMNS: &[(&str, &str)] = &[
+    ("name", TEXT),
+    ("customer_id", INT),
+    ("fingerprint", BLOB),
+    ("undos", INT),
+    ("state", TEXT),
+    ("call_seq", INT),
+    ("call_tail", INT),
+    ("running", TEXT),
+    ("unknown_since", INT),
+    ("due_at", INT),
+    ("failures", INT),
+    ("expires_at", INT),
+    ("response", BLOB),
+];
+
+/// No `ON CONFLICT`: the unique name is the last defence against two calls with one key.
+pub(super) static INSERT: Bulk = Bulk { text: "INSERT INTO claims {rows}", columns: COLUMNS };
+
+pub(super) static UPDATE: Bulk = Bulk {
+    text: "UPDATE claims SET fingerprint = @fingerprint, undos = @undos, state = @state, call_seq = @call_seq,
+           call_tail = @call_tail, running = @running, unknown_since = @unknown_since, due_at = @due_at,
+           failures = @failures, expires_at = @expires_at, response = @response {from} WHERE claims.name = @name",
+    columns: COLUMNS,
+};
+
+const FIELDS: &str =
+    "name, customer_id, fingerprint, undos, state, call_seq, call_tail, running, unknown_since,
+    due_at, failures, expires_at";
+
+pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 13] {
+    values![
+        claim.name.as_str(),
+        claim.customer,
+        &claim.fingerprint[..],
+        claim.undos,
+        claim.state,
+        claim.call.map(|id| id.seq),
+        claim.call.map(|id| id.tail),
+        claim.running.as_ref().map(Json),
+        claim.unknown_since,
+        claim.due_at,
+        claim.failures,
+        claim.expires_at,
+        claim.response.as_deref(),
+    ]
+}
+
+fn read(row: &mut Row) -> Result<Claim, StoreError> {
+    Ok(Claim {
+        name: row.take()?,
+        customer: row.take()?,
+        fingerprint: row.take()?,
+        undos: row.take()?,
+        state: row.take()?,
+        call: row.take::<Option<i64>>()?.zip(row.take()?).map(|(seq, tail)| UsageId { seq, tail }),
+        running: row.take::<Option<Json<_>>>()?.map(|running| running.0),
+        unknown_since: row.take()?,
+        due_at: row.take()?,
+        failures: row.take()?,
+        expires_at: row.take()?,
+        response: None,
+    })
+}
+
+fn locking(connection: &Connection, clause: &'static str) -> &'static str {
+    if connection.is_sqlite() { "" } else { clause }
+}
+
+/// The lock keeps the sweep of expired claims away; the account's lock does the rest.
+pub async fn lock(connection: &mut Connection, names: &[&str]) -> Result<Vec<Claim>, StoreError> {
+    let text =
+        format!("SELECT {FIELDS} FROM claims WHERE name = ANY($1) {}", locking(connection, "FOR UPDATE"));
+    connection.all(sql!(text, Value::list(names.iter().copied())), read).await
+}
+
+pub async fn response(connection: &mut Connection, name: &str) -> Result<Option<Vec<u8>>, StoreError> {
+    connection.value(sql!("SELECT response FROM claims WHERE name = $1", name)).await
+}
+
+/// Some of the claims whose calls were running when the gateway stopped.
+pub async fn orphans(connection: &mut Connection) -> Result<Vec<Claim>, StoreError> {
+    connection
+        .all(Sql::new(format!("SELECT {FIELDS} FROM claims WHERE state = 'running' LIMIT 500")), read)
+        .await
+}
+
+pub async fn any_due(connection: &mut Connection, now: Moment) -> Result<bool, StoreError> {
+    Ok(connection.value::<i64>(sql!("SELECT 1 FROM claims WHERE due_at <= $1 LIMIT 1", now)).await?.is_some())
+}
+
+pub async fn take_due(
+    connection: &mut Connection,
+    now: Moment,
+    until: Moment,
+    most: usize,
+) -> Result<Vec<Claim>, StoreError> {
+    let text = format!(
+        "UPDATE claims SET due_at = $2
+         WHERE name IN (SELECT name FROM claims WHERE due_at <= $1 ORDER BY due_at LIMIT $3 {}) RETURNING {FIELDS}",
+        locking(connection, "FOR UPDATE SKIP LOCKED")
+    );
+    connection.all(sql!(text, now, until, most), read).await
+}
+
+/// For a start: the last run may have taken checks and undos that it never finished.
+pub async fn make_all_due(connection: &mut Connection, now: Moment) -> Result<(), StoreError> {
+    connection.execute(sql!("UPDATE claims SET due_at = $1 WHERE due_at > $1", now)).await.map(drop)
+}
+
+pub async fn delete_expired(connection: &mut Connection, now: Moment) -> Result<u64, StoreError> {
+    let text = format!(
+        "DELETE FROM claims WHERE name IN (SELECT name FROM claims WHERE expires_at <= $1 LIMIT 2000 {})",
+        locking(connection, "FOR UPDATE SKIP LOCKED")
+    );
+    connection.execute(sql!(text, now)).await
+}

@@ -1,0 +1,51 @@
+//! Work that runs in the background, on the control runtime. All of it is kept in the database, so a restart
+//! or another node takes it up.
+
+mod housekeeping;
+mod resolver;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use paystile_engine::Problem;
+use tokio::task::JoinSet;
+
+use crate::app::App;
+
+const POLL_EVERY: Duration = Duration::from_millis(200);
+
+pub fn start(app: &Arc<App>) {
+    spawn(app, resolver::run(Arc::clone(app)));
+    spawn(app, housekeeping::run(Arc::clone(app)));
+}
+
+fn spawn(app: &App, job: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(app.draining.clone().run_until_cancelled_owned(job));
+}
+
+/// Keeps up to `most` items of a queue in hand. `take` is told how many more there is room for.
+async fn work_through<T, Taking, Working>(
+    most: usize,
+    take: impl Fn(usize) -> Taking,
+    work: impl Fn(T) -> Working,
+) where
+    Taking: Future<Output = Result<Vec<T>, Problem>>,
+    Working: Future<Output = ()> + Send + 'static,
+{
+    let mut running = JoinSet::new();
+    loop {
+        while running.try_join_next().is_some() {}
+        let room = most - running.len();
+        // The engine has logged a failure, and the next round tries again.
+        let taken = take(room).await.unwrap_or_default();
+        let more_may_wait = taken.len() == room;
+        for item in taken {
+            running.spawn(work(item));
+        }
+        if more_may_wait {
+            running.join_next().await;
+        } else {
+            tokio::time::sleep(POLL_EVERY).await;
+        }
+    }
+}
