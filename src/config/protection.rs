@@ -12,7 +12,8 @@ use super::routes::parse_method;
 use super::table::Table;
 use super::value::Value;
 
-const MOST_WAITING: usize = 10_000;
+/// Low enough that a few hung upstreams cannot take all of the gateway's connections.
+const MOST_WAITING: usize = 2048;
 
 #[derive(Debug, Clone)]
 pub struct Protection {
@@ -174,5 +175,9 @@ fn bulkhead(
     limits.max_waiting = table
         .optional("queue_capacity", |value| value.integer(0..=MOST_WAITING))?
         .unwrap_or(limits.max_waiting);
+    if limits.max_waiting == 0 && table.optional("max_wait_duration", Value::duration)? > Some(Duration::ZERO)
+    {
+        return Err(table.error("max_wait_duration", "no call can wait without a `queue_capacity`"));
+    }
     Ok(())
 }

@@ -93,14 +93,9 @@ impl Trip<'_> {
             if wait >= budget_left(upload) {
                 return result;
             }
-            earlier = Some(match result {
-                // It would keep its slot and its connection through the wait.
-                Ok(Answer { body: AnswerBody::Stream(stream), .. }) => {
-                    drop(stream);
-                    Err(Failure::Broken)
-                }
-                whole => whole,
-            });
+            // A stream would keep its slot and its connection through the wait.
+            earlier = Some(result)
+                .filter(|result| !matches!(result, Ok(Answer { body: AnswerBody::Stream(_), .. })));
             Box::pin(sleep(wait)).await;
         }
     }
