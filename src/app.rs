@@ -67,6 +67,13 @@ impl Site {
 pub fn rules(config: &Config) -> Rules {
     Rules {
         plans: config.plans.iter().map(|(name, plan)| (name.clone(), plan.rules.clone())).collect(),
+        routes: config
+            .routes
+            .all()
+            .iter()
+            .filter(|route| !route.public)
+            .map(|route| route.name.to_string())
+            .collect(),
         invite_digits: config.invite_digits,
     }
 }

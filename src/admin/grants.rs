@@ -1,9 +1,9 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, Grant, GrantFilter, GrantRequest, Granted, Page};
+use paystile_engine::{CustomerId, Grant, GrantFilter, GrantId, GrantRequest, Granted, Page, UsageId};
 use serde::Deserialize;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -11,7 +11,11 @@ use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(grant_credits)).routes(routes!(list_grants))
+    Routes::new()
+        .routes(routes!(grant_credits))
+        .routes(routes!(list_grants))
+        .routes(routes!(expire_grant))
+        .routes(routes!(refund_call))
 }
 
 /// Grant credits
@@ -49,4 +53,29 @@ async fn list_grants(
 ) -> ApiResult<Json<Page<Grant>>> {
     let filter = GrantFilter { kind: parsed("kind", query.kind.as_deref())?, customer: query.customer };
     Ok(Json(app.engine.grants(filter, page.paging()?).await?))
+}
+
+/// Expire what is left of a grant now
+#[utoipa::path(delete, path = "/v1/grants/{id}", tag = "credits", params(("id" = String, Path)),
+    responses((status = NO_CONTENT, description = "Nothing is left of it")))]
+async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> ApiResult<StatusCode> {
+    app.engine.expire_grant(id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct RefundRequest {
+    reason: Option<String>,
+}
+
+/// Grant back what a call was charged
+#[utoipa::path(post, path = "/v1/usage/{id}/refund", tag = "credits", params(("id" = String, Path)),
+    request_body = Option<RefundRequest>, responses((status = CREATED, description = "The grant", body = Granted)))]
+async fn refund_call(
+    State(app): Shared,
+    Id(id): Id<UsageId>,
+    Body(RefundRequest { reason }): Body<RefundRequest>,
+) -> ApiResult<(StatusCode, Json<Granted>)> {
+    Ok((StatusCode::CREATED, Json(app.engine.refund(id, reason).await?)))
 }

@@ -1,15 +1,22 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, IssuedKey, Key, KeyId, NewKey, Page};
+use paystile_engine::{CustomerId, IssuedKey, Key, KeyId, NewKey, Page, Problem};
+use serde::Deserialize;
+use serde_json::Value;
+use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery};
+use crate::config::parse_duration;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(issue_key, list_keys)).routes(routes!(revoke_key))
+    Routes::new()
+        .routes(routes!(issue_key, list_keys))
+        .routes(routes!(revoke_key))
+        .routes(routes!(rotate_key))
 }
 
 /// Issue a key
@@ -40,4 +47,31 @@ async fn list_keys(
 async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> ApiResult<StatusCode> {
     app.engine.revoke_key(id).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Rotation {
+    /// How long the old key goes on working: text such as `1h`, or seconds. By default it stops at once.
+    #[serde(default)]
+    grace: Value,
+}
+
+/// Replace a key with one that shares its limits and spend
+#[utoipa::path(post, path = "/v1/keys/{id}/rotate", tag = "keys", params(("id" = String, Path)),
+    request_body = Option<Rotation>, responses((status = CREATED, description = "The new key, shown once", body = IssuedKey)))]
+async fn rotate_key(
+    State(app): Shared,
+    Id(id): Id<KeyId>,
+    Body(Rotation { grace }): Body<Rotation>,
+) -> ApiResult<(StatusCode, Json<IssuedKey>)> {
+    let grace = match grace {
+        Value::Null => Some(std::time::Duration::ZERO),
+        Value::String(text) => parse_duration(&text),
+        other => other.as_u64().and_then(|seconds| parse_duration(&format!("{seconds}s"))),
+    };
+    let grace = grace.ok_or_else(|| {
+        Problem::invalid("grace", r#"must be a duration such as "1h", or whole seconds, up to ten years"#)
+    })?;
+    Ok((StatusCode::CREATED, Json(app.engine.rotate_key(id, grace).await?)))
 }

@@ -5,6 +5,7 @@ mod grants;
 mod keys;
 mod openapi;
 mod service;
+pub mod statements;
 pub mod upstreams;
 mod usage;
 
@@ -32,6 +33,7 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
         .merge(customers::routes())
         .merge(keys::routes())
         .merge(grants::routes())
+        .merge(statements::routes())
         .merge(usage::routes())
         .merge(upstreams::routes())
         .merge(service::guarded_routes())

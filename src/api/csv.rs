@@ -26,7 +26,7 @@ where
 {
     // Read before the response starts, so that a bad filter is still a 4xx.
     let first = read(Paging::new(page.limit.or(Some(Paging::MAX_LIMIT)), page.cursor)?).await?;
-    let start = [Bytes::from(columns.join(",") + "\r\n"), lines(columns, &first.items)];
+    let start = [Bytes::from(columns.join(",").replace('.', "_") + "\r\n"), lines(columns, &first.items)];
     let cursor = first.next_cursor.filter(|_| page.limit.is_none());
     let rest = stream::try_unfold((cursor, read), move |(cursor, read)| async move {
         let Some(cursor) = cursor else { return Ok::<_, Problem>(None) };

@@ -28,6 +28,7 @@ pub use plans::Plan;
 pub use server::{Server, parse_address, parse_database, token_file};
 pub use timeouts::Timeouts;
 pub use upstreams::{Upstream, parse_base_url};
+pub use value::parse_duration;
 
 pub const DEFAULT_FILE: &str = "paystile.toml";
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use jiff::tz::TimeZone;
 use paystile_engine::PlanRules;
+use paystile_ledger::{Allowance, Terms};
 use paystile_resilience::RateLimit;
 
 use super::ConfigError;
@@ -11,7 +13,8 @@ use super::value::{Value, check_name};
 use crate::routing::Routes;
 
 const DEFAULT_PLAN: &str = "default";
-const KEYS: &[&str] = &["title", "prices", "overdraft", "rate_limit", "max_in_flight"];
+const KEYS: &[&str] =
+    &["title", "prices", "overdraft", "enforce", "allowance", "low_balance", "rate_limit", "max_in_flight"];
 
 #[derive(Debug, Clone)]
 pub struct Plan {
@@ -37,8 +40,8 @@ pub fn read(root: &Table<'_>, routes: &mut Routes) -> Result<BTreeMap<String, Pl
     for (name, value) in entries(root)? {
         let table = value.table(KEYS)?;
         let name = check_name(name).map_err(|error| value.error(error))?;
-        table.optional("overdraft", |value| value.one_of("overdraft rule", &["forgive"]))?;
         let rules = PlanRules {
+            terms: terms(&table)?,
             rate_limit: table.optional("rate_limit", rate_limit)?,
             max_in_flight: table.optional("max_in_flight", |value| value.integer(1..=1_000_000))?,
         };
@@ -71,4 +74,29 @@ fn rate_limit(value: &Value<'_>) -> Result<RateLimit, ConfigError> {
     let requests = table.required("requests", "give the number of calls")?.integer(1..=1_000_000_000)?;
     let per = table.required("per", r#"give their period, such as "1s""#)?.positive_duration()?;
     RateLimit::new(requests, per).map_err(|why| value.error(why))
+}
+
+fn terms(plan: &Table<'_>) -> Result<Terms, ConfigError> {
+    let default = Terms::DEFAULT;
+    Ok(Terms {
+        overdraft: plan.optional("overdraft", |value| value.parsed(str::parse))?.unwrap_or(default.overdraft),
+        enforce: plan.optional("enforce", Value::boolean)?.unwrap_or(default.enforce),
+        allowance: plan.optional("allowance", allowance)?,
+        low_balance: plan.optional("low_balance", Value::credits)?,
+    })
+}
+
+fn allowance(value: &Value<'_>) -> Result<Allowance, ConfigError> {
+    let table = value.table(&["credits", "every", "time_zone"])?;
+    let credits = table.required("credits", "give the credits of each period")?.credits()?;
+    if credits.is_zero() {
+        return Err(table.error("credits", "must be at least 1; leave `allowance` out for none"));
+    }
+    let zone =
+        |name: &str| TimeZone::get(name).map_err(|_| r#"expected an IANA time zone, such as "Asia/Seoul""#);
+    Ok(Allowance {
+        credits,
+        every: table.required("every", r#"give "day" or "month""#)?.parsed(str::parse)?,
+        time_zone: table.optional("time_zone", |value| value.parsed(zone))?.unwrap_or(TimeZone::UTC),
+    })
 }

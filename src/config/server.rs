@@ -28,6 +28,7 @@ const KEYS: &[&str] = &[
     "cors_origins",
     "max_request_body",
     "drain_timeout",
+    "usage_retention",
 ];
 
 #[derive(Debug, Clone)]
@@ -46,6 +47,7 @@ pub struct Server {
     pub cors_origins: Vec<String>,
     pub max_request_body: u64,
     pub drain_timeout: Duration,
+    pub usage_retention: Duration,
     pub token_file: PathBuf,
 }
 
@@ -64,6 +66,7 @@ impl Server {
             cors_origins: Vec::new(),
             max_request_body: 100 << 20,
             drain_timeout: Duration::from_secs(30),
+            usage_retention: Duration::from_hours(90 * 24),
             token_file: token_file(file),
         }
     }
@@ -108,6 +111,9 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
             .optional("max_request_body", Value::size)?
             .unwrap_or(default.max_request_body),
         drain_timeout: table.optional("drain_timeout", Value::duration)?.unwrap_or(default.drain_timeout),
+        usage_retention: table
+            .optional("usage_retention", Value::positive_duration)?
+            .unwrap_or(default.usage_retention),
         token_file: default.token_file,
     };
     if server.listen == server.admin_listen && server.listen.port() != 0 {

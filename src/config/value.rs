@@ -141,7 +141,7 @@ impl<'a> Value<'a> {
         if !self.node.is_str() {
             return Err(self.error(EXPECTED));
         }
-        self.parsed(|text| parse_duration(text).filter(|duration| *duration <= MAX_DURATION).ok_or(EXPECTED))
+        self.parsed(|text| parse_duration(text).ok_or(EXPECTED))
     }
 
     pub fn positive_duration(&self) -> Result<Duration, ConfigError> {
@@ -203,7 +203,12 @@ fn is_variable_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
+/// Such as "500ms" or "90d", up to ten years.
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    any_duration(text).filter(|duration| *duration <= MAX_DURATION)
+}
+
+fn any_duration(text: &str) -> Option<Duration> {
     let span: Span = text.parse().ok()?;
     span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }

@@ -1,4 +1,4 @@
-//! Deletes what is past its time, in steps small enough not to hold calls up.
+//! Does what time has made due, in steps small enough not to hold calls up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,18 +9,24 @@ use tokio::time::sleep;
 use crate::app::App;
 
 const EVERY: Duration = Duration::from_secs(30);
+const MOST_STEPS: usize = 2000;
 const BETWEEN_STEPS: Duration = Duration::from_millis(50);
 
 pub async fn run(app: Arc<App>) {
     loop {
         until_done(|| app.engine.forget_expired_claims()).await;
-        sleep(EVERY).await;
+        until_done(|| app.engine.catch_up_some()).await;
+        let retention = app.site.load().config.server.usage_retention;
+        until_done(|| app.engine.delete_old_usage(retention)).await;
+        sleep(retention.clamp(Duration::from_secs(1), EVERY)).await;
     }
 }
 
 /// `step` says how much it did.
 async fn until_done<F: Future<Output = Result<u64, Problem>>>(step: impl Fn() -> F) {
-    while let Ok(1..) = step().await {
+    // A long backlog of one kind leaves the others their turn.
+    for _ in 0..MOST_STEPS {
+        let Ok(1..) = step().await else { return };
         sleep(BETWEEN_STEPS).await;
     }
 }

@@ -1,6 +1,7 @@
 //! A call: key, limits, replay, balance, upstream, charge, respond.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use http::request::Parts;
@@ -10,7 +11,7 @@ use paystile_engine::{Call, CallDetails, Caller, Claimed, Code, Problem, Receipt
 use paystile_ledger::{Credits, Ending, Outcome};
 
 use super::attempt::{Answer, AnswerBody};
-use super::failure::Stop;
+use super::failure::{Failure, Stop};
 use super::forward::{Attempts, Trip};
 use super::tap::Tap;
 use super::upload::{REPEATABLE_UP_TO, Upload};
@@ -52,6 +53,7 @@ pub async fn keyed(
         query: head.uri.query().and_then(|query| kept_parameters(query, &route.log_query)),
         client_ip: peer.address.clone(),
         price: route.price_for(caller.plan()),
+        metered_max: None,
         started,
     };
     let mut call = app.engine.begin(caller, details);
@@ -114,7 +116,9 @@ pub async fn public(peer: &Peer, site: &Site, route: &Route, request: Request<In
 }
 
 fn may_call(caller: &Caller, found: Match<'_>) -> bool {
-    std::iter::once(found.route).chain(found.loose).all(|route| route.allows(caller.plan()))
+    std::iter::once(found.route)
+        .chain(found.loose)
+        .all(|route| route.allows(caller.plan()) && (route.public || caller.may_call(&route.name)))
 }
 
 impl Context<'_> {
@@ -155,13 +159,20 @@ impl Context<'_> {
         self.forward(head, &mut upload, Some(call), upstream_key).await.map(Served::Fresh)
     }
 
-    async fn admit(self, call: &mut Call) -> Result<(), Problem> {
-        self.peer.app.engine.admit(call).await.map_err(|problem| match problem.code() {
-            Code::InsufficientCredits => {
-                problem.with("top_up_url", format!("{}/_paystile/", self.site.public_url))
+    async fn admit(self, call: &mut Call) -> Result<(), Stop> {
+        self.peer.app.engine.admit(call, self.route.timeout.call).await.map_err(|problem| {
+            match problem.code() {
+                Code::InsufficientCredits => {
+                    problem.with("top_up_url", format!("{}/_paystile/", self.site.public_url))
+                }
+                _ => problem,
             }
-            _ => problem,
-        })
+        })?;
+        if call.waited() && self.peer.hung_up.load(Ordering::Relaxed) {
+            Err(Failure::HungUp.into())
+        } else {
+            Ok(())
+        }
     }
 
     fn may_repeat(self, head: &Parts, keyed: bool) -> bool {

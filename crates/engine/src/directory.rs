@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use compact_str::CompactString;
 use http::HeaderValue;
 use parking_lot::Mutex;
-use paystile_ledger::{Account, Day};
+use paystile_ledger::{Account, CapId, Day, Holds, Moment};
 use paystile_resilience::RateState;
 use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
 
 use crate::{CustomerId, CustomerStatus, KeyId};
 
@@ -48,6 +49,9 @@ pub(crate) struct StoredAccount {
 pub(crate) struct LiveKey {
     pub id: KeyId,
     pub hash: KeyHash,
+    pub routes: Option<Vec<String>>,
+    pub cap: Option<CapId>,
+    pub expires_at: Option<Moment>,
 }
 
 /// All that a call needs to know of its key and customer, apart from the credits.
@@ -71,10 +75,14 @@ impl Pass {
 pub(crate) struct Member {
     pub id: CustomerId,
     pub state: Mutex<MemberState>,
+    /// Wakes the calls that wait for holds.
+    pub credits_changed: Notify,
 }
 
 #[derive(Default)]
 pub(crate) struct MemberState {
+    pub plan: CompactString,
+    pub holds: Holds,
     pub account: Account,
     /// While a SQLite transaction is changing the account, charges wait.
     pub pauses: u32,
@@ -125,11 +133,12 @@ impl Directory {
 
     pub fn install_account(&self, stored: StoredAccount, read_at: Instant) -> Arc<Member> {
         let id = stored.customer;
-        let new_member = || Arc::new(Member { id, state: Mutex::default() });
+        let new_member = || Arc::new(Member { id, state: Mutex::default(), credits_changed: Notify::new() });
         let member = Arc::clone(self.members.pin().get_or_insert_with(id, new_member));
         let mut state = member.state.lock();
         if state.account_stamp.advance(stored.version, read_at) {
             state.account = stored.account;
+            state.plan = stored.plan;
         }
         drop(state);
         member

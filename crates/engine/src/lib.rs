@@ -21,6 +21,7 @@ pub use admin::customers::{Customer, CustomerChange, CustomerFilter, CustomerSta
 pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
 pub use admin::keys::{IssuedKey, Key, NewKey};
 pub use admin::reports::{GroupBy, SummaryFilter, Totals};
+pub use admin::statements::{GrantedByKind, Statement, StatementFilter};
 pub use admin::verify::{Audit, verify};
 pub use calls::{Call, CallDetails, Caller};
 pub use claims::resolve::{Doubt, Step};

@@ -20,6 +20,7 @@ paystile_ledger::named_enum! {
         MissingKey = "missing_key",
         InvalidKey = "invalid_key",
         InsufficientCredits = "insufficient_credits",
+        KeyCapReached = "key_cap_reached",
         CustomerSuspended = "customer_suspended",
         RouteNotAllowed = "route_not_allowed",
         NotFound = "not_found",
@@ -28,6 +29,7 @@ paystile_ledger::named_enum! {
         EmailTaken = "email_taken",
         ExternalIdTaken = "external_id_taken",
         ReferenceConflict = "reference_conflict",
+        AlreadyRefunded = "already_refunded",
         CallInProgress = "call_in_progress",
         OutcomeUnknown = "outcome_unknown",
         ResponseNotStored = "response_not_stored",
@@ -35,6 +37,7 @@ paystile_ledger::named_enum! {
         TooLarge = "too_large",
         IdempotencyKeyReused = "idempotency_key_reused",
         RateLimited = "rate_limited",
+        CreditsInFlight = "credits_in_flight",
         UpstreamUnreachable = "upstream_unreachable",
         UpstreamBroken = "upstream_broken",
         UpstreamTimeout = "upstream_timeout",
@@ -51,7 +54,7 @@ impl Code {
                 StatusCode::BAD_REQUEST
             }
             Self::MissingKey | Self::InvalidKey => StatusCode::UNAUTHORIZED,
-            Self::InsufficientCredits => StatusCode::PAYMENT_REQUIRED,
+            Self::InsufficientCredits | Self::KeyCapReached => StatusCode::PAYMENT_REQUIRED,
             Self::CustomerSuspended | Self::RouteNotAllowed => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
@@ -59,6 +62,7 @@ impl Code {
             | Self::EmailTaken
             | Self::ExternalIdTaken
             | Self::ReferenceConflict
+            | Self::AlreadyRefunded
             | Self::CallInProgress
             | Self::OutcomeUnknown
             | Self::ResponseNotStored
@@ -67,7 +71,7 @@ impl Code {
             Self::UpstreamUnreachable | Self::UpstreamBroken => StatusCode::BAD_GATEWAY,
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
             Self::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            Self::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            Self::RateLimited | Self::CreditsInFlight => StatusCode::TOO_MANY_REQUESTS,
             Self::CircuitOpen | Self::UpstreamBusy | Self::StoreUnavailable => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
@@ -168,13 +172,20 @@ pub(crate) fn whole_seconds(duration: Duration) -> u64 {
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         match refusal {
-            Refusal::InsufficientCredits { price, balance } => Self::new(
-                Code::InsufficientCredits,
-                format!("Not enough credits: this call needs {price} and your balance is {balance}. Add credits and try again."),
-            )
-            .with("price", price.get())
-            .with("balance", balance.get()),
+            Refusal::InsufficientCredits { price, balance } => {
+                let detail = format!("Not enough credits: {refusal}. Add credits and try again.");
+                Self::new(Code::InsufficientCredits, detail)
+                    .with("price", price.get())
+                    .with("balance", balance.get())
+            }
+            Refusal::CapReached { price, .. } => {
+                let detail = format!("This key has reached its cap: {refusal}. Use another key.");
+                Self::new(Code::KeyCapReached, detail).with("price", price.get())
+            }
             Refusal::EmptyGrant | Refusal::BalanceFull => Self::invalid("credits", refusal),
+            Refusal::AlreadyExpired => Self::invalid("expires_at", refusal),
+            Refusal::AlreadyRefunded => Self::new(Code::AlreadyRefunded, refusal.to_string()),
+            Refusal::NothingToRefund => Self::new(Code::Conflict, refusal.to_string()),
         }
     }
 }

@@ -3,7 +3,7 @@
 use crate::calls::committer::{self, Job};
 use crate::calls::settlement::Settlement;
 use crate::engine::Core;
-use crate::store::{StoreError, claims, usage};
+use crate::store::{StoreError, claims, holds, usage};
 
 impl Core {
     /// Keyed calls become unknown, and other streams interrupted.
@@ -19,6 +19,7 @@ impl Core {
         }
         let mut connection = self.store.write(|| ()).await?.patient();
         usage::interrupt_streams(&mut connection).await?;
+        holds::release_all(&mut connection).await?;
         claims::make_all_due(&mut connection, self.now()).await?;
         self.ids.skip_past_usage(usage::last_seq(&mut connection).await?);
         Ok(())

@@ -1,9 +1,9 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use paystile_ledger::Moment;
+use paystile_ledger::{Moment, Terms};
 use paystile_resilience::RateLimit;
 use serde::Deserialize;
 
@@ -26,11 +26,22 @@ pub struct Settings {
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub plans: BTreeMap<String, PlanRules>,
+    /// The names that a key can be limited to.
+    pub routes: BTreeSet<String>,
     pub invite_digits: u8,
+}
+
+impl Rules {
+    /// A plan that only another node's config has is billed by the defaults.
+    pub(crate) fn terms(&self, plan: &str) -> &Terms {
+        static DEFAULT: Terms = Terms::DEFAULT;
+        self.plans.get(plan).map_or(&DEFAULT, |plan| &plan.terms)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct PlanRules {
+    pub terms: Terms,
     pub rate_limit: Option<RateLimit>,
     /// For each customer, on each node.
     pub max_in_flight: Option<u32>,

@@ -4,16 +4,17 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashMapExt};
-use paystile_ledger::{Account, Changes, Command, Credits, GrantKind, Moment, NewGrant, decide};
+use paystile_ledger::{Account, Admission, CapId, Changes, Command, Credits, Holds, Moment, check, decide};
 
+use crate::calls::admit::HoldRequest;
 use crate::calls::charge;
 use crate::claims::Claim;
 use crate::directory::{Member, StoredAccount};
 use crate::engine::Core;
 use crate::store::members::{self, Scope};
-use crate::store::{Batch, Connection, StoreError, claims};
+use crate::store::{Batch, Connection, StoreError, claims, holds};
 use crate::usage::{Entry, Filing};
-use crate::{CustomerId, Problem, UsageRow};
+use crate::{CustomerId, Problem, Rules, UsageId, UsageRow};
 
 /// Dropping it without [`Transaction::commit`] changes nothing.
 pub(crate) struct Transaction<'a> {
@@ -25,6 +26,8 @@ pub(crate) struct Transaction<'a> {
     accounts: HashMap<CustomerId, StoredAccount>,
     /// As they were when locked.
     claims: HashMap<String, Claim>,
+    holds: HashMap<CustomerId, Holds>,
+    rules: Arc<Rules>,
     batch: Batch,
     /// Customers whose details or keys changed.
     touched: Vec<CustomerId>,
@@ -70,6 +73,8 @@ impl Core {
             now: self.now(),
             accounts,
             claims: HashMap::new(),
+            holds: HashMap::new(),
+            rules: self.rules.load_full(),
             batch,
             touched,
         })
@@ -91,7 +96,7 @@ impl Transaction<'_> {
     /// Says that the customer's details or keys changed, so that every cache reads them again.
     pub fn touch(&mut self, customer: CustomerId) {
         self.touched.push(customer);
-        self.batch.add_movements(customer, &[]);
+        self.batch.add_changes(customer, &[], &[], self.now);
     }
 
     /// Their customers must be among those locked.
@@ -113,27 +118,62 @@ impl Transaction<'_> {
         self.batch.claims.insert(claim.name.clone(), (claim, stored));
     }
 
+    /// Releases the holds of `calls`, and reads what `customers` then hold.
+    pub async fn load_holds(
+        &mut self,
+        calls: &[UsageId],
+        customers: &[CustomerId],
+    ) -> Result<(), StoreError> {
+        self.holds = holds::release_and_sum(&mut self.connection, calls, customers).await?;
+        Ok(())
+    }
+
+    pub fn hold(&mut self, request: &HoldRequest) -> Result<Admission, Problem> {
+        let stored = self.accounts.get(&request.customer).ok_or_else(|| Problem::not_found("customer"))?;
+        let holds = self.holds.entry(request.customer).or_default();
+        let admission =
+            check(&stored.account, self.rules.terms(&stored.plan), request.quote, holds, self.now)?;
+        if let Admission::Run(Some(hold)) = admission {
+            holds.add(hold);
+            self.batch.holds.push((request.call, request.customer, hold));
+        }
+        Ok(admission)
+    }
+
+    /// Later decisions follow the new plan's terms.
+    pub fn set_plan(&mut self, customer: CustomerId, plan: &str) {
+        if let Some(stored) = self.accounts.get_mut(&customer) {
+            stored.plan = plan.into();
+        }
+    }
+
     pub fn decide(&mut self, customer: CustomerId, command: Command) -> Result<Changes, Problem> {
         let stored = self.accounts.get_mut(&customer).ok_or_else(|| Problem::not_found("customer"))?;
-        let changes = decide(&stored.account, command, self.now)?;
+        let changes = decide(&stored.account, self.rules.terms(&stored.plan), command, self.now)?;
         stored.account.apply(&changes.movements);
-        self.batch.add_movements(customer, &changes.movements);
+        self.batch.add_changes(customer, &changes.movements, &changes.events, self.now);
         Ok(changes)
     }
 
     /// Charges a call and files its row. Returns the balance.
-    pub fn settle(&mut self, row: &mut UsageRow, filing: Filing) -> Result<Credits, Problem> {
+    pub fn settle(
+        &mut self,
+        row: &mut UsageRow,
+        filing: Filing,
+        cap: Option<CapId>,
+    ) -> Result<Credits, Problem> {
         let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
-        let Changes { movements, balance, .. } = charge(&mut stored.account, row, self.now);
-        self.batch.add_entry(Entry { at: self.now, row: row.clone(), filing, movements });
+        let Changes { movements, events, balance, .. } =
+            charge(&mut stored.account, self.rules.terms(&stored.plan), row, cap, self.now);
+        self.batch.add_entry(Entry { at: self.now, row: row.clone(), filing, movements, events });
         Ok(balance)
     }
 
     /// Grants back what a stored row was charged.
     pub fn refund(&mut self, mut row: UsageRow, reason: Option<String>) -> Result<Changes, Problem> {
-        let reference = Some(row.id.to_string());
-        let grant = NewGrant { kind: GrantKind::Refund, credits: row.charged, reason, reference };
-        let changes = self.decide(row.customer_id, Command::Grant(grant))?;
+        let (call, already_refunded) = (row.id.to_string(), row.refunded_at.is_some());
+        let refund = Command::Refund { call, charged: row.charged, already_refunded, reason };
+        let changes = self.decide(row.customer_id, refund)?;
         row.refunded_at = Some(self.now);
         self.batch.rewrite_row(row);
         Ok(changes)

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use compact_str::CompactString;
-use paystile_ledger::{Credits, Moment, Movement, Outcome, Verdict};
+use paystile_ledger::{Credits, Event, Moment, Movement, Outcome, Verdict};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -38,7 +38,7 @@ pub struct UsageRow {
     pub status: u16,
     #[schema(value_type = String, example = "served")]
     pub outcome: Outcome,
-    /// Why the call was not charged.
+    /// Why the call was not charged, or `fallback_price` where a metered call gave no figure.
     #[schema(value_type = Option<String>)]
     pub reason: Option<CompactString>,
     /// On a metered route, the count read from each source.
@@ -90,11 +90,12 @@ impl Filing {
 
 /// A row with the movements that paid for it: what the journal holds and a batch saves.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Entry<Row = UsageRow, Movements = smallvec::SmallVec<[Movement; 2]>> {
+pub(crate) struct Entry<Row = UsageRow, Movements = smallvec::SmallVec<[Movement; 2]>, Events = Vec<Event>> {
     pub at: Moment,
     pub row: Row,
     pub filing: Filing,
     pub movements: Movements,
+    pub events: Events,
 }
 
 /// Every filter that is set must match.

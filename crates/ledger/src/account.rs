@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Credits, Moment};
+use crate::{Credits, Moment, Period, Terms};
 
 crate::named_enum! {
     /// Where credits came from.
@@ -13,6 +13,8 @@ pub struct Account {
     /// The grants with credits left, in the order in which they are spent.
     open: Vec<OpenGrant>,
     grants_made: u32,
+    renewals: Renewals,
+    caps: Vec<Cap>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +22,24 @@ pub struct OpenGrant {
     /// Counts from 1 within the account.
     pub number: u32,
     pub remaining: Credits,
+    pub expires_at: Option<Moment>,
+}
+
+/// When the last daily and monthly allowances end. Kept across plans, so that no period is granted twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Renewals {
+    pub day: Moment,
+    pub month: Moment,
+}
+
+/// Names a spending cap, which a key shares with the keys that replace it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CapId(pub i64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cap {
+    pub id: CapId,
+    pub left: Credits,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +48,7 @@ pub struct NewGrant {
     pub credits: Credits,
     pub reason: Option<String>,
     pub reference: Option<String>,
+    pub expires_at: Option<Moment>,
 }
 
 /// One line of the books. Applying it decides nothing.
@@ -35,15 +56,39 @@ pub struct NewGrant {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Movement {
     Granted { number: u32, grant: Box<NewGrant>, at: Moment },
-    Spent { number: u32, credits: Credits },
+    Spent { number: u32, credits: Credits, uses_it_up: bool },
+    Expired { number: u32, credits: Credits, at: Moment },
+    Renewed { every: Period, until: Moment },
+    CountedToCap { cap: CapId, credits: Credits },
+}
+
+impl OpenGrant {
+    pub(crate) fn has_expired(&self, now: Moment) -> bool {
+        self.expires_at.is_some_and(|expiry| expiry <= now)
+    }
+
+    /// The soonest to expire first, then the oldest.
+    fn spending_order(&self) -> (Moment, u32) {
+        (self.expires_at.unwrap_or(Moment(i64::MAX)), self.number)
+    }
+}
+
+impl Renewals {
+    pub fn of(&mut self, every: Period) -> &mut Moment {
+        match every {
+            Period::Day => &mut self.day,
+            Period::Month => &mut self.month,
+        }
+    }
 }
 
 impl Account {
-    pub fn new(mut open: Vec<OpenGrant>, grants_made: u32) -> Self {
-        open.sort_by_key(|grant| grant.number);
-        Self { open, grants_made }
+    pub fn new(mut open: Vec<OpenGrant>, grants_made: u32, renewals: Renewals, caps: Vec<Cap>) -> Self {
+        open.sort_by_key(OpenGrant::spending_order);
+        Self { open, grants_made, renewals, caps }
     }
 
+    /// As of the last change. See [`Account::is_behind`].
     pub fn balance(&self) -> Credits {
         self.open.iter().map(|grant| grant.remaining).sum()
     }
@@ -56,14 +101,41 @@ impl Account {
         self.grants_made
     }
 
+    /// What may still be charged under a cap. `None` where there is no cap.
+    pub fn cap_left(&self, cap: Option<CapId>) -> Option<Credits> {
+        cap.and_then(|id| self.caps.iter().find(|cap| cap.id == id)).map(|cap| cap.left)
+    }
+
+    /// Whether a grant is to expire or an allowance to be renewed.
+    pub fn is_behind(&self, terms: &Terms, now: Moment) -> bool {
+        self.open.first().is_some_and(|grant| grant.has_expired(now)) || self.is_owed_allowance(terms, now)
+    }
+
+    pub(crate) fn is_owed_allowance(&self, terms: &Terms, now: Moment) -> bool {
+        terms.allowance.as_ref().is_some_and(|allowance| *{ self.renewals }.of(allowance.every) <= now)
+    }
+
     pub fn apply(&mut self, movements: &[Movement]) {
         for movement in movements {
             match *movement {
                 Movement::Granted { number, ref grant, .. } => {
                     self.grants_made = number;
-                    self.open.push(OpenGrant { number, remaining: grant.credits });
+                    self.open.push(OpenGrant {
+                        number,
+                        remaining: grant.credits,
+                        expires_at: grant.expires_at,
+                    });
+                    self.open.sort_by_key(OpenGrant::spending_order);
                 }
-                Movement::Spent { number, credits } => self.take(number, credits),
+                Movement::Spent { number, credits, .. } | Movement::Expired { number, credits, .. } => {
+                    self.take(number, credits);
+                }
+                Movement::Renewed { every, until } => *self.renewals.of(every) = until,
+                Movement::CountedToCap { cap: id, credits } => {
+                    if let Some(cap) = self.caps.iter_mut().find(|cap| cap.id == id) {
+                        cap.left = cap.left.saturating_sub(credits);
+                    }
+                }
             }
         }
     }

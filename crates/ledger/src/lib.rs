@@ -10,15 +10,17 @@ mod idempotency;
 mod invite;
 mod moment;
 mod outcome;
+mod terms;
 
-pub use account::{Account, GrantKind, Movement, NewGrant, OpenGrant};
-pub use check::check;
+pub use account::{Account, Cap, CapId, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
+pub use check::{Admission, Hold, Holds, Quote, check};
 pub use credits::{Credits, InvalidCredits};
-pub use decide::{Changes, Command, Refusal, decide};
+pub use decide::{Changes, Command, Event, Refusal, decide};
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
 pub use moment::{Day, Moment};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Verdict, status_range};
+pub use terms::{Allowance, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.
 #[macro_export]

@@ -51,6 +51,14 @@ impl Day {
         Moment(self.0.saturating_mul(MILLIS_A_DAY))
     }
 
+    pub fn first_of_month(self) -> Self {
+        Self(self.0 - i64::from(self.date().day()) + 1)
+    }
+
+    fn date(self) -> Date {
+        TimeZone::UTC.to_datetime(self.start().timestamp()).date()
+    }
+
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
     }
@@ -64,7 +72,7 @@ impl fmt::Display for Moment {
 
 impl fmt::Display for Day {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.start().timestamp().to_zoned_datetime(TimeZone::UTC).date().fmt(formatter)
+        self.date().fmt(formatter)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ledger against a model that keeps one entry for every single credit.
 
-use paystile_ledger::{Account, Command, Credits, GrantKind, Moment, NewGrant, Outcome, check, decide};
+use paystile_ledger::*;
 use proptest::prelude::*;
 
 #[derive(Clone, Debug)]
@@ -18,7 +18,13 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 fn grant(credits: Credits) -> Command {
-    Command::Grant(NewGrant { kind: GrantKind::Manual, credits, reason: None, reference: None })
+    Command::Grant(NewGrant {
+        kind: GrantKind::Manual,
+        credits,
+        reason: None,
+        reference: None,
+        expires_at: None,
+    })
 }
 
 proptest! {
@@ -29,7 +35,7 @@ proptest! {
         for step in steps {
             match step {
                 Step::Grant(credits) => {
-                    let decided = decide(&account, grant(Credits::new(credits).unwrap()), Moment(0));
+                    let decided = decide(&account, &Terms::DEFAULT, grant(Credits::new(credits).unwrap()), Moment(0));
                     prop_assert_eq!(decided.is_ok(), credits > 0);
                     if let Ok(changes) = decided {
                         account.apply(&changes.movements);
@@ -40,8 +46,8 @@ proptest! {
                 Step::Settle(price, outcome) => {
                     let due = if outcome == Outcome::Served { price as usize } else { 0 };
                     let price = Credits::new(price).unwrap();
-                    prop_assert_eq!(check(&account, price).is_ok(), coins.len() as u64 >= price.get());
-                    let changes = decide(&account, Command::Settle { price, outcome }, Moment(0)).unwrap();
+                    prop_assert_eq!(check(&account, &Terms::DEFAULT, Quote { price, metered_max: None, cap: None }, &Holds::default(), Moment(0)).is_ok(), coins.len() as u64 >= price.get());
+                    let changes = decide(&account, &Terms::DEFAULT, Command::Settle { price, outcome, cap: None }, Moment(0)).unwrap();
                     account.apply(&changes.movements);
                     let paid = coins.drain(..due.min(coins.len())).count();
                     prop_assert_eq!((changes.charged.get(), changes.forgiven.get()), (paid as u64, (due - paid) as u64));
@@ -57,6 +63,6 @@ proptest! {
 #[test]
 fn a_balance_never_passes_the_largest_credit() {
     let mut account = Account::default();
-    account.apply(&decide(&account, grant(Credits::MAX), Moment(0)).unwrap().movements);
-    assert!(decide(&account, grant(Credits::ONE), Moment(0)).is_err());
+    account.apply(&decide(&account, &Terms::DEFAULT, grant(Credits::MAX), Moment(0)).unwrap().movements);
+    assert!(decide(&account, &Terms::DEFAULT, grant(Credits::ONE), Moment(0)).is_err());
 }

@@ -4,7 +4,6 @@ use utoipa::ToSchema;
 
 use super::text;
 use crate::engine::Core;
-use crate::store::members::{self, Scope};
 use crate::store::{Connection, customers};
 use crate::{Code, CustomerId, Engine, Page, Paging, Problem, Rules};
 
@@ -144,7 +143,8 @@ impl Engine {
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
             let mut found = [existing(&mut connection, id).await?];
-            fill_balances(&mut connection, &mut found).await?;
+            drop(connection);
+            core.fill_balances(&mut found).await?;
             let [customer] = found;
             Ok(customer)
         })
@@ -158,7 +158,8 @@ impl Engine {
             let mut connection = core.store.read().await?;
             let mut found =
                 customers::search(&mut connection, &filter, before, paging.rows_to_read()).await?;
-            fill_balances(&mut connection, &mut found).await?;
+            drop(connection);
+            core.fill_balances(&mut found).await?;
             Ok(paging.page(found, |customer| customer.id))
         })
         .await
@@ -185,9 +186,11 @@ impl Core {
         }
         customers::insert(&mut transaction.connection, std::slice::from_ref(&customer)).await?;
         transaction.open_account(customer.id, &customer.plan);
+        customer.balance = transaction.decide(customer.id, Command::CatchUp)?.balance;
         if !credits.is_zero() {
             let reason = Some("Opening balance".to_owned());
-            let grant = NewGrant { kind: GrantKind::Manual, credits, reason, reference: None };
+            let grant =
+                NewGrant { kind: GrantKind::Manual, credits, reason, reference: None, expires_at: None };
             customer.balance = transaction.decide(customer.id, Command::Grant(grant))?.balance;
         }
         transaction.commit().await?;
@@ -203,7 +206,8 @@ impl Core {
         }
         customers::update(&mut transaction.connection, &customer).await?;
         transaction.touch(id);
-        customer.balance = transaction.account(id)?.account.balance();
+        transaction.set_plan(id, &customer.plan);
+        customer.balance = transaction.decide(id, Command::CatchUp)?.balance;
         transaction.commit().await?;
         Ok(customer)
     }
@@ -246,12 +250,13 @@ pub(super) async fn existing(connection: &mut Connection, id: CustomerId) -> Res
     customers::get(connection, id).await?.ok_or_else(|| Problem::not_found("customer"))
 }
 
-async fn fill_balances(connection: &mut Connection, customers: &mut [Customer]) -> Result<(), Problem> {
-    let ids: Vec<CustomerId> = customers.iter().map(|customer| customer.id).collect();
-    for member in members::load(connection, Scope::Customers(&ids)).await? {
-        if let Some(customer) = customers.iter_mut().find(|customer| customer.id == member.account.customer) {
-            customer.balance = member.account.account.balance();
+impl Core {
+    async fn fill_balances(&self, customers: &mut [Customer]) -> Result<(), Problem> {
+        let balances =
+            self.balances(&customers.iter().map(|customer| customer.id).collect::<Vec<_>>()).await?;
+        for customer in customers {
+            customer.balance = balances.get(&customer.id).copied().unwrap_or_default();
         }
+        Ok(())
     }
-    Ok(())
 }

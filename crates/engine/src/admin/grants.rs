@@ -1,12 +1,12 @@
-use paystile_ledger::{Command, Credits, GrantKind, Moment, NewGrant};
+use paystile_ledger::{Changes, Command, Credits, GrantKind, Moment, Movement, NewGrant};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text;
 use crate::page::id_filter;
-use crate::store::grants;
+use crate::store::{grants, usage};
 use crate::transaction::Transaction;
-use crate::{CustomerId, Engine, GrantId, Page, Paging, Problem};
+use crate::{CustomerId, Engine, GrantId, Page, Paging, Problem, UsageId};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Grant {
@@ -25,6 +25,11 @@ pub struct Grant {
     pub reference: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Moment,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Moment>,
+    /// What was left when it expired or was deleted.
+    #[schema(value_type = u64)]
+    pub expired: Credits,
 }
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -47,6 +52,8 @@ pub struct GrantRequest {
     pub reason: Option<String>,
     /// Makes the request safe to repeat: one reference is granted once.
     pub reference: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Moment>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -62,6 +69,7 @@ impl Engine {
             credits: request.credits,
             reason: text::optional_line("reason", request.reason.as_deref(), 500)?,
             reference: text::optional_line("reference", request.reference.as_deref(), 255)?,
+            expires_at: request.expires_at,
         };
         self.run(|core| async move {
             let mut transaction = core.transact(&[customer]).await?;
@@ -76,37 +84,89 @@ impl Engine {
         let before = paging.after()?;
         let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
         self.run(|core| async move {
-            let mut connection = core.store.read().await?;
-            let found =
-                grants::list(&mut connection, customer, filter.kind, before, paging.rows_to_read()).await?;
-            Ok(paging.page(found, |grant| grant.id))
+            let (kind, limit, core) = (filter.kind, paging.rows_to_read(), &core);
+            let read = || async move {
+                Ok::<_, Problem>(
+                    grants::list(&mut core.store.read().await?, customer, kind, before, limit).await?,
+                )
+            };
+            // Listed again once the owners of what is listed have caught up.
+            let owners: Vec<_> =
+                read().await?.iter().map(|grant| grant.customer_id).chain(customer).collect();
+            core.balances(&owners).await?;
+            Ok(paging.page(read().await?, |grant| grant.id))
         })
         .await
+    }
+
+    /// Expires what is left of a grant now.
+    pub async fn expire_grant(&self, id: GrantId) -> Result<(), Problem> {
+        self.run(|core| async move {
+            let mut transaction = core.transact(&[id.customer]).await?;
+            grants::get(&mut transaction.connection, id).await?.ok_or_else(|| Problem::not_found("grant"))?;
+            transaction.decide(id.customer, Command::Expire { number: id.number })?;
+            Ok(transaction.commit().await?)
+        })
+        .await
+    }
+
+    /// Grants back what a call was charged, once.
+    pub async fn refund(&self, call: UsageId, reason: Option<String>) -> Result<Granted, Problem> {
+        let reason = text::optional_line("reason", reason.as_deref(), 500)?;
+        let customer = self.usage_row(call).await?.customer_id;
+        self.run(|core| async move {
+            let mut transaction = core.transact(&[customer]).await?;
+            let row = usage::rows(&mut transaction.connection, &[call]).await?.pop();
+            let changes = transaction.refund(row.ok_or_else(|| Problem::not_found("call"))?, reason)?;
+            transaction.commit().await?;
+            Granted::last_of(customer, changes)
+        })
+        .await
+    }
+}
+
+impl Granted {
+    /// The grant that a command made, after any allowance that came due.
+    fn last_of(customer: CustomerId, mut changes: Changes) -> Result<Self, Problem> {
+        let Some(Movement::Granted { number, grant, at }) = changes.movements.pop() else {
+            return Err(Problem::not_found("grant"));
+        };
+        let NewGrant { kind, credits, reason, reference, expires_at } = *grant;
+        let grant = Grant {
+            id: GrantId { customer, number },
+            customer_id: customer,
+            kind,
+            credits,
+            remaining: credits,
+            reason,
+            reference,
+            created_at: at,
+            expires_at,
+            expired: Credits::ZERO,
+        };
+        Ok(Self { grant, balance: changes.balance, is_new: true })
     }
 }
 
 impl Transaction<'_> {
     /// A repeat of an earlier grant returns that one. The same reference with another amount is left for the
     /// unique constraint to refuse.
-    async fn grant_once(&mut self, customer: CustomerId, new: NewGrant) -> Result<Granted, Problem> {
+    pub(crate) async fn grant_once(
+        &mut self,
+        customer: CustomerId,
+        new: NewGrant,
+    ) -> Result<Granted, Problem> {
         if let Some(reference) = &new.reference
             && let Some(grant) =
                 grants::by_reference(&mut self.connection, customer, new.kind, reference).await?
             && grant.credits == new.credits
         {
-            return Ok(Granted { grant, balance: self.account(customer)?.account.balance(), is_new: false });
+            return Ok(Granted {
+                grant,
+                balance: self.decide(customer, Command::CatchUp)?.balance,
+                is_new: false,
+            });
         }
-        let balance = self.decide(customer, Command::Grant(new.clone()))?.balance;
-        let grant = Grant {
-            id: GrantId { customer, number: self.account(customer)?.account.grants_made() },
-            customer_id: customer,
-            kind: new.kind,
-            credits: new.credits,
-            remaining: new.credits,
-            reason: new.reason,
-            reference: new.reference,
-            created_at: self.now,
-        };
-        Ok(Granted { grant, balance, is_new: true })
+        Granted::last_of(customer, self.decide(customer, Command::Grant(new))?)
     }
 }

@@ -1,10 +1,14 @@
-use paystile_ledger::Moment;
+use std::time::Duration;
+
+use paystile_ledger::{CapId, Credits, Moment, Refusal};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{customers, text};
 use crate::directory::KeyHash;
+use crate::engine::Core;
 use crate::store::keys;
+use crate::transaction::Transaction;
 use crate::{Code, CustomerId, Engine, KeyId, Page, Paging, Problem, StoreError};
 
 const MOST_LIVE_KEYS: usize = 1000;
@@ -19,10 +23,28 @@ pub struct Key {
     pub name: Option<String>,
     /// The key's first characters, to tell it from others.
     pub prefix: Option<String>,
+    /// The only routes that it may call. Null for all.
+    pub routes: Option<Vec<String>>,
+    #[serde(skip)]
+    pub(crate) cap_id: Option<CapId>,
+    /// The most that it may ever be charged, together with the keys that it was rotated from and to.
+    #[schema(value_type = Option<u64>)]
+    pub cap: Option<Credits>,
+    /// How much of the cap is used. Null without a cap.
+    #[schema(value_type = Option<u64>)]
+    pub spent: Option<Credits>,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Moment,
     #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Moment>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub revoked_at: Option<Moment>,
+}
+
+impl Key {
+    pub fn is_live(&self, now: Moment) -> bool {
+        self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -37,6 +59,13 @@ pub struct IssuedKey {
 #[serde(deny_unknown_fields)]
 pub struct NewKey {
     pub name: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Moment>,
+    /// The names of the only routes that it may call.
+    pub routes: Option<Vec<String>>,
+    /// The most that it may ever be charged.
+    #[schema(value_type = Option<u64>)]
+    pub cap: Option<Credits>,
 }
 
 fn new_secret() -> Result<String, StoreError> {
@@ -47,28 +76,35 @@ fn new_secret() -> Result<String, StoreError> {
 
 impl Engine {
     pub async fn issue_key(&self, customer: CustomerId, new: NewKey) -> Result<IssuedKey, Problem> {
-        let name = text::optional_line("name", new.name.as_deref(), 200)?;
-        let secret = new_secret()?;
+        let key = self.core.describe_key(customer, new)?;
         self.run(|core| async move {
             let mut transaction = core.transact(&[customer]).await?;
-            transaction.account(customer)?;
-            if keys::count_live(&mut transaction.connection, customer).await? >= MOST_LIVE_KEYS {
-                let detail = format!("A customer can have {MOST_LIVE_KEYS} keys. Revoke one first.");
-                return Err(Problem::new(Code::Conflict, detail));
-            }
-            let details = Key {
-                id: KeyId(core.new_record_id()),
-                customer_id: customer,
-                name,
-                prefix: secret.get(..SHOWN_PREFIX).map(str::to_owned),
-                created_at: transaction.now,
-                revoked_at: None,
-            };
-            keys::insert(&mut transaction.connection, &[(details.clone(), KeyHash::of(secret.as_bytes()))])
-                .await?;
-            transaction.touch(customer);
+            let issued = transaction.add_key(key).await?;
             transaction.commit().await?;
-            Ok(IssuedKey { details, key: Some(secret) })
+            Ok(issued)
+        })
+        .await
+    }
+
+    /// The new key shares the old one's limits and spend. The old one works on for `grace`.
+    pub async fn rotate_key(&self, id: KeyId, grace: Duration) -> Result<IssuedKey, Problem> {
+        let customer = self.key(id).await?.customer_id;
+        self.run(|core| async move {
+            let mut transaction = core.transact(&[customer]).await?;
+            let now = transaction.now;
+            let old = keys::get(&mut transaction.connection, id).await?.filter(|key| key.is_live(now));
+            let old = old.ok_or_else(|| {
+                Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.")
+            })?;
+            if grace.is_zero() {
+                keys::revoke(&mut transaction.connection, id, now).await?;
+            } else if old.is_live(now.plus(grace)) {
+                keys::set_expiry(&mut transaction.connection, id, now.plus(grace)).await?;
+            }
+            let issued =
+                transaction.add_key(Key { id: KeyId(core.new_record_id()), created_at: now, ..old }).await?;
+            transaction.commit().await?;
+            Ok(issued)
         })
         .await
     }
@@ -102,5 +138,59 @@ impl Engine {
             Ok(transaction.commit().await?)
         })
         .await
+    }
+}
+
+impl Core {
+    /// The one place that validates a key's fields.
+    fn describe_key(&self, customer: CustomerId, new: NewKey) -> Result<Key, Problem> {
+        let (id, now, rules) = (self.new_record_id(), self.now(), self.rules.load());
+        if new.expires_at.is_some_and(|expiry| expiry <= now) {
+            return Err(Refusal::AlreadyExpired.into());
+        }
+        let mut routes = new.routes;
+        if let Some(routes) = &mut routes {
+            routes.sort();
+            routes.dedup();
+            if routes.is_empty() {
+                return Err(Problem::invalid("routes", "must name a route; leave it out to allow all"));
+            }
+            if let Some(unknown) = routes.iter().find(|route| !rules.routes.contains(*route)) {
+                return Err(Problem::invalid(
+                    "routes",
+                    format_args!("names {unknown:?}, which is no route of the config"),
+                ));
+            }
+        }
+        Ok(Key {
+            id: KeyId(id),
+            customer_id: customer,
+            name: text::optional_line("name", new.name.as_deref(), 200)?,
+            prefix: None,
+            routes,
+            cap_id: new.cap.map(|_| CapId(id)),
+            cap: new.cap,
+            spent: new.cap.map(|_| Credits::ZERO),
+            created_at: now,
+            expires_at: new.expires_at,
+            revoked_at: None,
+        })
+    }
+}
+
+impl Transaction<'_> {
+    async fn add_key(&mut self, key: Key) -> Result<IssuedKey, Problem> {
+        self.account(key.customer_id)?;
+        if keys::count_live(&mut self.connection, key.customer_id, self.now).await? >= MOST_LIVE_KEYS {
+            return Err(Problem::new(
+                Code::Conflict,
+                format!("A customer can have {MOST_LIVE_KEYS} keys. Revoke one first."),
+            ));
+        }
+        let secret = new_secret()?;
+        let details = Key { prefix: secret.get(..SHOWN_PREFIX).map(str::to_owned), ..key };
+        keys::insert(&mut self.connection, &[(details.clone(), KeyHash::of(secret.as_bytes()))]).await?;
+        self.touch(details.customer_id);
+        Ok(IssuedKey { details, key: Some(secret) })
     }
 }

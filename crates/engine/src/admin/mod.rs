@@ -4,5 +4,7 @@ pub mod customers;
 pub mod grants;
 pub mod keys;
 pub mod reports;
+pub mod statements;
 mod text;
+mod upkeep;
 pub mod verify;

@@ -14,12 +14,14 @@ pub async fn verify(database: &Database) -> Result<Audit, StoreError> {
 }
 
 fn differences(books: &Books) -> Vec<String> {
-    let Books { customer, balance, granted, left_in_grants, charged_by_day, charged_on_rows, .. } = *books;
-    let expected = i128::from(granted) - i128::from(charged_by_day);
+    let Books {
+        customer, balance, granted, expired, left_in_grants, charged_by_day, charged_on_rows, ..
+    } = *books;
+    let expected = i128::from(granted) - i128::from(charged_by_day) - i128::from(expired);
     let mut found = Vec::new();
     if i128::from(balance) != expected || balance < 0 {
         found.push(format!(
-            "{customer}: the balance is {balance}, but granted {granted} − charged {charged_by_day} = {expected}"
+            "{customer}: the balance is {balance}, but granted {granted} − charged {charged_by_day} − expired {expired} = {expected}"
         ));
     }
     if left_in_grants != balance {

@@ -7,16 +7,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use paystile_ledger::Outcome;
+use paystile_ledger::{Admission, Outcome};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
+use super::admit::HoldRequest;
 use super::settlement::{Settled, Settlement, StoredRows};
 use crate::claims::{ClaimRequest, Turn};
 use crate::engine::Core;
 use crate::store::{self, StoreError};
 use crate::transaction::Transaction;
-use crate::{Problem, UsageRow};
+use crate::{CustomerId, Problem};
+
+/// A request that is unconfirmed for this long gets 503.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
 const QUEUE: usize = 65_536;
 const BATCH: usize = 1000;
@@ -25,11 +29,13 @@ const TRIES_WHILE_CLOSING: u32 = 3;
 
 pub(crate) enum Request {
     Claim(ClaimRequest),
+    Hold(HoldRequest),
     Settle(Settlement),
 }
 
 pub(crate) enum Answer {
     Turn(Turn),
+    Admission(Admission),
     Settled(Settled),
 }
 
@@ -71,7 +77,7 @@ impl Committer {
             Request::Settle(settlement) => {
                 settlement.row.outcome == Outcome::Refused && !settlement.holds_anything()
             }
-            Request::Claim(_) => true,
+            Request::Claim(_) | Request::Hold(_) => true,
         };
         if !can_wait || self.0.capacity() > QUEUE / 2 {
             drop(self.0.try_send(job));
@@ -112,17 +118,30 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
 
 /// Leaves in `jobs` what is still to do.
 pub(crate) async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
-    let customers: Vec<_> = jobs.iter().map(|job| job.request.row().customer_id).collect();
+    // A hold is judged after the charges that release the others.
+    jobs.sort_by_key(|job| matches!(job.request, Request::Hold(_)));
+    let customers: Vec<_> = jobs.iter().map(|job| job.request.customer()).collect();
     let mut transaction = core.transact(&customers).await?;
     transaction
         .load_claims(&jobs.iter().filter_map(|job| job.request.claim_name()).collect::<Vec<_>>())
         .await?;
-    let mut wanted = Vec::new();
-    for job in jobs.iter() {
-        if let Request::Settle(settlement) = &job.request {
-            wanted.extend(settlement.rows_to_read(&transaction, job.may_have_landed).into_iter().flatten());
+    let (mut wanted, mut released, mut holders) = (Vec::new(), Vec::new(), Vec::new());
+    for job in jobs.iter_mut() {
+        job.reply.take_if(|reply| reply.is_closed());
+        match &job.request {
+            Request::Settle(settlement) => {
+                wanted
+                    .extend(settlement.rows_to_read(&transaction, job.may_have_landed).into_iter().flatten());
+                released.extend(settlement.releases_hold(job.reply.is_none()).then_some(settlement.row.id));
+            }
+            Request::Hold(request) => {
+                released.extend(job.may_have_landed.then_some(request.call));
+                holders.push(request.customer);
+            }
+            Request::Claim(_) => {}
         }
     }
+    transaction.load_holds(&released, &holders).await?;
     let stored = store::usage::rows(&mut transaction.connection, &wanted).await?;
     let stored: StoredRows = stored.into_iter().map(|row| (row.id, row)).collect();
 
@@ -142,16 +161,18 @@ pub(crate) async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), Store
 }
 
 impl Request {
-    fn row(&self) -> &UsageRow {
+    fn customer(&self) -> CustomerId {
         match self {
-            Self::Claim(request) => &request.row,
-            Self::Settle(settlement) => &settlement.row,
+            Self::Claim(request) => request.row.customer_id,
+            Self::Hold(request) => request.customer,
+            Self::Settle(settlement) => settlement.row.customer_id,
         }
     }
 
     fn claim_name(&self) -> Option<&str> {
         match self {
             Self::Claim(request) => Some(&request.name),
+            Self::Hold(_) => None,
             Self::Settle(settlement) => settlement.claim.as_ref().map(|held| held.name.as_str()),
         }
     }
@@ -163,7 +184,6 @@ impl Job {
     }
 
     fn apply(&mut self, transaction: &mut Transaction<'_>, stored: &StoredRows) -> Result<Answer, Problem> {
-        self.reply.take_if(|reply| reply.is_closed());
         self.may_have_landed = true;
         match &self.request {
             Request::Settle(settlement) => {
@@ -171,6 +191,7 @@ impl Job {
             }
             // The call's settlement follows, and gives back whatever an earlier try took.
             _ if self.reply.is_none() => Err(Problem::store_unavailable()),
+            Request::Hold(request) => transaction.hold(request).map(Answer::Admission),
             Request::Claim(request) => {
                 let mut claim = transaction.claim(&request.name, request.row.customer_id);
                 let turn = claim.take(request, transaction.now)?;

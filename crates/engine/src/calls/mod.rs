@@ -1,20 +1,24 @@
 //! The life of a call: authenticate, begin, admit, settle.
 
+pub(crate) mod admit;
 pub(crate) mod committer;
 pub(crate) mod loader;
 mod settle;
 pub(crate) mod settlement;
 mod throttle;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use http::HeaderValue;
 use paystile_ledger::{
-    Account, Changes, ChargeOn, Command, Credits, Effect, Ending, Moment, Outcome, check, decide,
+    Account, CapId, Changes, ChargeOn, Command, Credits, Effect, Ending, Moment, Outcome, Quote, Terms,
+    decide,
 };
 
+use self::admit::Holding;
 use self::settlement::Settlement;
 use crate::claims::{Held, StoredResponse};
 use crate::directory::{KeyHash, Pass};
@@ -54,6 +58,11 @@ impl Caller {
         self.0.external_id_header.as_ref()
     }
 
+    /// Whether the key's scope takes in this route.
+    pub fn may_call(&self, route: &str) -> bool {
+        self.0.key.routes.as_ref().is_none_or(|routes| routes.iter().any(|allowed| allowed == route))
+    }
+
     pub fn require_active(&self) -> Result<(), Problem> {
         match self.0.status {
             CustomerStatus::Active => Ok(()),
@@ -73,6 +82,8 @@ pub struct CallDetails {
     pub query: Option<String>,
     pub client_ip: CompactString,
     pub price: Credits,
+    /// On a metered route, the most that the call can cost.
+    pub metered_max: Option<Credits>,
     pub started: Instant,
 }
 
@@ -87,6 +98,11 @@ pub struct Call {
     /// Some attempt may have arrived and got no definite answer.
     in_doubt: bool,
     effect: Effect,
+    quote: Quote,
+    holding: Holding,
+    waited: bool,
+    /// It is metered and gave no figure.
+    at_fallback_price: bool,
     filing: Filing,
     pub(crate) transaction_id: HeaderValue,
     started: Instant,
@@ -106,6 +122,7 @@ impl Drop for Call {
             self.conclude(status, Ending::Interrupted, &ChargeOn::default());
             self.core.committer.give_up_on(Settlement::of(self));
         }
+        self.release_hold();
     }
 }
 
@@ -115,9 +132,24 @@ impl Call {
         self.in_doubt |= self.filing != Filing::New && !matches!(ending, Ending::Answered(_));
         self.effect = ending.effect(self.in_doubt);
         self.row.conclude(status, ending.verdict(charge_on));
+        if self.at_fallback_price && self.row.outcome == Outcome::Served {
+            self.row.reason = Some("fallback_price".into());
+        }
         self.duration = self.started.elapsed();
         self.row.duration_ms = u64::try_from(self.duration.as_millis()).unwrap_or(u64::MAX);
         self.open = false;
+    }
+
+    /// Whether it had to wait for other calls' holds.
+    pub fn waited(&self) -> bool {
+        self.waited
+    }
+
+    /// Sets a metered call's price. Without `units` it is the fallback.
+    pub fn set_metered(&mut self, price: Credits, units: Option<BTreeMap<String, u64>>) {
+        self.at_fallback_price = units.is_none();
+        self.row.price = price;
+        self.row.units = units;
     }
 
     pub fn id(&self) -> UsageId {
@@ -181,12 +213,14 @@ impl Engine {
             Box::pin(self.core.loader.refresh(hash)).await?;
             found = self.core.directory.pass(&hash).map(Caller);
         }
-        found.ok_or_else(|| {
-            Problem::new(
-                Code::InvalidKey,
-                "This key is unknown, revoked or expired. Check it, or get a new one.",
-            )
-        })
+        found.filter(|caller| caller.0.key.expires_at.is_none_or(|expiry| self.now() < expiry)).ok_or_else(
+            || {
+                Problem::new(
+                    Code::InvalidKey,
+                    "This key is unknown, revoked or expired. Check it, or get a new one.",
+                )
+            },
+        )
     }
 
     pub fn begin(&self, caller: Caller, details: CallDetails) -> Call {
@@ -217,6 +251,10 @@ impl Engine {
         Call {
             core: Arc::clone(&self.core),
             open: true,
+            quote: Quote { price: details.price, metered_max: details.metered_max, cap: caller.0.key.cap },
+            holding: Holding::Nothing,
+            waited: false,
+            at_fallback_price: false,
             caller,
             row,
             filing: Filing::New,
@@ -230,21 +268,6 @@ impl Engine {
             effect: Effect::None,
         }
     }
-
-    /// The check before the call.
-    pub async fn admit(&self, call: &mut Call) -> Result<(), Problem> {
-        if !self.core.can_store() {
-            return Err(Problem::store_unavailable());
-        }
-        let pass = &call.caller.0;
-        let covered = || check(&pass.member.state.lock().account, call.row.price);
-        let mut verdict = covered();
-        if verdict.is_err() && self.core.store.is_shared() {
-            Box::pin(self.core.loader.refresh(pass.key.hash)).await?;
-            verdict = covered();
-        }
-        Ok(verdict?)
-    }
 }
 
 fn clipped(text: CompactString) -> CompactString {
@@ -252,11 +275,20 @@ fn clipped(text: CompactString) -> CompactString {
 }
 
 /// Has the ledger settle `row` against `account`, and writes the result on both.
-pub(crate) fn charge(account: &mut Account, row: &mut UsageRow, now: Moment) -> Changes {
-    let command = Command::Settle { price: row.price, outcome: row.outcome };
-    let changes = decide(account, command, now).unwrap_or_default();
+pub(crate) fn charge(
+    account: &mut Account,
+    terms: &Terms,
+    row: &mut UsageRow,
+    cap: Option<CapId>,
+    now: Moment,
+) -> Changes {
+    let command = Command::Settle { price: row.price, outcome: row.outcome, cap };
+    let changes = decide(account, terms, command, now).unwrap_or_default();
     account.apply(&changes.movements);
     row.charged = changes.charged;
     row.forgiven = changes.forgiven;
+    if changes.waived {
+        row.reason = Some("not_enforced".into());
+    }
     changes
 }

@@ -1,20 +1,16 @@
 //! The charge after a call: the hot path.
 
 use std::pin::pin;
-use std::time::Duration;
 
 use paystile_ledger::{ChargeOn, Credits, Effect, Ending, Outcome};
 use tokio::time::{Instant, timeout_at};
 
-use super::committer::{Answer, Request};
+use super::committer::{Answer, PATIENCE, Request};
 use super::settlement::{Settled, Settlement};
 use super::{Call, charge};
 use crate::store::Journal;
 use crate::usage::{Entry, Filing};
 use crate::{Engine, Problem, Receipt};
-
-/// A charge that is unconfirmed for this long gets no receipt.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 /// One customer's refusals and replays past this many a day are only counted.
 const UNSERVED_ROWS_A_DAY: u32 = 10_000;
@@ -61,6 +57,9 @@ impl Engine {
             }
             return Err(Problem::store_unavailable());
         };
+        if outcome != Outcome::Streaming {
+            call.release_hold();
+        }
         if call.filing == Filing::CountOnly {
             return Ok(None);
         }
@@ -69,7 +68,7 @@ impl Engine {
         Ok(Some(Receipt {
             transaction_id: call.transaction_id.clone(),
             charged: call.row.charged,
-            pending: call.open.then_some(call.row.price),
+            pending: call.open.then_some(call.quote.price),
             remaining,
             duration_ms: call.row.duration_ms,
         }))
@@ -101,8 +100,15 @@ impl Engine {
             return None;
         }
         let at = self.now();
-        let changes = charge(&mut state.account, &mut call.row, at);
-        let entry = Entry { at, row: &call.row, filing: call.filing, movements: &changes.movements[..] };
+        let (state, rules) = (&mut *state, self.core.rules.load());
+        let changes = charge(&mut state.account, rules.terms(&state.plan), &mut call.row, call.quote.cap, at);
+        let entry = Entry {
+            at,
+            row: &call.row,
+            filing: call.filing,
+            movements: &changes.movements[..],
+            events: &changes.events,
+        };
         Some((journal.append(&entry), changes.balance))
     }
 

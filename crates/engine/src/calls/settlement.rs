@@ -1,9 +1,10 @@
 //! A call's end, as a transaction stores it: its row, its charge and its claim together.
 
 use foldhash::HashMap;
-use paystile_ledger::{ChargeOn, Credits, Effect, Ending, Outcome};
+use paystile_ledger::{CapId, ChargeOn, Credits, Effect, Ending, Outcome};
 
 use super::Call;
+use super::admit::Holding;
 use crate::claims::{Claim, Held, StoredResponse, outcome_unknown};
 use crate::transaction::Transaction;
 use crate::usage::Filing;
@@ -16,6 +17,8 @@ pub(crate) struct Settlement {
     pub claim: Option<Held>,
     filing: Filing,
     effect: Effect,
+    cap: Option<CapId>,
+    has_stored_hold: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +31,14 @@ pub(crate) struct Settled {
 
 impl Settlement {
     pub fn of(call: &Call) -> Self {
-        Self { row: call.row.clone(), claim: call.claim.clone(), filing: call.filing, effect: call.effect }
+        Self {
+            row: call.row.clone(),
+            claim: call.claim.clone(),
+            filing: call.filing,
+            effect: call.effect,
+            cap: call.quote.cap,
+            has_stored_hold: matches!(call.holding, Holding::InDatabase),
+        }
     }
 
     /// For the call that a stopped gateway left running under `claim`.
@@ -36,11 +46,22 @@ impl Settlement {
         let mut row = claim.running?;
         row.conclude(500, Ending::Interrupted.verdict(&ChargeOn::default()));
         let held = Held { name: claim.name, has_effect: true, response: None };
-        Some(Self { row, claim: Some(held), filing: Filing::New, effect: Effect::Unknown })
+        Some(Self {
+            row,
+            claim: Some(held),
+            filing: Filing::New,
+            effect: Effect::Unknown,
+            cap: None,
+            has_stored_hold: false,
+        })
     }
 
     pub fn holds_anything(&self) -> bool {
-        self.claim.is_some()
+        self.claim.is_some() || self.has_stored_hold
+    }
+
+    pub fn releases_hold(&self, abandoned: bool) -> bool {
+        self.has_stored_hold && (abandoned || self.row.outcome != Outcome::Streaming)
     }
 
     pub fn is_billable(&self) -> bool {
@@ -91,10 +112,10 @@ impl Settlement {
             );
             transaction.put_claim(claim);
             if let Some(mut earlier) = replaced.and_then(|id| stored.get(&id).cloned()) {
-                transaction.revise(&mut earlier, None, Ending::Retried)?;
+                transaction.revise(&mut earlier, None, Ending::Retried, None)?;
             }
         }
-        let balance = transaction.settle(&mut row, filing)?;
+        let balance = transaction.settle(&mut row, filing, self.cap)?;
         Ok(Settled { outcome: row.outcome, charged: row.charged, forgiven: row.forgiven, balance })
     }
 

@@ -6,8 +6,6 @@ pub mod resolve;
 mod response;
 mod state;
 
-use std::time::Duration;
-
 use http::HeaderValue;
 use paystile_ledger::IdempotencyKey;
 pub use response::StoredResponse;
@@ -15,10 +13,8 @@ pub(crate) use state::{Claim, ClaimState, Turn, outcome_unknown};
 use tokio::time::Instant;
 
 use crate::calls::Call;
-use crate::calls::committer::{Answer, Request};
+use crate::calls::committer::{Answer, PATIENCE, Request};
 use crate::{Code, Engine, Problem, UsageRow, store};
-
-const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Keyed {
     pub key: IdempotencyKey,

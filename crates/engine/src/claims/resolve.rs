@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use paystile_ledger::{ChargeOn, Ending, Moment};
+use paystile_ledger::{CapId, ChargeOn, Ending, Moment};
 
 use super::state::in_progress;
 use super::{Claim, ClaimState, StoredResponse};
 use crate::engine::Core;
-use crate::store::{claims, customers, usage};
+use crate::store::{claims, customers, keys, usage};
 use crate::transaction::Transaction;
 use crate::usage::Filing;
 use crate::{Code, Engine, Problem, UsageId, UsageRow};
@@ -76,7 +76,7 @@ impl Engine {
         self.run(|core| async move {
             let (mut transaction, claim) = core.transact_on_claim(&doubt.row).await?;
             if claim.call == Some(doubt.row.id) && claim.state == doubt.state {
-                transaction.take_step(claim, doubt.row, step)?;
+                transaction.take_step(claim, doubt.row, step).await?;
                 transaction.commit().await?;
             }
             Ok(())
@@ -109,7 +109,7 @@ impl Engine {
             };
             // The row was read before the lock, and may have been a running stream's then.
             let row = usage::rows(&mut transaction.connection, &[id]).await?.pop().unwrap_or(row);
-            let row = transaction.take_step(claim, row, step)?;
+            let row = transaction.take_step(claim, row, step).await?;
             transaction.commit().await?;
             Ok(row)
         })
@@ -136,21 +136,27 @@ impl Core {
 }
 
 impl Transaction<'_> {
-    fn take_step(&mut self, mut claim: Claim, mut row: UsageRow, step: Step) -> Result<UsageRow, Problem> {
+    async fn take_step(
+        &mut self,
+        mut claim: Claim,
+        mut row: UsageRow,
+        step: Step,
+    ) -> Result<UsageRow, Problem> {
         match step {
             Step::Happened(status, response) => {
                 claim.enter(ClaimState::Finished, self.now);
                 claim.response = response.as_ref().and_then(StoredResponse::encode);
-                self.revise(&mut row, Some(status), Ending::Confirmed)?;
+                let cap = keys::get(&mut self.connection, row.key_id).await?.and_then(|key| key.cap_id);
+                self.revise(&mut row, Some(status), Ending::Confirmed, cap)?;
             }
             Step::DidNotHappen => {
                 claim.enter(ClaimState::Free, self.now);
-                self.revise(&mut row, None, Ending::DidNotHappen)?;
+                self.revise(&mut row, None, Ending::DidNotHappen, None)?;
             }
             Step::Undone => {
                 claim.enter(ClaimState::Free, self.now);
                 claim.undos += 1;
-                self.revise(&mut row, None, Ending::Undone)?;
+                self.revise(&mut row, None, Ending::Undone, None)?;
             }
             Step::BeginUndo => claim.enter(ClaimState::Undoing, self.now),
             Step::TryAgain { after, failures } => {
@@ -168,9 +174,10 @@ impl Transaction<'_> {
         row: &mut UsageRow,
         status: Option<u16>,
         ending: Ending,
+        cap: Option<CapId>,
     ) -> Result<(), Problem> {
         let filing = Filing::amending(row);
         row.conclude(status.unwrap_or(row.status), ending.verdict(&ChargeOn::default()));
-        self.settle(row, filing).map(drop)
+        self.settle(row, filing, cap).map(drop)
     }
 }

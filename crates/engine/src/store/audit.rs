@@ -8,6 +8,7 @@ pub struct Books {
     pub customer: CustomerId,
     pub balance: i64,
     pub granted: i64,
+    pub expired: i64,
     pub left_in_grants: i64,
     pub grants_out_of_range: i64,
     pub charged_by_day: i64,
@@ -17,14 +18,17 @@ pub struct Books {
 /// One statement, so it sees one moment even while calls are being charged.
 pub async fn books(connection: &mut Connection) -> Result<Vec<Books>, StoreError> {
     let query = Sql::new(
-        "SELECT customer_id, CAST(sum(balance) AS BIGINT), CAST(sum(granted) AS BIGINT), CAST(sum(remaining) AS BIGINT),
-                CAST(sum(odd) AS BIGINT), CAST(sum(by_day) AS BIGINT), CAST(sum(on_rows) AS BIGINT)
+        "SELECT customer_id, CAST(sum(balance) AS BIGINT), CAST(sum(granted) AS BIGINT),
+                CAST(sum(expired) AS BIGINT), CAST(sum(remaining) AS BIGINT), CAST(sum(odd) AS BIGINT),
+                CAST(sum(by_day) AS BIGINT), CAST(sum(on_rows) AS BIGINT)
          FROM (
-             SELECT customer_id, balance, 0 AS granted, 0 AS remaining, 0 AS odd, 0 AS by_day, 0 AS on_rows FROM accounts
-             UNION ALL SELECT customer_id, 0, credits, remaining,
-                 CASE WHEN remaining BETWEEN 0 AND credits THEN 0 ELSE 1 END, 0, 0 FROM grants
-             UNION ALL SELECT customer_id, 0, 0, 0, 0, charged, 0 FROM usage_daily
-             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, sum(charged) FROM usage GROUP BY chunk, customer_id
+             SELECT customer_id, balance, 0 AS granted, 0 AS expired, 0 AS remaining, 0 AS odd, 0 AS by_day,
+                 0 AS on_rows FROM accounts
+             UNION ALL SELECT customer_id, 0, credits, expired, remaining * is_open,
+                 CASE WHEN remaining BETWEEN 0 AND credits - expired THEN 0 ELSE 1 END, 0, 0 FROM grants
+             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, charged, 0 FROM usage_daily
+             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, 0, charged FROM usage_deleted
+             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, 0, sum(charged) FROM usage GROUP BY chunk, customer_id
          ) AS lines GROUP BY customer_id ORDER BY customer_id",
     );
     let read = |row: &mut super::value::Row| {
@@ -32,6 +36,7 @@ pub async fn books(connection: &mut Connection) -> Result<Vec<Books>, StoreError
             customer: row.take()?,
             balance: row.take()?,
             granted: row.take()?,
+            expired: row.take()?,
             left_in_grants: row.take()?,
             grants_out_of_range: row.take()?,
             charged_by_day: row.take()?,

@@ -2,11 +2,11 @@
 
 use compact_str::CompactString;
 use foldhash::HashMap;
-use paystile_ledger::{Day, Moment, Movement, NewGrant};
+use paystile_ledger::{CapId, Credits, Day, Event, Hold, Moment, Movement, NewGrant, Period};
 
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, values};
-use super::{Connection, StoreError, claims, usage};
+use super::{Connection, StoreError, claims, holds, usage};
 use crate::claims::Claim;
 use crate::usage::{Entry, Filing};
 use crate::{CustomerId, GrantId, UsageId, UsageRow};
@@ -22,12 +22,31 @@ static INSERT_GRANTS: Bulk = Bulk {
         ("reason", TEXT),
         ("reference", TEXT),
         ("created_at", INT),
+        ("expires_at", INT),
     ],
 };
 
 static DRAW_ON_GRANTS: Bulk = Bulk {
     text: "UPDATE grants SET remaining = remaining - @spent {from} WHERE customer_id = @owner AND number = @nth",
     columns: &[("owner", INT), ("nth", INT), ("spent", INT)],
+};
+
+static CLOSE_GRANTS: Bulk = Bulk {
+    text:
+        "UPDATE grants SET is_open = 0, remaining = remaining - @lost, expired = @lost, expired_at = @lost_at
+           {from} WHERE customer_id = @owner AND number = @nth",
+    columns: &[("owner", INT), ("nth", INT), ("lost", INT), ("lost_at", INT)],
+};
+
+static COUNT_TO_CAPS: Bulk = Bulk {
+    text: "UPDATE key_caps SET spent = spent + @more {from} WHERE id = @cap_id",
+    columns: &[("cap_id", INT), ("more", INT)],
+};
+
+static RENEW: Bulk = Bulk {
+    text: "UPDATE accounts SET day_renewal = coalesce(@day_end, day_renewal),
+           month_renewal = coalesce(@month_end, month_renewal) {from} WHERE customer_id = @owner",
+    columns: &[("owner", INT), ("day_end", INT), ("month_end", INT)],
 };
 
 static CHANGE_ACCOUNTS: Bulk = Bulk {
@@ -57,6 +76,13 @@ pub(crate) struct Batch {
     accounts: HashMap<CustomerId, AccountChange>,
     new_grants: Vec<(GrantId, NewGrant, Moment)>,
     spent: HashMap<GrantId, i64>,
+    /// Each with what expired of it, and when.
+    closed_grants: Vec<(GrantId, Credits, Option<Moment>)>,
+    counted_to_caps: HashMap<CapId, i64>,
+    /// The new ends of the daily and the monthly allowance.
+    renewals: HashMap<CustomerId, [Option<Moment>; 2]>,
+    pub events: Vec<(CustomerId, Moment, Event)>,
+    pub holds: Vec<(UsageId, CustomerId, Hold)>,
     days: HashMap<(Day, CustomerId, CompactString), DayChange>,
     new_rows: Vec<UsageRow>,
     rewritten_rows: HashMap<UsageId, UsageRow>,
@@ -80,7 +106,14 @@ struct DayChange {
 
 impl Batch {
     /// Also raises the account's version, even with no movement.
-    pub fn add_movements(&mut self, customer: CustomerId, movements: &[Movement]) {
+    pub fn add_changes(
+        &mut self,
+        customer: CustomerId,
+        movements: &[Movement],
+        events: &[Event],
+        at: Moment,
+    ) {
+        self.events.extend(events.iter().map(|&event| (customer, at, event)));
         let account = self.accounts.entry(customer).or_default();
         for movement in movements {
             match *movement {
@@ -89,7 +122,23 @@ impl Batch {
                     account.grants_made += 1;
                     self.new_grants.push((GrantId { customer, number }, (**grant).clone(), at));
                 }
-                Movement::Spent { number, credits } => {
+                Movement::Expired { number, credits, at } => {
+                    account.balance -= credits.signed();
+                    self.closed_grants.push((GrantId { customer, number }, credits, Some(at)));
+                }
+                Movement::Renewed { every, until } => {
+                    self.renewals.entry(customer).or_default()[usize::from(every == Period::Month)] =
+                        Some(until);
+                }
+                Movement::CountedToCap { cap, credits } => {
+                    *self.counted_to_caps.entry(cap).or_default() += credits.signed()
+                }
+                Movement::Spent { number, credits, uses_it_up } => {
+                    self.closed_grants.extend(uses_it_up.then_some((
+                        GrantId { customer, number },
+                        Credits::ZERO,
+                        None,
+                    )));
                     account.balance -= credits.signed();
                     *self.spent.entry(GrantId { customer, number }).or_default() += credits.signed();
                 }
@@ -97,9 +146,9 @@ impl Batch {
         }
     }
 
-    pub fn add_entry(&mut self, Entry { at, row, filing, movements }: Entry) {
+    pub fn add_entry(&mut self, Entry { at, row, filing, movements, events }: Entry) {
         if !movements.is_empty() {
-            self.add_movements(row.customer_id, &movements);
+            self.add_changes(row.customer_id, &movements, &events, at);
         }
         let (calls, was_error, counted_ms) = match filing {
             Filing::New | Filing::CountOnly => (1, false, 0),
@@ -170,11 +219,19 @@ impl Batch {
                     grant.credits,
                     reason,
                     reference,
-                    *at
+                    *at,
+                    grant.expires_at
                 ]
             })),
             DRAW_ON_GRANTS
                 .of(in_order(&self.spent).map(|(id, spent)| values![id.customer, id.number, *spent])),
+            CLOSE_GRANTS.of(self
+                .closed_grants
+                .iter()
+                .map(|&(id, lost, at)| values![id.customer, id.number, lost, at])),
+            COUNT_TO_CAPS.of(self.counted_to_caps.iter().map(|(&cap, &more)| values![cap, more])),
+            RENEW.of(self.renewals.iter().map(|(&customer, &[day, month])| values![customer, day, month])),
+            holds::insert(&self.holds),
             CHANGE_ACCOUNTS
                 .of(in_order(&self.accounts)
                     .map(|(id, change)| values![*id, change.balance, change.grants_made])),

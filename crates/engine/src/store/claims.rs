@@ -71,14 +71,12 @@ fn read(row: &mut Row) -> Result<Claim, StoreError> {
     })
 }
 
-fn locking(connection: &Connection, clause: &'static str) -> &'static str {
-    if connection.is_sqlite() { "" } else { clause }
-}
-
 /// The lock keeps the sweep of expired claims away; the account's lock does the rest.
 pub async fn lock(connection: &mut Connection, names: &[&str]) -> Result<Vec<Claim>, StoreError> {
-    let text =
-        format!("SELECT {FIELDS} FROM claims WHERE name = ANY($1) {}", locking(connection, "FOR UPDATE"));
+    let text = format!(
+        "SELECT {FIELDS} FROM claims WHERE name = ANY($1) {}",
+        if connection.is_sqlite() { "" } else { "FOR UPDATE" }
+    );
     connection.all(sql!(text, Value::list(names.iter().copied())), read).await
 }
 
@@ -106,7 +104,7 @@ pub async fn take_due(
     let text = format!(
         "UPDATE claims SET due_at = $2
          WHERE name IN (SELECT name FROM claims WHERE due_at <= $1 ORDER BY due_at LIMIT $3 {}) RETURNING {FIELDS}",
-        locking(connection, "FOR UPDATE SKIP LOCKED")
+        connection.skip_locked()
     );
     connection.all(sql!(text, now, until, most), read).await
 }
@@ -119,7 +117,7 @@ pub async fn make_all_due(connection: &mut Connection, now: Moment) -> Result<()
 pub async fn delete_expired(connection: &mut Connection, now: Moment) -> Result<u64, StoreError> {
     let text = format!(
         "DELETE FROM claims WHERE name IN (SELECT name FROM claims WHERE expires_at <= $1 LIMIT 2000 {})",
-        locking(connection, "FOR UPDATE SKIP LOCKED")
+        connection.skip_locked()
     );
     connection.execute(sql!(text, now)).await
 }

@@ -99,6 +99,11 @@ impl Connection {
         Ok(self.first(statement, Row::take::<Option<T>>).await?.flatten())
     }
 
+    /// For a queue that several nodes take from.
+    pub(super) fn skip_locked(&self) -> &'static str {
+        if self.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }
+    }
+
     pub(super) fn begin_writing(&self) -> Sql<'static> {
         Sql::new(if self.is_sqlite() { "BEGIN IMMEDIATE" } else { "BEGIN" })
     }

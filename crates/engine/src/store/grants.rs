@@ -1,11 +1,11 @@
-use paystile_ledger::GrantKind;
+use paystile_ledger::{GrantKind, Moment, Period};
 
 use super::sql::{Sql, sql};
 use super::value::Row;
 use super::{Connection, StoreError};
 use crate::{CustomerId, Grant, GrantId};
 
-const SELECT: &str = "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at FROM grants WHERE TRUE";
+const SELECT: &str = "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at, expires_at, expired FROM grants WHERE TRUE";
 
 fn read(row: &mut Row) -> Result<Grant, StoreError> {
     let id = GrantId { customer: row.take()?, number: row.take()? };
@@ -18,7 +18,34 @@ fn read(row: &mut Row) -> Result<Grant, StoreError> {
         reason: row.take()?,
         reference: row.take()?,
         created_at: row.take()?,
+        expires_at: row.take()?,
+        expired: row.take()?,
     })
+}
+
+pub async fn get(connection: &mut Connection, id: GrantId) -> Result<Option<Grant>, StoreError> {
+    connection
+        .first(sql!(format!("{SELECT} AND customer_id = $1 AND number = $2"), id.customer, id.number), read)
+        .await
+}
+
+/// Some of the customers who have a grant to expire, or an allowance due on one of these plans.
+pub async fn customers_behind(
+    connection: &mut Connection,
+    allowances: &[(&str, Period)],
+    now: Moment,
+) -> Result<Vec<CustomerId>, StoreError> {
+    let expiring =
+        sql!("SELECT customer_id FROM grants WHERE is_open = 1 AND expires_at <= $1 LIMIT 500", now);
+    let mut customers = connection.all(expiring, Row::take).await?;
+    for &(plan, every) in allowances {
+        let text = format!(
+            "SELECT id FROM customers JOIN accounts ON customer_id = id WHERE plan = $1 AND {}_renewal <= $2 LIMIT 500",
+            every.as_str()
+        );
+        customers.extend(connection.all(sql!(text, plan, now), Row::take::<CustomerId>).await?);
+    }
+    Ok(customers)
 }
 
 pub async fn by_reference(

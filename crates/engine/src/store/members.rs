@@ -1,11 +1,11 @@
 //! Reads accounts and keys for the directory and for transactions.
 
 use foldhash::HashMap;
-use paystile_ledger::{Account, OpenGrant};
+use paystile_ledger::{Account, Cap, OpenGrant, Renewals};
 
 use super::connection::Answer;
 use super::sql::Sql;
-use super::value::{Row, Value};
+use super::value::{Json, Row, Value};
 use super::{Connection, StoreError};
 use crate::CustomerId;
 use crate::directory::{KeyHash, LiveKey, StoredAccount, StoredMember};
@@ -32,11 +32,12 @@ impl<'a> Scope<'a> {
         Sql::with(text.replace("{scope}", condition), list.into_iter().collect())
     }
 
-    fn account_queries(self) -> [Sql<'a>; 2] {
+    fn account_queries(self) -> [Sql<'a>; 3] {
         [
-            self.select("SELECT customer_id, number, remaining FROM grants WHERE {scope} AND remaining > 0"),
+            self.select("SELECT customer_id, number, remaining, expires_at FROM grants WHERE {scope} AND is_open = 1"),
+            self.select("SELECT customer_id, id, cap - spent FROM key_caps WHERE {scope}"),
             self.select(
-                "SELECT customer_id, version, plan, grants_made, status, external_id
+                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, status, external_id
                  FROM accounts JOIN customers ON id = customer_id WHERE {scope}",
             ),
         ]
@@ -65,11 +66,16 @@ impl Answers {
 
     /// Reads the answers to [`Scope::account_queries`]. Each row goes on with the customer's details.
     fn accounts(&mut self) -> Result<Vec<(StoredAccount, Row)>, StoreError> {
-        let mut grants =
-            self.by_customer(|row| Ok(OpenGrant { number: row.take()?, remaining: row.take()? }))?;
+        let mut grants = self.by_customer(|row| {
+            Ok(OpenGrant { number: row.take()?, remaining: row.take()?, expires_at: row.take()? })
+        })?;
+        let mut caps = self.by_customer(|row| Ok(Cap { id: row.take()?, left: row.take()? }))?;
         let accounts = self.next().rows.into_iter().map(|mut row| {
             let (customer, version, plan) = (row.take()?, row.take()?, row.take()?);
-            let account = Account::new(grants.remove(&customer).unwrap_or_default(), row.take()?);
+            let (grants_made, renewals) = (row.take()?, Renewals { day: row.take()?, month: row.take()? });
+            let (open, caps) =
+                (grants.remove(&customer).unwrap_or_default(), caps.remove(&customer).unwrap_or_default());
+            let account = Account::new(open, grants_made, renewals, caps);
             Ok((StoredAccount { customer, version, plan, account }, row))
         });
         accounts.collect()
@@ -100,7 +106,7 @@ pub async fn begin_and_lock(
 pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredMember>, StoreError> {
     let mut statements = Vec::from(scope.account_queries());
     statements
-        .push(scope.select("SELECT customer_id, id, hash FROM keys WHERE {scope} AND revoked_at IS NULL"));
+        .push(scope.select("SELECT customer_id, id, hash, routes, cap_id, expires_at FROM keys WHERE {scope} AND revoked_at IS NULL"));
     let own_snapshot = !connection.in_transaction();
     if own_snapshot {
         statements.insert(0, connection.begin_snapshot());
@@ -109,7 +115,15 @@ pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<S
     let mut answers =
         Answers(connection.pipeline(statements).await?.split_off(own_snapshot.into()).into_iter());
     let accounts = answers.accounts()?;
-    let mut keys = answers.by_customer(|row| Ok(LiveKey { id: row.take()?, hash: row.take()? }))?;
+    let mut keys = answers.by_customer(|row| {
+        Ok(LiveKey {
+            id: row.take()?,
+            hash: row.take()?,
+            routes: row.take::<Option<Json<_>>>()?.map(|routes| routes.0),
+            cap: row.take()?,
+            expires_at: row.take()?,
+        })
+    })?;
     let members = accounts.into_iter().map(|(account, mut row)| {
         let keys = keys.remove(&account.customer).unwrap_or_default();
         Ok(StoredMember { account, status: row.take()?, external_id: row.take()?, keys })

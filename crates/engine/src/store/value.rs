@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use compact_str::CompactString;
-use paystile_ledger::{Credits, Day, GrantKind, Moment, Outcome};
+use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Outcome};
 
 use super::StoreError;
 use crate::claims::ClaimState;
@@ -77,6 +77,7 @@ stored_as_integer! {
     Moment: |moment: Moment| moment.0, |value| Some(Moment(value));
     Day: |day: Day| day.0, |value| Some(Day(value));
     CustomerId: |id: CustomerId| id.0, |value| Some(CustomerId(value));
+    CapId: |id: CapId| id.0, |value| Some(CapId(value));
     KeyId: |id: KeyId| id.0, |value| Some(KeyId(value));
 }
 

@@ -36,3 +36,14 @@ CREATE INDEX usage_slow ON usage (seq, duration_ms) WHERE duration_ms >= 100;
 ALTER TABLE accounts SET (fillfactor = 50);
 ALTER TABLE grants SET (fillfactor = 70);
 ALTER TABLE usage_daily SET (fillfactor = 70);
+
+-- (seq, tail) is the id of the call in flight.
+CREATE TABLE holds (
+    seq BIGINT NOT NULL,
+    tail BIGINT NOT NULL,
+    customer_id BIGINT NOT NULL,
+    cap_id BIGINT,
+    credits BIGINT NOT NULL,
+    PRIMARY KEY (seq, tail)
+);
+CREATE INDEX holds_by_customer ON holds (customer_id);

@@ -28,7 +28,9 @@ CREATE TABLE accounts (
     customer_id BIGINT PRIMARY KEY REFERENCES customers (id),
     version BIGINT NOT NULL DEFAULT 0,
     balance BIGINT NOT NULL DEFAULT 0,
-    grants_made BIGINT NOT NULL DEFAULT 0
+    grants_made BIGINT NOT NULL DEFAULT 0,
+    day_renewal BIGINT NOT NULL DEFAULT 0,
+    month_renewal BIGINT NOT NULL DEFAULT 0
 ) /* clustered */;
 
 CREATE TABLE grants (
@@ -40,10 +42,26 @@ CREATE TABLE grants (
     reason TEXT,
     reference TEXT,
     created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    expired BIGINT NOT NULL DEFAULT 0,
+    expired_at BIGINT,
+    -- Stands for remaining > 0 in indexes, which would otherwise change with every charge.
+    is_open BIGINT NOT NULL DEFAULT 1,
     PRIMARY KEY (customer_id, number),
     CONSTRAINT grants_customer_id_kind_reference_key UNIQUE (customer_id, kind, reference)
 ) /* clustered */;
 CREATE INDEX grants_by_time ON grants (created_at, customer_id, number);
+CREATE INDEX grants_open ON grants (customer_id) WHERE is_open = 1;
+CREATE INDEX grants_expiring ON grants (expires_at) WHERE is_open = 1 AND expires_at IS NOT NULL;
+
+-- A key and the keys that it is rotated to share one.
+CREATE TABLE key_caps (
+    id BIGINT PRIMARY KEY,
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    cap BIGINT NOT NULL,
+    spent BIGINT NOT NULL DEFAULT 0
+) /* clustered */;
+CREATE INDEX key_caps_by_customer ON key_caps (customer_id);
 
 CREATE TABLE keys (
     id BIGINT PRIMARY KEY,
@@ -52,6 +70,9 @@ CREATE TABLE keys (
     prefix TEXT,
     name TEXT,
     created_at BIGINT NOT NULL,
+    routes TEXT,
+    cap_id BIGINT REFERENCES key_caps (id),
+    expires_at BIGINT,
     revoked_at BIGINT,
     CONSTRAINT keys_hash_key UNIQUE (hash)
 ) /* clustered */;
@@ -69,6 +90,9 @@ CREATE TABLE usage_daily (
     PRIMARY KEY (day, customer_id, route)
 ) /* clustered */;
 CREATE INDEX usage_daily_by_customer ON usage_daily (customer_id, day);
+
+-- What was charged on the usage rows that retention has deleted.
+CREATE TABLE usage_deleted (customer_id BIGINT PRIMARY KEY, charged BIGINT NOT NULL) /* clustered */;
 
 -- name is the customer's id and its idempotency key.
 CREATE TABLE claims (

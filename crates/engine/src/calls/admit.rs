@@ -1,0 +1,109 @@
+//! The check before a call, and the holds of calls in flight.
+//!
+//! SQLite's holds are in memory, so a crash takes them with it. PostgreSQL's are rows, which all nodes see.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use paystile_ledger::{Admission, Hold, Quote, check};
+use tokio::time::{Instant, timeout_at};
+
+use super::Call;
+use super::committer::{Answer, PATIENCE, Request};
+use crate::{Code, CustomerId, Engine, Problem, UsageId};
+
+/// How often a waiting call looks for holds that other nodes have released.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy)]
+pub(super) enum Holding {
+    Nothing,
+    InMemory(Hold),
+    /// It has a row in `holds`, or may have.
+    InDatabase,
+}
+
+pub(crate) struct HoldRequest {
+    pub call: UsageId,
+    pub customer: CustomerId,
+    pub quote: Quote,
+}
+
+impl Engine {
+    /// A call at the edge of the balance waits up to `patience` for the holds to settle.
+    pub async fn admit(&self, call: &mut Call, patience: Duration) -> Result<(), Problem> {
+        if !self.core.can_store() {
+            return Err(Problem::store_unavailable());
+        }
+        match self.try_admit(call).await? {
+            Admission::Run(_) => Ok(()),
+            Admission::Wait => Box::pin(self.wait_for_holds(call, Instant::now() + patience)).await,
+        }
+    }
+
+    async fn wait_for_holds(&self, call: &mut Call, deadline: Instant) -> Result<(), Problem> {
+        call.waited = true;
+        let member = std::sync::Arc::clone(&call.caller.0.member);
+        loop {
+            let changed = pin!(member.credits_changed.notified());
+            if let Admission::Run(_) = self.try_admit(call).await? {
+                return Ok(());
+            }
+            if Instant::now() >= deadline {
+                let detail =
+                    "Your calls in flight are holding your credits. Wait for them to end, or add credits.";
+                return Err(Problem::new(Code::CreditsInFlight, detail));
+            }
+            let _ = timeout_at(deadline.min(Instant::now() + LOOK_AGAIN_AFTER), changed).await;
+        }
+    }
+
+    async fn try_admit(&self, call: &mut Call) -> Result<Admission, Problem> {
+        if !self.core.store.is_shared() {
+            return self.check_in_memory(call);
+        }
+        if call.quote.needs_hold(self.core.rules.load().terms(&call.row.plan)) {
+            return Box::pin(self.hold_in_database(call)).await;
+        }
+        match self.check_in_memory(call) {
+            Err(_) => Box::pin(self.core.loader.refresh(call.caller.0.key.hash)).await?,
+            admitted => return admitted,
+        }
+        self.check_in_memory(call)
+    }
+
+    fn check_in_memory(&self, call: &mut Call) -> Result<Admission, Problem> {
+        let (rules, now) = (self.core.rules.load(), if call.waited { self.now() } else { call.row.time });
+        let mut state = call.caller.0.member.state.lock();
+        let admission = check(&state.account, rules.terms(&state.plan), call.quote, &state.holds, now)?;
+        if let Admission::Run(Some(hold)) = admission {
+            state.holds.add(hold);
+            call.holding = Holding::InMemory(hold);
+        }
+        Ok(admission)
+    }
+
+    async fn hold_in_database(&self, call: &mut Call) -> Result<Admission, Problem> {
+        // Set first: if the answer is lost, settling the call must still release the hold.
+        call.holding = Holding::InDatabase;
+        let request = HoldRequest { call: call.row.id, customer: call.row.customer_id, quote: call.quote };
+        match self.core.committer.ask(Request::Hold(request), Instant::now() + PATIENCE).await {
+            Some(Ok(Answer::Admission(admission))) => Ok(admission),
+            Some(Err(refusal)) => Err(refusal),
+            _ => Err(Problem::store_unavailable()),
+        }
+    }
+}
+
+impl Call {
+    /// Only after the charge: until then the credits must not look free. A row in `holds` goes with the charge.
+    pub(super) fn release_hold(&mut self) {
+        let member = &self.caller.0.member;
+        match std::mem::replace(&mut self.holding, Holding::Nothing) {
+            Holding::Nothing => return,
+            Holding::InMemory(hold) => member.state.lock().holds.release(hold),
+            Holding::InDatabase => {}
+        }
+        member.credits_changed.notify_waiters();
+    }
+}

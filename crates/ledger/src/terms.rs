@@ -1,0 +1,60 @@
+//! The part of a plan that the billing rules read.
+
+use jiff::tz::TimeZone;
+
+use crate::{Credits, Moment};
+
+crate::named_enum! {
+    /// What happens to calls that race for the last credits.
+    Overdraft {
+        /// All are served, and what the balance cannot cover is forgiven.
+        Forgive = "forgive",
+        /// Calls in flight hold their price, and later ones wait.
+        Prevent = "prevent",
+    }
+}
+
+crate::named_enum! {
+    Period { Day = "day", Month = "month" }
+}
+
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub overdraft: Overdraft,
+    /// False for a rollout: nothing is checked or charged.
+    pub enforce: bool,
+    pub allowance: Option<Allowance>,
+    pub low_balance: Option<Credits>,
+}
+
+impl Terms {
+    pub const DEFAULT: Self =
+        Self { overdraft: Overdraft::Forgive, enforce: true, allowance: None, low_balance: None };
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Allowance {
+    pub credits: Credits,
+    pub every: Period,
+    pub time_zone: TimeZone,
+}
+
+impl Allowance {
+    /// The start of the calendar period after the one that `now` is in.
+    pub fn next_renewal(&self, now: Moment) -> Moment {
+        let today = self.time_zone.to_datetime(now.timestamp()).date();
+        let last_day = match self.every {
+            Period::Day => today,
+            Period::Month => today.last_of_month(),
+        };
+        // Where the clocks skip midnight, this is the first moment that the day has.
+        let next = last_day.tomorrow().and_then(|first| first.to_zoned_datetime(self.time_zone.clone()));
+        next.map_or(Moment(i64::MAX), |next| Moment(next.timestamp().as_millisecond()))
+    }
+}

@@ -1,0 +1,89 @@
+use axum::Json;
+use axum::extract::State;
+use axum::response::Response;
+use paystile_engine::{Engine, Page, Problem, Statement, StatementFilter};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::api::extract::{PageQuery, Query, parsed};
+use crate::api::{ApiResult, csv};
+
+const COLUMNS: &[&str] = &[
+    "customer_id",
+    "name",
+    "external_id",
+    "from",
+    "to",
+    "opening",
+    "granted.manual",
+    "granted.allowance",
+    "granted.payment",
+    "granted.refund",
+    "charged",
+    "expired",
+    "closing",
+];
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_statements)).routes(routes!(export_statements))
+}
+
+#[derive(Clone, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct StatementQuery {
+    /// A customer's id.
+    pub customer: Option<String>,
+    /// The first UTC date. By default, the first of the month.
+    pub from: Option<String>,
+    /// The last UTC date. By default, today.
+    pub to: Option<String>,
+}
+
+impl StatementQuery {
+    pub fn filter(self) -> Result<StatementFilter, Problem> {
+        Ok(StatementFilter {
+            from: parsed("from", self.from.as_deref())?,
+            to: parsed("to", self.to.as_deref())?,
+            customer: self.customer,
+        })
+    }
+}
+
+pub async fn export(
+    engine: Engine,
+    mut filter: StatementFilter,
+    page: PageQuery,
+) -> Result<Response, Problem> {
+    // Fixed now, so that an export across midnight is of one period.
+    filter.to = filter.to.or(filter.from.max(Some(engine.now().day())));
+    let read = move |paging| {
+        let (engine, filter) = (engine.clone(), filter.clone());
+        async move { engine.statements(filter, paging).await }
+    };
+    csv::export("statements", COLUMNS, page, read).await
+}
+
+/// Each customer's books over a period
+#[utoipa::path(get, path = "/v1/statements", tag = "credits", params(StatementQuery, PageQuery),
+    responses((status = OK, description = "Newest customer first", body = Page<Statement>)))]
+async fn list_statements(
+    State(app): Shared,
+    Query(query): Query<StatementQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<Statement>>> {
+    Ok(Json(app.engine.statements(query.filter()?, page.paging()?).await?))
+}
+
+/// Export the statements
+#[utoipa::path(get, path = "/v1/statements.csv", tag = "credits", params(StatementQuery),
+    responses((status = OK, description = "A line for each customer", body = String, content_type = "text/csv")))]
+async fn export_statements(
+    State(app): Shared,
+    Query(query): Query<StatementQuery>,
+    page: PageQuery,
+) -> ApiResult<Response> {
+    Ok(export(app.engine.clone(), query.filter()?, page).await?)
+}
