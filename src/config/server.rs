@@ -21,6 +21,7 @@ const KEYS: &[&str] = &[
     "admin_listen",
     "database",
     "database_connections",
+    "node_lease",
     "workers",
     "durability",
     "public_url",
@@ -38,6 +39,7 @@ pub struct Server {
     pub database: Database,
     /// The size of the PostgreSQL pool.
     pub database_connections: usize,
+    pub node_lease: Duration,
     pub workers: usize,
     pub durability: Durability,
     /// Has no trailing slash.
@@ -59,6 +61,7 @@ impl Server {
             admin_listen: (Ipv4Addr::LOCALHOST, 8081).into(),
             database: Database::Sqlite(directory_of(file).join("paystile.db")),
             database_connections: 16,
+            node_lease: Duration::from_secs(15),
             workers: std::thread::available_parallelism().map_or(1, NonZero::get),
             durability: Durability::Process,
             public_url: None,
@@ -100,6 +103,7 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         database_connections: table
             .optional("database_connections", |value| value.integer(2..=1024))?
             .unwrap_or(default.database_connections),
+        node_lease: table.optional("node_lease", node_lease)?.unwrap_or(default.node_lease),
         workers: table.optional("workers", |value| value.integer(1..=1024))?.unwrap_or(default.workers),
         durability: table.optional("durability", durability)?.unwrap_or(default.durability),
         public_url: table.optional("public_url", public_url)?,
@@ -161,6 +165,12 @@ fn durability(value: &Value<'_>) -> Result<Durability, ConfigError> {
         "power" => Ok(Durability::Power),
         _ => Err(r#"expected "process" or "power""#),
     })
+}
+
+fn node_lease(value: &Value<'_>) -> Result<Duration, ConfigError> {
+    Some(value.duration()?)
+        .filter(|lease| lease.as_secs() >= 1)
+        .ok_or_else(|| value.error(r#"must be at least "1s""#))
 }
 
 fn public_url(value: &Value<'_>) -> Result<String, ConfigError> {

@@ -46,6 +46,7 @@ impl Gateway {
         let engine = Engine::open(Settings {
             database: server.database.clone(),
             connections: server.database_connections,
+            node_lease: server.node_lease,
             durability: server.durability,
             rules: app::rules(&site.config),
             clock: system_clock(),

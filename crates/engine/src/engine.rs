@@ -112,6 +112,8 @@ impl Engine {
         self.core.closing.cancel();
         self.core.background.close();
         self.core.background.wait().await;
+        let core = Arc::clone(&self.core);
+        drop(self.core.spawner.spawn(async move { core.give_up_lease().await }).await);
     }
 
     pub fn now(&self) -> Moment {
@@ -174,7 +176,7 @@ impl Core {
         let core = Arc::new(Self {
             store,
             directory,
-            ids: Ids::default(),
+            ids: Ids::new(getrandom::u32().map_err(|error| StoreError::Other(error.to_string()))?),
             rules: ArcSwap::from_pointee(settings.rules),
             committer,
             loader,
@@ -186,13 +188,14 @@ impl Core {
             spawner,
             background: TaskTracker::new(),
         });
-        core.recover().await?;
+        core.recover_at_start(settings.node_lease).await?;
         core.keep_running(committer::run(Arc::clone(&core), commits));
         if core.store.journal().is_some() {
             core.keep_running(Arc::clone(&core).flush_until_closed());
             core.keep_running(Arc::clone(&core).sync_until_closed());
         } else {
             core.keep_running(loader::run(Arc::clone(&core), lookups));
+            core.keep_running(Arc::clone(&core).keep_lease(settings.node_lease));
         }
         Ok(core)
     }

@@ -106,18 +106,24 @@ impl Serialize for GrantId {
 const COUNTER_BITS: u32 = 12;
 const TAIL_MASK: u64 = (1 << 62) - 1;
 
+/// A usage id's `tail` is its node's id, then this many random bits.
+pub(crate) const NODE_SHIFT: u32 = 32;
+
 /// A UUIDv7, kept as the two numbers that the usage table stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UsageId {
     /// Milliseconds, then a counter. Unique within a node.
     pub(crate) seq: i64,
-    /// The random bits.
     pub(crate) tail: i64,
 }
 
 impl UsageId {
     pub fn time(self) -> Moment {
         Moment(self.seq >> COUNTER_BITS)
+    }
+
+    pub(crate) fn node(self) -> i64 {
+        self.tail >> NODE_SHIFT
     }
 
     /// The lowest `seq` of an id made at or after `time`.
@@ -164,19 +170,25 @@ serde_as_text_or_parts!(UsageId, (i64, i64), |id: UsageId| (id.seq, id.tail), |(
 /// Hands out ids that never repeat or go back, even when the clock does.
 #[derive(Default)]
 pub(crate) struct Ids {
+    /// New at every start.
+    pub node: u32,
     last_usage: AtomicI64,
     last_record: AtomicI64,
 }
 
 impl Ids {
+    pub fn new(random: u32) -> Self {
+        Self { node: random >> 2, ..Self::default() }
+    }
+
     pub fn skip_past_usage(&self, seq: i64) {
         self.last_usage.fetch_max(seq, Ordering::Relaxed);
     }
 
-    pub fn usage(&self, now: Moment, random: u64) -> UsageId {
+    pub fn usage(&self, now: Moment, random: u32) -> UsageId {
         UsageId {
             seq: advance(&self.last_usage, UsageId::first_seq(now)),
-            tail: (random & TAIL_MASK).cast_signed(),
+            tail: i64::from(self.node) << NODE_SHIFT | i64::from(random),
         }
     }
 
@@ -201,8 +213,8 @@ mod tests {
 
     proptest! {
         #[test]
-        fn a_usage_id_is_a_uuid_v7_of_its_time(millis in 1..1_i64 << 47, random: u64) {
-            let id = Ids::default().usage(Moment(millis), random);
+        fn a_usage_id_is_a_uuid_v7_of_its_time(millis in 1..1_i64 << 47, random: u32, node: u32) {
+            let id = Ids::new(node).usage(Moment(millis), random);
             let (seconds, nanos) = id.uuid().get_timestamp().unwrap().to_unix();
             prop_assert_eq!(id.uuid().get_version_num(), 7);
             prop_assert_eq!(seconds * 1000 + u64::from(nanos) / 1_000_000, millis.cast_unsigned());

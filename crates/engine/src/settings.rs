@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use paystile_ledger::{Moment, Terms};
 use paystile_resilience::RateLimit;
@@ -17,6 +18,8 @@ pub struct Settings {
     pub database: Database,
     /// The size of the PostgreSQL pool.
     pub connections: usize,
+    /// How long a silent node on PostgreSQL keeps its calls.
+    pub node_lease: Duration,
     pub durability: Durability,
     pub rules: Rules,
     pub clock: Clock,

@@ -22,7 +22,7 @@ pub const ADMIN_TOKEN: &str = "admin-token-for-tests-0123456789abcdef";
 
 /// The timeouts are longer than any test waits, so that only those which a test sets can fire.
 const USUAL_CONFIG: &str = r#"
-    server = { listen = "127.0.0.1:0", admin_listen = "127.0.0.1:0", workers = 2, drain_timeout = "5m" }
+    server = { listen = "127.0.0.1:0", admin_listen = "127.0.0.1:0", workers = 2, drain_timeout = "5m", node_lease = "3s" }
     upstreams.api.timeout = { connect = "5m", read = "5m", call = "5m" }
     routes = [{ name = "any", path = "/{*rest}", price = 10 }]
 "#;

@@ -224,7 +224,7 @@ impl Engine {
     }
 
     pub fn begin(&self, caller: Caller, details: CallDetails) -> Call {
-        let id = self.core.ids.usage(self.now(), fastrand::u64(..));
+        let id = self.core.ids.usage(self.now(), fastrand::u32(..));
         let row = UsageRow {
             id,
             time: id.time(),

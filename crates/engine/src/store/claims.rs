@@ -2,7 +2,7 @@ use paystile_ledger::Moment;
 
 use super::sql::{BLOB, Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, nodes};
 use crate::UsageId;
 use crate::claims::Claim;
 
@@ -15,6 +15,7 @@ const COLUMNS: &[(&str, &str)] = &[
     ("call_seq", INT),
     ("call_tail", INT),
     ("running", TEXT),
+    ("node", INT),
     ("unknown_since", INT),
     ("due_at", INT),
     ("failures", INT),
@@ -27,7 +28,7 @@ pub(super) static INSERT: Bulk = Bulk { text: "INSERT INTO claims {rows}", colum
 
 pub(super) static UPDATE: Bulk = Bulk {
     text: "UPDATE claims SET fingerprint = @fingerprint, undos = @undos, state = @state, call_seq = @call_seq,
-           call_tail = @call_tail, running = @running, unknown_since = @unknown_since, due_at = @due_at,
+           call_tail = @call_tail, running = @running, node = @node, unknown_since = @unknown_since, due_at = @due_at,
            failures = @failures, expires_at = @expires_at, response = @response {from} WHERE claims.name = @name",
     columns: COLUMNS,
 };
@@ -36,7 +37,7 @@ const FIELDS: &str =
     "name, customer_id, fingerprint, undos, state, call_seq, call_tail, running, unknown_since,
     due_at, failures, expires_at";
 
-pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 13] {
+pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 14] {
     values![
         claim.name.as_str(),
         claim.customer,
@@ -46,6 +47,7 @@ pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 13] {
         claim.call.map(|id| id.seq),
         claim.call.map(|id| id.tail),
         claim.running.as_ref().map(Json),
+        claim.running.as_ref().map(|row| row.id.node()),
         claim.unknown_since,
         claim.due_at,
         claim.failures,
@@ -84,10 +86,14 @@ pub async fn response(connection: &mut Connection, name: &str) -> Result<Option<
     connection.value(sql!("SELECT response FROM claims WHERE name = $1", name)).await
 }
 
-/// Some of the claims whose calls were running when the gateway stopped.
+/// Some of the claims whose calls were running when their node stopped.
 pub async fn orphans(connection: &mut Connection) -> Result<Vec<Claim>, StoreError> {
+    let gone = nodes::is_gone(connection, "node");
     connection
-        .all(Sql::new(format!("SELECT {FIELDS} FROM claims WHERE state = 'running' LIMIT 500")), read)
+        .all(
+            Sql::new(format!("SELECT {FIELDS} FROM claims WHERE state = 'running' AND {gone} LIMIT 500")),
+            read,
+        )
         .await
 }
 
@@ -109,9 +115,13 @@ pub async fn take_due(
     connection.all(sql!(text, now, until, most), read).await
 }
 
-/// For a start: the last run may have taken checks and undos that it never finished.
+/// A node that stopped may have taken checks and undos that it never finished.
 pub async fn make_all_due(connection: &mut Connection, now: Moment) -> Result<(), StoreError> {
-    connection.execute(sql!("UPDATE claims SET due_at = $1 WHERE due_at > $1", now)).await.map(drop)
+    let waiting = format!("SELECT name FROM claims WHERE due_at > $1 {}", connection.skip_locked());
+    connection
+        .execute(sql!(format!("UPDATE claims SET due_at = $1 WHERE name IN ({waiting})"), now))
+        .await
+        .map(drop)
 }
 
 pub async fn delete_expired(connection: &mut Connection, now: Moment) -> Result<u64, StoreError> {

@@ -5,7 +5,7 @@ use paystile_ledger::{Hold, Holds};
 
 use super::sql::{Bulk, INT, Sql, sql, values};
 use super::value::Value;
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, nodes};
 use crate::{CustomerId, UsageId};
 
 static INSERT: Bulk = Bulk {
@@ -45,10 +45,13 @@ pub async fn release_and_sum(
     Ok(sums)
 }
 
-pub async fn release_all(connection: &mut Connection) -> Result<(), StoreError> {
-    if connection.is_sqlite() {
-        Ok(())
-    } else {
-        connection.execute(Sql::new("DELETE FROM holds")).await.map(drop)
-    }
+pub async fn release_orphans(connection: &mut Connection) -> Result<(), StoreError> {
+    let orphans = format!(
+        "SELECT seq, tail FROM holds WHERE {} FOR UPDATE SKIP LOCKED",
+        nodes::is_gone(connection, &nodes::of_tail())
+    );
+    connection
+        .execute(Sql::new(format!("DELETE FROM holds WHERE (seq, tail) IN ({orphans})")))
+        .await
+        .map(drop)
 }

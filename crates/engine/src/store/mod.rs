@@ -12,6 +12,7 @@ mod journal;
 pub mod keys;
 pub mod members;
 mod migrate;
+pub mod nodes;
 mod postgres;
 pub mod retention;
 mod sql;

@@ -5,7 +5,7 @@ use paystile_ledger::{ChargeOn, Ending, Outcome};
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, nodes};
 use crate::{CustomerId, KeyId, UsageFilter, UsageId, UsageRow};
 
 static INSERT: Bulk = Bulk {
@@ -148,15 +148,16 @@ pub async fn last_seq(connection: &mut Connection) -> Result<i64, StoreError> {
     Ok(connection.value(Sql::new("SELECT max(seq) FROM usage")).await?.unwrap_or(0))
 }
 
-/// Closes the rows of streams that the last run left open.
-pub async fn interrupt_streams(connection: &mut Connection) -> Result<(), StoreError> {
+/// Closes the rows of streams whose node has stopped. A keyed one is closed with its claim.
+pub async fn interrupt_orphaned_streams(connection: &mut Connection) -> Result<(), StoreError> {
     let verdict = Ending::Interrupted.verdict(&ChargeOn::default());
-    let update = sql!(
-        "UPDATE usage SET outcome = $1, reason = $2 WHERE outcome <> 'served' AND outcome = 'streaming'",
-        verdict.outcome,
-        verdict.reason
+    let text = format!(
+        "UPDATE usage SET outcome = $1, reason = $2 WHERE (seq, tail) IN (SELECT seq, tail FROM usage
+             WHERE outcome <> 'served' AND outcome = 'streaming' AND idempotency_key IS NULL AND {} {})",
+        nodes::is_gone(connection, &nodes::of_tail()),
+        connection.skip_locked(),
     );
-    connection.execute(update).await.map(drop)
+    connection.execute(sql!(text, verdict.outcome, verdict.reason)).await.map(drop)
 }
 
 /// A [`UsageFilter`] with its ids read.

@@ -47,3 +47,5 @@ CREATE TABLE holds (
     PRIMARY KEY (seq, tail)
 );
 CREATE INDEX holds_by_customer ON holds (customer_id);
+
+CREATE TABLE nodes (id BIGINT PRIMARY KEY, lease_end BIGINT NOT NULL);

@@ -104,6 +104,7 @@ CREATE TABLE claims (
     call_seq BIGINT,
     call_tail BIGINT,
     running TEXT,
+    node BIGINT,
     unknown_since BIGINT NOT NULL,
     due_at BIGINT,
     failures BIGINT NOT NULL,
@@ -111,6 +112,6 @@ CREATE TABLE claims (
     response BYTEA,
     CONSTRAINT claims_name_key UNIQUE (name)
 );
-CREATE INDEX claims_running ON claims (state) WHERE state = 'running';
+CREATE INDEX claims_running ON claims (node) WHERE state = 'running';
 CREATE INDEX claims_due ON claims (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX claims_expiring ON claims (expires_at) WHERE expires_at IS NOT NULL;

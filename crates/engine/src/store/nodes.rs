@@ -1,0 +1,36 @@
+//! The leases of the nodes that share a PostgreSQL. They go by the database's clock, so nodes' clocks need not agree.
+
+use std::time::Duration;
+
+use super::sql::{Sql, sql};
+use super::{Connection, StoreError};
+use crate::ids::NODE_SHIFT;
+
+const NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
+
+/// A condition that holds if no live node has the id in `node`. On SQLite it is used only at the start, when
+/// nothing is running.
+pub(super) fn is_gone(connection: &Connection, node: &str) -> String {
+    if connection.is_sqlite() { "TRUE".to_owned() } else { format!("({node}) NOT IN (SELECT id FROM nodes)") }
+}
+
+/// The node that made the usage id in a row's `tail`.
+pub(super) fn of_tail() -> String {
+    format!("tail >> {NODE_SHIFT}")
+}
+
+pub async fn renew(connection: &mut Connection, node: u32, lease: Duration) -> Result<(), StoreError> {
+    let text = format!(
+        "INSERT INTO nodes VALUES ($1, {NOW} + $2) ON CONFLICT (id) DO UPDATE SET lease_end = excluded.lease_end"
+    );
+    connection.execute(sql!(text, node, u64::try_from(lease.as_millis()).unwrap_or(u64::MAX))).await.map(drop)
+}
+
+pub async fn leave(connection: &mut Connection, node: u32) -> Result<(), StoreError> {
+    connection.execute(sql!("DELETE FROM nodes WHERE id = $1", node)).await.map(drop)
+}
+
+/// Returns how many nodes were taken for dead.
+pub async fn remove_lapsed(connection: &mut Connection) -> Result<u64, StoreError> {
+    connection.execute(Sql::new(format!("DELETE FROM nodes WHERE lease_end < {NOW}"))).await
+}
