@@ -16,7 +16,7 @@ pub fn prepare(head: &mut Parts, route: &Route) {
     });
     cookies::refuse_from_upstream(headers);
     if !route.public {
-        headers.reserve(6);
+        headers.reserve(9);
         keep_from_shared_caches(headers);
     } else if route.sandbox {
         // The portal shares this origin, so a page of the upstream's must not act as it.
