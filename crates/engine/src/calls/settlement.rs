@@ -45,7 +45,7 @@ impl Settlement {
     pub fn of_orphan(claim: Claim) -> Option<Self> {
         let mut row = claim.running?;
         row.conclude(500, Ending::Interrupted.verdict(&ChargeOn::default()));
-        let held = Held { name: claim.name, has_effect: true, response: None };
+        let held = Held { name: claim.name, response: None };
         Some(Self {
             row,
             claim: Some(held),
@@ -101,7 +101,7 @@ impl Settlement {
         }
         if let Some((held, mut claim)) = claim.filter(|_| row.outcome != Outcome::Streaming) {
             let effect =
-                if self.effect == Effect::Unknown && !held.has_effect { Effect::None } else { self.effect };
+                if self.effect == Effect::Unknown && !claim.has_effect { Effect::None } else { self.effect };
             if effect == Effect::Unknown {
                 row.outcome = Outcome::Unknown;
             }

@@ -36,7 +36,6 @@ pub enum Claimed {
 #[derive(Clone)]
 pub(crate) struct Held {
     pub name: String,
-    pub has_effect: bool,
     pub response: Option<StoredResponse>,
 }
 
@@ -55,7 +54,7 @@ impl Engine {
         let name = Claim::name(call.row.customer_id, keyed.key.as_str());
         call.row.idempotency_key = Some(keyed.key.as_str().to_owned());
         // Set first: if the answer is lost, settling the call must still free the key.
-        call.claim = Some(Held { name: name.clone(), has_effect: keyed.has_effect, response: None });
+        call.claim = Some(Held { name: name.clone(), response: None });
         let request = Request::Claim(ClaimRequest { name: name.clone(), row: call.row.clone(), keyed });
         let answer = self
             .core

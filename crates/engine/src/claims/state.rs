@@ -27,6 +27,8 @@ pub(crate) struct Claim {
     pub name: String,
     pub customer: CustomerId,
     pub fingerprint: Vec<u8>,
+    /// Whether it matters if the call happened. Only such a call can be unknown.
+    pub has_effect: bool,
     /// How often the key's call was undone.
     pub undos: u32,
     pub state: ClaimState,
@@ -59,6 +61,7 @@ impl Claim {
             name,
             customer,
             fingerprint: Vec::new(),
+            has_effect: true,
             undos: 0,
             state: ClaimState::Free,
             call: None,
@@ -99,6 +102,7 @@ impl Claim {
             }
         }
         self.fingerprint = request.keyed.fingerprint.to_vec();
+        self.has_effect = request.keyed.has_effect;
         self.running = Some(request.row.clone());
         self.enter(ClaimState::Running, now);
         HeaderValue::try_from(self.upstream_key()).map(Turn::Run).map_err(|_| Problem::store_unavailable())

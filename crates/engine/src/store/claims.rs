@@ -10,6 +10,7 @@ const COLUMNS: &[(&str, &str)] = &[
     ("name", TEXT),
     ("customer_id", INT),
     ("fingerprint", BLOB),
+    ("has_effect", INT),
     ("undos", INT),
     ("state", TEXT),
     ("call_seq", INT),
@@ -27,21 +28,23 @@ const COLUMNS: &[(&str, &str)] = &[
 pub(super) static INSERT: Bulk = Bulk { text: "INSERT INTO claims {rows}", columns: COLUMNS };
 
 pub(super) static UPDATE: Bulk = Bulk {
-    text: "UPDATE claims SET fingerprint = @fingerprint, undos = @undos, state = @state, call_seq = @call_seq,
-           call_tail = @call_tail, running = @running, node = @node, unknown_since = @unknown_since, due_at = @due_at,
-           failures = @failures, expires_at = @expires_at, response = @response {from} WHERE claims.name = @name",
+    text: "UPDATE claims SET fingerprint = @fingerprint, has_effect = @has_effect, undos = @undos,
+           state = @state, call_seq = @call_seq, call_tail = @call_tail, running = @running, node = @node,
+           unknown_since = @unknown_since, due_at = @due_at, failures = @failures, expires_at = @expires_at,
+           response = @response {from} WHERE claims.name = @name",
     columns: COLUMNS,
 };
 
 const FIELDS: &str =
-    "name, customer_id, fingerprint, undos, state, call_seq, call_tail, running, unknown_since,
+    "name, customer_id, fingerprint, has_effect, undos, state, call_seq, call_tail, running, unknown_since,
     due_at, failures, expires_at";
 
-pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 14] {
+pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 15] {
     values![
         claim.name.as_str(),
         claim.customer,
         &claim.fingerprint[..],
+        claim.has_effect,
         claim.undos,
         claim.state,
         claim.call.map(|id| id.seq),
@@ -61,6 +64,7 @@ fn read(row: &mut Row) -> Result<Claim, StoreError> {
         name: row.take()?,
         customer: row.take()?,
         fingerprint: row.take()?,
+        has_effect: row.take()?,
         undos: row.take()?,
         state: row.take()?,
         call: row.take::<Option<i64>>()?.zip(row.take()?).map(|(seq, tail)| UsageId { seq, tail }),

@@ -99,6 +99,7 @@ CREATE TABLE claims (
     name TEXT NOT NULL,
     customer_id BIGINT NOT NULL,
     fingerprint BYTEA NOT NULL,
+    has_effect BIGINT NOT NULL,
     undos BIGINT NOT NULL,
     state TEXT NOT NULL,
     call_seq BIGINT,
