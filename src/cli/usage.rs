@@ -3,6 +3,7 @@
 use anyhow::Context;
 use clap::{Args, Subcommand};
 use serde::Serialize;
+use serde_json::json;
 
 use super::output;
 use super::remote::{Admin, Page, parse_id};
@@ -24,6 +25,25 @@ pub enum Command {
     Export(Filter),
     /// Sum up calls, errors and credits
     Summary(Summary),
+    /// Say whether a call with an unknown outcome happened
+    Resolve {
+        /// The call's id, from `usage list --outcome unknown`
+        #[arg(value_parser = parse_id)]
+        id: String,
+        #[command(flatten)]
+        finding: Finding,
+    },
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Finding {
+    /// It took effect: charge it
+    #[arg(long)]
+    happened: bool,
+    /// It did not: free its Idempotency-Key
+    #[arg(long)]
+    not_happened: bool,
 }
 
 #[derive(Args, Serialize)]
@@ -99,6 +119,10 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
         Command::Export(filter) => export(admin, &filter).await,
         Command::Summary(summary) => {
             admin.list(&["usage", "summary"], &summary, &["group", "calls", "errors", "credits"]).await
+        }
+        Command::Resolve { id, finding } => {
+            let resolution = json!({"happened": finding.happened});
+            admin.show(&admin.api.post(&["usage", &id, "resolve"], &resolution).await?, COLUMNS)
         }
     }
 }
