@@ -1,6 +1,7 @@
 //! `paystile demo`: the real gateway, on throwaway books, in front of a sample API.
 
 mod devices;
+mod doors;
 mod firmware;
 
 use std::io::{self, ErrorKind};
@@ -35,7 +36,8 @@ pub async fn run() -> anyhow::Result<()> {
     let listener =
         TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot start the sample API")?;
     let device_api = listener.local_addr()?;
-    tokio::spawn(axum::serve(listener, devices::router().merge(firmware::router())).into_future());
+    let api = devices::router().merge(doors::router()).merge(firmware::router());
+    tokio::spawn(axum::serve(listener, api).into_future());
 
     let Demo { gateway, admin_token, directory } = match start(device_api, None).await {
         Err(error) if is_port_taken(&error) => start(device_api, Some(0)).await?,
@@ -105,6 +107,9 @@ The X-Credits-* headers and X-Transaction-Id are the receipt. More to try:
   curl -iN {key} {url}/devices/freezer-2/telemetry
   # Get a server error, which is never charged
   curl -i {key} {url}/devices/boiler-3/diagnostics
+  # Unlock a door: it opens, but the call times out. Send it again for the real answer; you pay 5 credits once
+  curl -i {key} -H 'Idempotency-Key: door-1' -X POST {url}/devices/freezer-2/unlock
+  # Then try door-2, which gets lost: repeats get 409 until it is undone after 5 s, and then it runs
   # Watch a circuit breaker: three 500s open it, it answers 503 for 4 s, then two 200s close it
   for i in $(seq 10); do curl {key} -so /dev/null -w '%{{http_code}}\n' {url}/devices/boiler-3/firmware; sleep 1; done
   # List the customers, with paystile on your PATH

@@ -67,3 +67,26 @@ async fn the_flaky_endpoint_opens_its_own_breaker_and_closes_it_again() {
         assert_eq!(call(url).await.receipt(), (200, 1, remaining));
     }
 }
+
+#[tokio::test]
+async fn a_door_that_times_out_is_confirmed_or_undone_and_paid_for_once() {
+    let directory = TempDir::new().unwrap();
+    let mut command = paystile(directory.path());
+    let mut demo = Process::spawn(command.arg("demo").env("TMPDIR", directory.path()));
+    let find_line =
+        |demo: &Process| demo.stdout().lines().find(|line| line.ends_with("/unlock")).map(str::to_owned);
+    let line = demo.watch("it printed the command", find_line).await;
+    let (name, value) = line.split('\'').nth(1).unwrap().split_once(": ").unwrap();
+    let url = line.rsplit(' ').next().unwrap();
+
+    let client = http_client();
+    for (key, replayed, receipt) in [("door-1", Some("true"), (200, 0, 95)), ("door-2", None, (200, 5, 90))] {
+        let unlock =
+            async || client.post(url).header(name, value).header("Idempotency-Key", key).fetch().await;
+        unlock().await.assert_problem(504, "upstream_timeout");
+        let known = async || Some(unlock().await).filter(|answer| answer.status != 409);
+        let answer = wait_for("the outcome to be known", known).await;
+        assert_eq!((answer.header("idempotent-replayed"), answer.receipt()), (replayed, receipt));
+        assert_eq!(answer.json(200)["door"], "unlocked");
+    }
+}
