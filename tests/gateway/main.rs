@@ -27,6 +27,7 @@ mod invites;
 mod keys;
 mod leaks;
 mod observability;
+mod once;
 mod paths;
 mod plans;
 mod protection_config;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 
 use super::postgres::Postgres;
+use super::wait::{PATIENCE, within_patience};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Store {
@@ -19,6 +20,12 @@ pub enum Database {
 
 fn sqlite_file(directory: &TempDir) -> PathBuf {
     directory.path().join("paystile.db")
+}
+
+async fn connect(server: &Postgres) -> tokio_postgres::Client {
+    let (client, connection) = tokio_postgres::connect(&server.url(), tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client
 }
 
 impl Database {
@@ -36,18 +43,31 @@ impl Database {
         }
     }
 
+    /// Keeps everyone else from writing `table` until the result is dropped.
+    pub async fn lock(&self, table: &str) -> Box<dyn Send> {
+        match self {
+            Self::Sqlite(directory) => {
+                let connection = rusqlite::Connection::open(sqlite_file(directory)).unwrap();
+                connection.busy_timeout(PATIENCE).unwrap();
+                connection.execute_batch("BEGIN IMMEDIATE").unwrap();
+                Box::new(connection)
+            }
+            Self::Postgres(server) => {
+                let client = connect(server).await;
+                let sql = format!("BEGIN; LOCK TABLE {table} IN EXCLUSIVE MODE");
+                within_patience("a table lock", client.batch_execute(&sql)).await.unwrap();
+                Box::new(client)
+            }
+        }
+    }
+
     /// Runs SQL behind the gateway's back.
     pub async fn execute(&self, sql: &str) {
         match self {
             Self::Sqlite(directory) => {
                 rusqlite::Connection::open(sqlite_file(directory)).unwrap().execute_batch(sql).unwrap();
             }
-            Self::Postgres(server) => {
-                let (client, connection) =
-                    tokio_postgres::connect(&server.url(), tokio_postgres::NoTls).await.unwrap();
-                tokio::spawn(connection);
-                client.batch_execute(sql).await.unwrap();
-            }
+            Self::Postgres(server) => connect(server).await.batch_execute(sql).await.unwrap(),
         }
     }
 }

@@ -24,8 +24,9 @@ pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
 pub use database::Store;
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
 pub use process::{Output, Process, paystile, run};
+pub use raw::RawClient;
 pub use reply::{Gate, Reply};
-pub use upstream::{DeadPort, Upstream};
+pub use upstream::{DeadPort, Request, Upstream};
 pub use wait::{eventually, millis, sleep, wait_for, within_patience};
 
 /// A gateway with `config` laid over the usual one, its upstream, and a customer with 100 credits.
