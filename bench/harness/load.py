@@ -1,6 +1,7 @@
 """Load from wrk, and what it measured."""
 
 import json
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,8 @@ class Load:
     headers: Mapping[str, str] = field(default_factory=dict)
     body: str = ""
     connections: int = 64
+    # Names a header that gets a new value on every request.
+    unique_header: str = ""
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,8 @@ def _wrk_command(session: Session, server: Server, load: Load, seconds: int) -> 
         keys,
         load.method,
         load.body,
+        load.unique_header,
+        secrets.token_hex(8),
     ]
     return pinned(command, [session.cores.load])
 

@@ -51,5 +51,9 @@ def ratio(
     print(line)
 
 
+def rate(label: str, figure: float, at_least: int) -> None:
+    print(f"{label}: {figure:,.0f}; target at least {at_least:,}: {_verdict(figure >= at_least)}")
+
+
 def _verdict(met: bool) -> str:
     return "met" if met else "MISSED"
