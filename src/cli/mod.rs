@@ -5,6 +5,7 @@ pub mod client;
 mod credit;
 mod customer;
 mod key;
+mod migrate_store;
 pub mod output;
 mod remote;
 mod serve;
@@ -39,6 +40,8 @@ enum Command {
     Check,
     /// Recompute every balance from the books
     Verify(verify::Options),
+    /// Move a stopped SQLite installation to PostgreSQL
+    MigrateStore(migrate_store::Options),
     /// Create, find and change customers
     Customer(Remote<customer::Command>),
     /// Issue, list and revoke keys
@@ -57,6 +60,7 @@ impl Cli {
         match self.command {
             Command::Demo => crate::demo::run().await,
             Command::Serve(options) => serve::run(options, &file).await,
+            Command::MigrateStore(options) => migrate_store::run(options, &file).await,
             Command::Check => check::run(&file),
             Command::Verify(options) => verify::run(options, &file).await,
             Command::Customer(remote) => customer::run(&remote.connect(&file)?, remote.command).await,

@@ -2,6 +2,7 @@
 
 use anyhow::ensure;
 use clap::Args;
+use paystile_engine::{Audit, Database};
 
 use super::serve::database_flag;
 use super::{ConfigFile, output};
@@ -14,14 +15,23 @@ pub struct Options {
     database: Option<String>,
 }
 
+impl Options {
+    pub(super) fn database(&self, file: &ConfigFile) -> anyhow::Result<Database> {
+        Ok(match &self.database {
+            Some(url) => database_flag(url)?,
+            None => {
+                file.setting(Server::load_database)?.unwrap_or_else(|| Server::defaults(file.path()).database)
+            }
+        })
+    }
+}
+
 pub async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<()> {
-    let database = match &options.database {
-        Some(url) => database_flag(url)?,
-        None => {
-            file.setting(Server::load_database)?.unwrap_or_else(|| Server::defaults(file.path()).database)
-        }
-    };
-    let audit = paystile_engine::verify(&database).await?;
+    report(&paystile_engine::verify(&options.database(file)?).await?)
+}
+
+/// An error if there is a difference.
+pub fn report(audit: &Audit) -> anyhow::Result<()> {
     for difference in &audit.differences {
         output::print(output::printable(&difference.to_string()))?;
     }

@@ -156,7 +156,7 @@ impl Core {
         spawner: Spawner,
         closing: CancellationToken,
     ) -> Result<Arc<Self>, StoreError> {
-        let store = Store::open(&settings).await?;
+        let store = Store::open(&settings.database, settings.connections, settings.durability).await?;
         let mut connection = store.write(|| ()).await?.patient();
         for plan in store::customers::plans_in_use(&mut connection).await? {
             if !settings.rules.plans.contains_key(&plan) {

@@ -22,6 +22,7 @@ pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
 pub use admin::keys::{IssuedKey, Key, NewKey};
 pub use admin::reports::{GroupBy, SummaryFilter, Totals};
 pub use admin::statements::{GrantedByKind, Statement, StatementFilter};
+pub use admin::transfer::move_to_postgres;
 pub use admin::verify::{Audit, verify};
 pub use calls::{Call, CallDetails, Caller};
 pub use claims::resolve::{Doubt, Step};

@@ -6,5 +6,6 @@ pub mod keys;
 pub mod reports;
 pub mod statements;
 mod text;
+pub mod transfer;
 mod upkeep;
 pub mod verify;

@@ -1,6 +1,6 @@
 use crate::Database;
 use crate::store::audit::{self, Books};
-use crate::store::{Store, StoreError};
+use crate::store::{Connection, Store, StoreError};
 
 pub struct Audit {
     pub customers: u64,
@@ -9,7 +9,11 @@ pub struct Audit {
 
 /// Recomputes every balance from the books. It only reads, so a gateway may be serving meanwhile.
 pub async fn verify(database: &Database) -> Result<Audit, StoreError> {
-    let books = audit::books(&mut Store::inspect(database).await?).await?;
+    audit_of(&mut Store::inspect(database).await?).await
+}
+
+pub(super) async fn audit_of(connection: &mut Connection) -> Result<Audit, StoreError> {
+    let books = audit::books(connection).await?;
     Ok(Audit { customers: books.len() as u64, differences: books.iter().flat_map(differences).collect() })
 }
 

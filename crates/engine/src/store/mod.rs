@@ -19,6 +19,7 @@ mod sql;
 mod sqlite;
 pub mod statements;
 pub mod totals;
+pub mod transfer;
 pub mod usage;
 mod value;
 
@@ -31,7 +32,7 @@ pub(crate) use journal::Journal;
 use postgres::Postgres;
 use sqlite::Sqlite;
 
-use crate::{Database, Settings};
+use crate::{Database, Durability};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -76,13 +77,15 @@ pub(crate) enum Store {
 }
 
 impl Store {
-    pub async fn open(settings: &Settings) -> Result<Self, StoreError> {
-        match &settings.database {
-            Database::Sqlite(path) => {
-                Ok(Self::Sqlite(Box::new(Sqlite::open(path, settings.durability).await?)))
-            }
+    pub async fn open(
+        database: &Database,
+        connections: usize,
+        durability: Durability,
+    ) -> Result<Self, StoreError> {
+        match database {
+            Database::Sqlite(path) => Ok(Self::Sqlite(Box::new(Sqlite::open(path, durability).await?))),
             Database::Postgres(url) => {
-                let postgres = Postgres::new(url, settings.connections)?;
+                let postgres = Postgres::new(url, connections)?;
                 migrate::run(&mut postgres.connect().await?.patient()).await?;
                 Ok(Self::Postgres(postgres))
             }

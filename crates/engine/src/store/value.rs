@@ -10,7 +10,7 @@ use crate::claims::ClaimState;
 use crate::directory::KeyHash;
 use crate::{CustomerId, CustomerStatus, KeyId};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(crate) enum Value<'a> {
     #[default]
     Null,
