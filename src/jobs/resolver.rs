@@ -9,11 +9,11 @@ use paystile_engine::{Doubt, Step};
 use crate::app::App;
 use crate::proxy::errand;
 
-const AT_ONCE: usize = 64;
+const AT_ONCE: usize = 256;
 
 /// A request is cut off at half of this, so that a doubt is not taken twice at once.
 const LEASE: Duration = Duration::from_secs(60);
-const FIRST_UNDO_WAIT: Duration = Duration::from_millis(500);
+const SHORT_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 pub async fn run(app: Arc<App>) {
@@ -31,8 +31,12 @@ pub async fn run(app: Arc<App>) {
 async fn next_step(app: &App, doubt: &Doubt) -> Step {
     let site = app.site.load_full();
     let Some(route) = site.config.routes.named(&doubt.row.route) else { return Step::LeaveToOperator };
+    let upstream = &site.upstreams[route.upstream];
+    let Some(turn) = errand::turn_at(upstream) else {
+        return Step::TryAgain { after: backed_off(SHORT_WAIT, 0), failures: doubt.failures };
+    };
     let ask = async |method: &Method, path: String| {
-        let sending = errand::send(&site.upstreams[route.upstream], route, method, &path, doubt);
+        let sending = errand::send(turn, upstream, route, method, &path, doubt);
         tokio::time::timeout(LEASE / 2, sending).await.ok().flatten()
     };
     let undo = route.once.undo.as_ref();
@@ -42,10 +46,9 @@ async fn next_step(app: &App, doubt: &Doubt) -> Step {
         let Some((method, path)) = undo else { return Step::LeaveToOperator };
         return match ask(method, path).await {
             Some((200..300 | 404, _)) => Step::Undone,
-            _ => Step::TryAgain {
-                after: backed_off(FIRST_UNDO_WAIT, doubt.failures),
-                failures: doubt.failures + 1,
-            },
+            _ => {
+                Step::TryAgain { after: backed_off(SHORT_WAIT, doubt.failures), failures: doubt.failures + 1 }
+            }
         };
     }
 

@@ -4,14 +4,27 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Request};
 use http_body_util::BodyExt;
 use paystile_engine::{Doubt, StoredResponse};
+use paystile_resilience::BulkheadSlot;
+use tokio::sync::SemaphorePermit;
 
 use super::attempt::{self, Answer, AnswerBody};
 use super::upload::Upload;
 use super::{Upstream, request_headers, response_headers};
 use crate::routing::Route;
 
-/// The status, and the whole response if it can be kept. `None` if the upstream was busy or gave no answer.
+/// Room for one request. Each upstream has only a few, so a hung one cannot keep the others' waiting.
+pub struct Turn<'a> {
+    slot: BulkheadSlot,
+    _errand: SemaphorePermit<'a>,
+}
+
+pub fn turn_at(upstream: &Upstream) -> Option<Turn<'_>> {
+    Some(Turn { _errand: upstream.errands.try_acquire().ok()?, slot: upstream.bulkhead.try_acquire()? })
+}
+
+/// The status, and the whole response if it can be kept. `None` if the upstream gave no answer.
 pub async fn send(
+    turn: Turn<'_>,
     upstream: &Upstream,
     route: &Route,
     method: &Method,
@@ -28,9 +41,8 @@ pub async fn send(
     request_headers::identify(&mut head.headers, about);
     request_headers::sign(&mut head, &upstream.config);
 
-    let slot = upstream.bulkhead.try_acquire()?;
     let mut upload = Upload::Whole(Bytes::new());
-    let answer = attempt::run(upstream, upstream.own_pool(), route.timeout, &head, &mut upload, slot);
+    let answer = attempt::run(upstream, upstream.own_pool(), route.timeout, &head, &mut upload, turn.slot);
     let Answer { mut head, body } = answer.await.ok()?;
     response_headers::prepare(&mut head, route);
     let body = match body {

@@ -10,6 +10,7 @@ use prometheus::IntCounter;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -21,6 +22,8 @@ use crate::metrics::Metrics;
 /// Bounds a response's head, and what is buffered in each direction.
 const BUFFER_BYTES: usize = 128 << 10;
 
+const ERRANDS_AT_ONCE: usize = 16;
+
 pub struct Upstream {
     pub config: config::Upstream,
     pub breaker: CircuitBreaker,
@@ -28,6 +31,7 @@ pub struct Upstream {
     pub(super) retries: IntCounter,
     /// One for each worker, and a last one for the jobs.
     pub(super) pools: Vec<Pool>,
+    pub(super) errands: Semaphore,
     dialer: Arc<Dialer>,
     threads: Option<DedicatedThreads>,
 }
@@ -65,6 +69,7 @@ impl Upstream {
             bulkhead: Bulkhead::new(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?,
             retries: metrics.retries.with_label_values(&[&config.name]),
             pools: (0..=workers).map(|_| Pool::default()).collect(),
+            errands: Semaphore::new(ERRANDS_AT_ONCE),
             dialer: Arc::new(Dialer { host: config.host.clone(), port: config.port, tls }),
             threads,
         })

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use crate::support::database::Database;
 use crate::support::*;
 
 const LISTS: [&str; 4] = ["/v1/customers", "/v1/grants", "/v1/usage", "/v1/statements"];

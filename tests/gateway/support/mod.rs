@@ -21,7 +21,7 @@ pub use serde_json::{Value, json};
 
 pub use admin::Customer;
 pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
-pub use database::Store;
+pub use database::{Database, Store};
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
 pub use process::{Output, Process, paystile, run};
 pub use raw::RawClient;

@@ -60,7 +60,8 @@ impl Engine {
         if outcome != Outcome::Streaming {
             call.release_hold();
         }
-        if call.filing == Filing::CountOnly {
+        // A replay's receipt names the first call, which has a row.
+        if call.filing == Filing::CountOnly && outcome != Outcome::Replayed {
             return Ok(None);
         }
         call.filing = Filing::amending(&call.row);
