@@ -11,6 +11,7 @@ use super::{ConfigFile, output, verify};
 use crate::config::parse_database;
 
 #[derive(Args)]
+#[group(skip)]
 pub struct Options {
     /// An empty PostgreSQL database
     #[arg(long, value_name = "postgres://…")]

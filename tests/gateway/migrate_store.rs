@@ -23,14 +23,14 @@ async fn a_stopped_installation_moves_whole_and_only_into_an_empty_database() {
     let target = Arc::new(Database::start(Store::Postgres).await);
     let command = ["migrate-store", "--to", &target.url()];
 
-    let refused = gateway.cli(&command).await;
+    let refused = run(&mut gateway.command(&command)).await;
     assert!(refused.stderr.contains("in use by another Paystile"), "{}", refused.stderr);
     // This charge is most likely still in the journal.
     let last = gateway.get(&customer, "/").await;
     gateway.kill().await;
-    let moved = gateway.cli(&command).await;
+    let moved = run(&mut gateway.command(&command)).await;
     assert!(moved.stdout.contains("Moved"), "{}", moved.stderr);
-    let again = gateway.cli(&command).await;
+    let again = run(&mut gateway.command(&command)).await;
     assert!(again.stderr.contains("the target is in use"), "{}", again.stderr);
 
     let moved = Gateway::builder(&upstream.url).start_on(target).await;
@@ -51,7 +51,7 @@ async fn books_that_do_not_add_up_are_not_moved() {
     gateway.stop().await;
     gateway.database.execute("UPDATE accounts SET balance = balance + 1").await;
     let target = Arc::new(Database::start(Store::Postgres).await);
-    let refused = gateway.cli(&["migrate-store", "--to", &target.url()]).await;
+    let refused = run(&mut gateway.command(&["migrate-store", "--to", &target.url()])).await;
     assert!(refused.stderr.contains("nothing was moved"), "{}", refused.stderr);
     assert!(Gateway::builder(&upstream.url).start_on(target).await.list("/v1/customers").await.is_empty());
 }
