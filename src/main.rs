@@ -9,6 +9,7 @@ mod customer_api;
 mod demo;
 mod jobs;
 mod logging;
+mod metering;
 mod metrics;
 mod proxy;
 mod routing;

@@ -62,6 +62,17 @@ class Process:
         user_ticks, system_ticks = int(fields[11]), int(fields[12])
         return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
 
+    def peak_memory(self) -> int:
+        """The most bytes that it has had resident since it started, or since `reset_peak_memory`."""
+        self.check_running()
+        status = Path(f"/proc/{self._child.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+    def reset_peak_memory(self) -> int:
+        """Returns the bytes resident now, where the peak starts again; see proc_pid_clear_refs(5)."""
+        Path(f"/proc/{self._child.pid}/clear_refs").write_text("5")
+        return self.peak_memory()
+
     def stop(self) -> int:
         """Returns the exit code. Stopping twice is harmless."""
         try:

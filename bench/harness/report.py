@@ -55,5 +55,9 @@ def rate(label: str, figure: float, at_least: int) -> None:
     print(f"{label}: {figure:,.0f}; target at least {at_least:,}: {_verdict(figure >= at_least)}")
 
 
+def limit(label: str, value: float, unit: str, *, under: float) -> None:
+    print(f"{label}: {value:.1f} {unit}; target under {under:g} {unit}: {_verdict(value < under)}")
+
+
 def _verdict(met: bool) -> str:
     return "met" if met else "MISSED"

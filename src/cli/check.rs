@@ -35,6 +35,9 @@ pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
 
 fn route_row(route: &Route, config: &Config) -> Vec<String> {
     let plan_prices = route.plan_prices.iter().map(|(plan, price)| format!(", {plan}: {price}"));
+    let metered = route.metered.iter().map(|metered| {
+        format!(" + metered (max {}, fallback {})", metered.tariff.max(), metered.tariff.fallback())
+    });
     vec![
         route.name.to_string(),
         route.method.as_ref().map_or("any", Method::as_str).to_owned(),
@@ -43,7 +46,7 @@ fn route_row(route: &Route, config: &Config) -> Vec<String> {
         if route.public {
             "public".to_owned()
         } else {
-            route.price.to_string() + &String::from_iter(plan_prices)
+            route.price.to_string() + &String::from_iter(plan_prices.chain(metered))
         },
         route.plans.as_ref().map_or_else(|| "all".to_owned(), |plans| plans.join(", ")),
     ]

@@ -3,6 +3,7 @@
 mod document;
 mod error;
 mod invites;
+mod metered;
 mod once;
 mod plans;
 mod protection;

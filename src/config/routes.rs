@@ -1,13 +1,14 @@
 //! `[[routes]]`
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use http::Method;
 use paystile_ledger::{ChargeOn, Credits};
 
 use super::table::Table;
 use super::value::{MAX_NAME_LENGTH, Value, check_name};
-use super::{ConfigError, Upstream, once, timeouts};
+use super::{ConfigError, Upstream, metered, once, timeouts};
 use crate::routing::{Route, RouteError, Routes};
 
 const KEYS: &[&str] = &[
@@ -16,6 +17,7 @@ const KEYS: &[&str] = &[
     "path",
     "upstream",
     "price",
+    "metered",
     "public",
     "sandbox",
     "charge_on",
@@ -28,7 +30,8 @@ const KEYS: &[&str] = &[
 ];
 
 /// Keys that mean nothing for a call that has no customer and no row.
-const KEYED_ONLY: &[&str] = &["charge_on", "plans", "log_query", "idempotency", "status_check", "undo"];
+const KEYED_ONLY: &[&str] =
+    &["metered", "charge_on", "plans", "log_query", "idempotency", "status_check", "undo"];
 
 /// A closed list, since a misspelt method would leave its calls to a cheaper route.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY \
@@ -72,6 +75,7 @@ fn read_one(table: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result
     Ok(Route {
         method: table.optional("method", |value| value.parsed(parse_method))?,
         upstream,
+        metered: table.optional("metered", |value| metered::read(value, default.price))?.map(Arc::new),
         public,
         sandbox: table.optional("sandbox", Value::boolean)?.unwrap_or(default.sandbox),
         charge_on: table.optional("charge_on", charge_on)?.unwrap_or_default(),

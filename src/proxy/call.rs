@@ -53,7 +53,7 @@ pub async fn keyed(
         query: head.uri.query().and_then(|query| kept_parameters(query, &route.log_query)),
         client_ip: peer.address.clone(),
         price: route.price_for(caller.plan()),
-        metered_max: None,
+        metered_max: route.metered.as_ref().map(|metered| metered.tariff.max()),
         started,
     };
     let mut call = app.engine.begin(caller, details);
@@ -61,13 +61,14 @@ pub async fn keyed(
     let served = Context { peer, site, route }.serve(found, &mut call, &mut head, body).await;
     let (ending, mut response, stream) = match served {
         Ok(Served::Fresh(Answer { head, body: AnswerBody::Whole(bytes) })) => {
-            let mut tap = Tap::new(&call, &head);
+            let ending = Ending::Answered(head.status.as_u16());
+            let mut tap = Tap::new(&call, route, &head);
             tap.see(&bytes);
-            tap.report_to(&mut call);
-            (Ending::Answered(head.status.as_u16()), Response::from_parts(head, Reply::Whole(bytes)), None)
+            tap.report_to(&mut call, route, ending);
+            (ending, Response::from_parts(head, Reply::Whole(bytes)), None)
         }
         Ok(Served::Fresh(Answer { head, body: AnswerBody::Stream(stream) })) => {
-            let (reply, relay) = stream.into_relay(Tap::new(&call, &head));
+            let (reply, relay) = stream.into_relay(Tap::new(&call, route, &head));
             (Ending::Streaming, Response::from_parts(head, reply), Some(relay))
         }
         Ok(Served::Replay(stored)) => (Ending::Replayed, stored.into_replay().map(Reply::Whole), None),
@@ -85,10 +86,9 @@ pub async fn keyed(
     if let Some(relay) = stream {
         let (peer, site, route) = (Arc::clone(peer), Arc::clone(site), route.index);
         app.work.spawn(relay.run(status, move |ending, tap| async move {
-            tap.report_to(&mut call);
-            settle(&peer.app, &site, &site.config.routes.all()[route], &mut call, status, ending)
-                .await
-                .is_ok()
+            let route = &site.config.routes.all()[route];
+            tap.report_to(&mut call, route, ending);
+            settle(&peer.app, &site, route, &mut call, status, ending).await.is_ok()
         }));
     }
     response
@@ -146,7 +146,11 @@ impl Context<'_> {
             let upload = Upload::receive(body, largest, route.timeout.read, true).await?;
             let keyed =
                 once::keyed(key, head, upload.bytes(), route, &self.site.upstreams[route.upstream].config);
-            let upstream_key = match Box::pin(engine.claim(call, keyed)).await? {
+            // The saved row is all that a crash leaves of the call.
+            self.price_without_figures(call, true);
+            let claimed = Box::pin(engine.claim(call, keyed)).await;
+            self.price_without_figures(call, false);
+            let upstream_key = match claimed? {
                 Claimed::Run(upstream_key) => upstream_key,
                 Claimed::Replay(stored) => return Ok(Served::Replay(stored)),
             };
@@ -175,6 +179,14 @@ impl Context<'_> {
         }
     }
 
+    /// A metered call that may have run stands at its fallback, which it costs if it is confirmed later.
+    fn price_without_figures(self, call: &mut Call, may_have_run: bool) {
+        if let Some(metered) = &self.route.metered {
+            let fixed = self.route.price_for(call.caller().plan());
+            call.set_metered(if may_have_run { metered.tariff.fallback() } else { fixed }, None);
+        }
+    }
+
     fn may_repeat(self, head: &Parts, keyed: bool) -> bool {
         let upstream = &self.site.upstreams[self.route.upstream].config;
         upstream.protection.retry.max_attempts() > 1
@@ -191,7 +203,7 @@ impl Context<'_> {
         self,
         head: &mut Parts,
         upload: &mut Upload,
-        call: Option<&mut Call>,
+        mut call: Option<&mut Call>,
         upstream_key: Option<HeaderValue>,
     ) -> Result<Answer, Stop> {
         let Self { peer, site, route } = self;
@@ -200,6 +212,10 @@ impl Context<'_> {
         request_headers::prepare(head, peer, &site.config.server, &upstream.config, call.as_deref())?;
         if let Some(key) = upstream_key {
             head.headers.insert(once::IDEMPOTENCY_KEY, key);
+        }
+        if let (Some(metered), Some(call)) = (&route.metered, &mut call) {
+            metered.ask_for_readable_answer(head);
+            self.price_without_figures(call, true);
         }
 
         let trip = Trip {
@@ -213,6 +229,7 @@ impl Context<'_> {
         let answer = trip.run(head, upload, &mut attempts).await;
         if let Some(call) = call {
             call.set_attempts(attempts.count, attempts.in_doubt);
+            self.price_without_figures(call, attempts.count > 0);
         }
         let mut answer = answer.map_err(|failure| match Stop::from(failure) {
             stop if attempts.in_doubt && !head.method.is_safe() => {

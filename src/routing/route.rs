@@ -1,8 +1,11 @@
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use http::Method;
 use paystile_ledger::{ChargeOn, Credits};
 
 use crate::config::{Once, Timeouts};
+use crate::metering::Metered;
 
 /// A method and path pattern, with what a call to it costs and who may make it.
 #[derive(Debug, Clone)]
@@ -15,7 +18,9 @@ pub struct Route {
     pub path: String,
     /// The position in `Config::upstreams`.
     pub upstream: usize,
+    /// Of a metered route, the fixed part.
     pub price: Credits,
+    pub metered: Option<Arc<Metered>>,
     pub public: bool,
     pub sandbox: bool,
     pub charge_on: ChargeOn,
@@ -45,6 +50,7 @@ impl Route {
             path: path.to_owned(),
             upstream: 0,
             price,
+            metered: None,
             public: false,
             sandbox: true,
             charge_on: ChargeOn::default(),
@@ -95,13 +101,22 @@ impl Route {
 
     fn costs_more_than(&self, other: &Self) -> bool {
         let mut plans = self.plan_prices.iter().chain(&other.plan_prices).map(|(plan, _)| plan);
-        self.price > other.price
-            || plans.any(|plan| other.allows(plan) && self.price_for(plan) > other.price_for(plan))
+        let exceeds = |own: Credits, others: Credits| {
+            if self.metered == other.metered {
+                return own > others;
+            }
+            // Different meters cannot be compared call by call, so the dearest call meets the cheapest.
+            self.metered.as_ref().map_or(own, |metered| metered.tariff.max())
+                > other.metered.as_ref().map_or(others, |metered| metered.tariff.least(others))
+        };
+        exceeds(self.price, other.price)
+            || plans.any(|plan| other.allows(plan) && exceeds(self.price_for(plan), other.price_for(plan)))
     }
 
     fn charges_more_often_than(&self, other: &Self) -> bool {
-        let priced =
-            self.price > Credits::ZERO || self.plan_prices.iter().any(|&(_, price)| price > Credits::ZERO);
+        let priced = self.price > Credits::ZERO
+            || self.metered.is_some()
+            || self.plan_prices.iter().any(|&(_, price)| price > Credits::ZERO);
         priced && (200..500).any(|status| self.charge_on.covers(status) && !other.charge_on.covers(status))
     }
 }

@@ -26,6 +26,7 @@ mod headers;
 mod invites;
 mod keys;
 mod leaks;
+mod metered;
 mod migrate_store;
 mod observability;
 mod once;

@@ -117,3 +117,30 @@ fn a_route_must_say_what_cannot_be_guessed() {
         &[(route, "routes[0].upstream", "a, b")],
     );
 }
+
+#[test]
+fn bad_metered_keys() {
+    let route = format!("{UPSTREAM}[[routes]]\npath = '/'\nprice = 5\n[routes.metered]\n");
+    let units = "units = [{ header = 'X-Units', credits = 1 }]\n";
+    check(
+        &format!("{route}{units}"),
+        &[
+            ("max = 4", "routes[0].metered.max", "at least the route's `price`"),
+            ("max = 9\nfallback = 10", "routes[0].metered.fallback", "above `max`"),
+        ],
+    );
+    check(
+        &format!("{route}max = 9\nunits = "),
+        &[
+            ("[]", "routes[0].metered.units", "list what to count"),
+            ("[{ credits = 1 }]", "routes[0].metered.units[0]", "one of `json` and `header`"),
+            ("[{ json = '/n', header = 'n' }]", "routes[0].metered.units[0]", "one of `json` and `header`"),
+            ("[{ json = 'usage.n' }]", "routes[0].metered.units[0].json", "JSON Pointer"),
+            ("[{ json = ['/n', '/~'] }]", "routes[0].metered.units[0].json[1]", "`~0`"),
+            ("[{ json = [] }]", "routes[0].metered.units[0].json", "at least one"),
+            ("[{ header = 'a b' }]", "routes[0].metered.units[0].header", "header name"),
+            ("[{ json = '/n', credits = 0.5 }]", "routes[0].metered.units[0].credits", "whole number"),
+            ("[{ json = '/n', credits = 1, per = 0 }]", "routes[0].metered.units[0].per", "from 1 to"),
+        ],
+    );
+}

@@ -1,0 +1,62 @@
+//! JSON Pointers (RFC 6901), merged into a tree so that one pass over a document serves them all.
+
+/// The longest key that a pointer may name, in bytes.
+pub const LONGEST_KEY: usize = 128;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pointer(String);
+
+impl Pointer {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        if !text.is_empty() && !text.starts_with('/') {
+            return Err(r#"expected a JSON Pointer, such as "/usage/total_tokens""#.into());
+        }
+        if text.split('~').skip(1).any(|rest| !rest.starts_with(['0', '1'])) {
+            return Err("in a JSON Pointer, write a key's `~` as `~0` and its `/` as `~1`".into());
+        }
+        if text.split('/').any(|key| key.len() > LONGEST_KEY) {
+            return Err(format!("a key in a JSON Pointer is at most {LONGEST_KEY} bytes long"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    fn keys(&self) -> impl Iterator<Item = String> {
+        self.0.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"))
+    }
+}
+
+/// A place in a document that some pointer leads to or through.
+pub type Place = usize;
+
+pub const ROOT: Place = 0;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Tree {
+    /// Each is a parent and a key. The place that it leads to is its position plus one.
+    steps: Vec<(Place, String)>,
+    units: Vec<(Place, usize)>,
+}
+
+impl Tree {
+    pub fn add(&mut self, pointer: &Pointer, unit: usize) {
+        let place = pointer.keys().fold(ROOT, |parent, key| {
+            self.child(parent, key.as_bytes()).unwrap_or_else(|| {
+                self.steps.push((parent, key));
+                self.steps.len()
+            })
+        });
+        self.units.push((place, unit));
+    }
+
+    pub fn child(&self, parent: Place, key: &[u8]) -> Option<Place> {
+        self.steps.iter().position(|step| step.0 == parent && step.1.as_bytes() == key).map(|at| at + 1)
+    }
+
+    pub fn units_at(&self, place: Place) -> impl Iterator<Item = usize> {
+        self.units.iter().filter(move |(at, _)| *at == place).map(|&(_, unit)| unit)
+    }
+}

@@ -1,0 +1,158 @@
+use std::num::NonZeroU64;
+
+use paystile_ledger::UnitRate;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::Value;
+
+use super::*;
+
+const JSON: &str = "application/json; charset=utf-8";
+const EVENTS: &str = "text/event-stream";
+const MAX: u64 = 1_000_000;
+
+/// One unit at one credit each, so that the price is the count.
+fn reading(source: Source, headers: &[(&'static str, &str)]) -> Reading {
+    let rate = UnitRate { credits: Credits::ONE, per: NonZeroU64::MIN };
+    let tariff = Tariff::new(Credits::new(MAX).unwrap(), None, vec![rate]).unwrap();
+    let headers =
+        headers.iter().map(|&(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+    Reading::new(&Arc::new(Metered::new(tariff, vec![source])), &headers.collect())
+}
+
+fn json(pointers: &[&str]) -> Source {
+    Source::Json(pointers.iter().map(|text| Pointer::parse(text).unwrap()).collect())
+}
+
+fn count<'a>(mut reading: Reading, pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<u64> {
+    pieces.into_iter().for_each(|piece| reading.see(piece));
+    let (price, units) = reading.finish(Credits::ZERO, true);
+    units.map(|_| price.get())
+}
+
+/// The count in `body`, which must be the same wherever it is split.
+#[track_caller]
+fn read(pointers: &[&str], media_type: &str, body: impl AsRef<[u8]>) -> Option<u64> {
+    let (body, start) = (body.as_ref(), || reading(json(pointers), &[("content-type", media_type)]));
+    let bytewise = count(start(), body.chunks(1));
+    for at in 0..=body.len() {
+        assert_eq!(count(start(), [&body[..at], &body[at..]]), bytewise, "split at {at}");
+    }
+    bytewise
+}
+
+#[test]
+fn a_pointer_finds_its_own_place_and_no_other() {
+    for (pointer, body, expected) in [
+        ("/usage/n", r#"{"a":{"usage":{"n":1}},"usage":{"x":[{"n":2}],"n" : 30,"nn":4},"n":5}"#, Some(30)),
+        ("/n", r#"{"n":3,"text":"\\\",\"n\":1}","key":"n"}"#, Some(3)),
+        ("/n", r#"{"text":"\\","\u006e":3}"#, Some(3)),
+        ("/a~1b/~01/토큰", r#"{"a\/b":{"~1":{"토큰":3}}}"#, Some(3)),
+        ("/list/2/n", r#"{"list":[{"n":1},[],{"n":3},{"n":4}]}"#, Some(3)),
+        ("/n", "\u{feff}{\"n\":1,\"n\":3}", Some(3)),
+        ("/n", "{\"n\":9}\n{\"n\":3}\n{}\n", Some(3)),
+        ("", "42", Some(42)),
+        ("/n", r#"[{"n":3}]"#, None),
+        ("/n", r#"{"n":3,"open":"#, None),
+    ] {
+        assert_eq!(read(&[pointer], JSON, body), expected, "{body}");
+    }
+}
+
+#[test]
+fn odd_counts_are_rounded_up_capped_or_ignored() {
+    let endless = "9".repeat(800);
+    for (value, expected) in [("2.1", 3), ("\"12\"", 12), ("1e30", MAX), (&endless, MAX)] {
+        assert_eq!(read(&["/n"], JSON, format!(r#"{{"n":{value}}}"#)), Some(expected), "{value}");
+    }
+    for value in ["-5", "null", "true", "NaN", "\"many\"", "\"\"", "[5]", r#"{"n":5}"#] {
+        assert_eq!(read(&["/n"], JSON, format!(r#"{{"n":{value}}}"#)), None, "{value}");
+        assert_eq!(
+            read(&["/n"], EVENTS, format!("data: {{\"n\":7}}\n\ndata: {{\"n\":{value}}}\n\n")),
+            Some(7)
+        );
+    }
+}
+
+#[test]
+fn the_last_event_with_a_figure_wins_with_any_line_ending() {
+    let stream = concat!(
+        "event: start\ndata: {\"message\":{\"usage\":{\"n\":1}}}\n\n",
+        "data: an \"unclosed {[ text\n\n",
+        "data:{\"usage\":\n: comment\ndata: {\"n\":250}}\n\n",
+        ": {\"usage\":{\"n\":2}}\nid: {\"usage\":{\"n\":3}}\ndatas: {\"usage\":{\"n\":4}}\n\n",
+        "data: {\"usage\":null}\n\ndata: [DONE]\n\n",
+    );
+    for ending in ["\n", "\r\n", "\r"] {
+        let stream = stream.replace('\n', ending);
+        assert_eq!(read(&["/usage/n", "/message/usage/n"], EVENTS, &stream), Some(250));
+        assert_eq!(read(&["/message/usage/n", "/usage/n"], EVENTS, &stream), Some(250));
+        assert_eq!(read(&["/message/usage/n"], EVENTS, &stream), Some(1));
+    }
+    assert_eq!(read(&["/n"], EVENTS, "\u{feff}data: {\"n\":3}"), Some(3));
+}
+
+#[test]
+fn only_unencoded_json_and_events_are_read() {
+    for (headers, expected) in [
+        (&[][..], Some(3)),
+        (&[("content-type", "Application/Vnd.Api+JSON")], Some(3)),
+        (&[("content-type", "application/x-ndjson"), ("content-encoding", "identity")], Some(3)),
+        (&[("content-type", "text/plain; note=json")], None),
+        (&[("content-encoding", "br")], None),
+    ] {
+        assert_eq!(count(reading(json(&["/n"]), headers), [&br#"{"n":3}"#[..]]), expected, "{headers:?}");
+    }
+}
+
+#[test]
+fn the_last_header_with_a_figure_wins() {
+    let source = || Source::Header(HeaderName::from_static("x-units"));
+    assert_eq!(
+        count(reading(source(), &[("x-units", "9"), ("x-units", "4"), ("x-units", "-1")]), []),
+        Some(4)
+    );
+    assert_eq!(count(reading(source(), &[("x-units", "lots")]), []), None);
+}
+
+#[test]
+fn long_tokens_and_deep_nesting_take_no_memory() {
+    let many = |text: &str| text.repeat(100_000);
+    let (text, deep, again) = (many("x\\n"), many("[{\"n\":") + "1" + &many("}]"), many("\"n\":1,"));
+    let body = format!(r#"{{"{text}":"{text}","n":{deep},{again}"n":7}}"#);
+    let mut reading = reading(json(&["/n"]), &[]);
+    reading.see(body.as_bytes());
+    assert!(matches!(&reading.body, Body::Json(scanner) if scanner.items_held() < 2048));
+    assert_eq!(count(reading, []), Some(7));
+}
+
+fn documents() -> impl Strategy<Value = Value> {
+    let leaf =
+        prop_oneof![(-9..999_i64).prop_map(Value::from), r#"[a"\\{}\[\],:é\n]{0,5}"#.prop_map(Value::from)];
+    leaf.prop_recursive(3, 24, 4, |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((r#"[a1"]"#, inner), 0..5).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn the_scanner_agrees_with_a_full_parser(document in documents()) {
+        let event = format!("data: {}\r\n\r\n", format!("{document:#}").replace('\n', "\r\ndata: "));
+        for pointer in ["", "/a", "/1", "/\"", "/a/1", "/1/a", "/1/1", "/0/\"/a"] {
+            let expected = document.pointer(pointer).and_then(Value::as_u64);
+            prop_assert_eq!(read(&[pointer], JSON, document.to_string()), expected);
+            let events = reading(json(&[pointer]), &[("content-type", EVENTS)]);
+            prop_assert_eq!(count(events, event.as_bytes().chunks(3)), expected);
+        }
+    }
+
+    #[test]
+    fn a_broken_event_does_not_hide_the_next(noise in r#"(data:|"n"|[{}\[\]",:\\\r\n1 é]){0,30}"#) {
+        prop_assert_eq!(read(&["/n"], EVENTS, format!("{noise}\r\n\r\ndata: {{\"n\":5}}\n\n")), Some(5));
+    }
+}
