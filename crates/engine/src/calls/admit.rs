@@ -73,7 +73,7 @@ impl Engine {
     }
 
     fn check_in_memory(&self, call: &mut Call) -> Result<Admission, Problem> {
-        let (rules, now) = (self.core.rules.load(), if call.waited { self.now() } else { call.row.time });
+        let (rules, now) = (self.core.rules.load(), self.now());
         let mut state = call.caller.0.member.state.lock();
         let admission = check(&state.account, rules.terms(&state.plan), call.quote, &state.holds, now)?;
         if let Admission::Run(Some(hold)) = admission {
