@@ -206,6 +206,8 @@ impl Core {
         }
         customers::update(&mut transaction.connection, &customer).await?;
         transaction.touch(id);
+        // What the old plan owes is granted first, as any earlier read would have done.
+        transaction.decide(id, Command::CatchUp)?;
         transaction.set_plan(id, &customer.plan);
         customer.balance = transaction.decide(id, Command::CatchUp)?.balance;
         transaction.commit().await?;
