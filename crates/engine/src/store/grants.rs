@@ -45,6 +45,8 @@ pub async fn customers_behind(
         );
         customers.extend(connection.all(sql!(text, plan, now), Row::take::<CustomerId>).await?);
     }
+    customers.sort_unstable();
+    customers.dedup();
     Ok(customers)
 }
 
