@@ -1,0 +1,148 @@
+//! The model. It shares the ledger's types and none of its logic.
+
+use std::collections::HashMap;
+
+use paystile_ledger::{
+    Admission, Allowance, CapId, Credits, Event, GrantKind, Hold, Moment, Overdraft, Period, Quote, Refusal,
+    Terms,
+};
+
+pub fn credits(count: u64) -> Credits {
+    Credits::new(count).unwrap()
+}
+
+/// The first millisecond at which a local calendar shows another day or month.
+pub fn period_end(allowance: &Allowance, now: Moment) -> Moment {
+    let page = |millis| {
+        let local = allowance.time_zone.to_datetime(Moment(millis).timestamp());
+        (local.year(), local.month(), (allowance.every == Period::Day).then(|| local.day()))
+    };
+    let (mut inside, mut beyond) = (now.0, now.0 + 32 * 86_400_000);
+    while beyond - inside > 1 {
+        let middle = inside.midpoint(beyond);
+        *(if page(middle) == page(now.0) { &mut inside } else { &mut beyond }) = middle;
+    }
+    Moment(beyond)
+}
+
+/// A credit's grant, and when it expires.
+type Coin = (u32, Option<Moment>);
+
+#[derive(Clone, Default)]
+pub struct Purse {
+    coins: Vec<Coin>,
+    grants: u32,
+    /// Every allowance ever given, with its end.
+    allowances: Vec<(Period, Moment)>,
+    caps: HashMap<CapId, u64>,
+    events: Vec<Event>,
+    /// The grant and the time of each coin that has expired.
+    pub lost: Vec<(u32, Moment)>,
+}
+
+impl Purse {
+    pub fn new(caps: &[(CapId, u64)]) -> Self {
+        Self { caps: caps.iter().copied().collect(), ..Self::default() }
+    }
+
+    pub fn balance(&self) -> u64 {
+        self.coins.len() as u64
+    }
+
+    /// The next to be spent comes first.
+    pub fn coins(&self) -> &[Coin] {
+        &self.coins
+    }
+
+    pub fn cap_left(&self, cap: Option<CapId>) -> Option<u64> {
+        cap.map(|cap| self.caps[&cap])
+    }
+
+    pub fn catch_up(&mut self, terms: &Terms, now: Moment) {
+        let dead = self.coins.extract_if(.., |(_, expiry)| expiry.is_some_and(|expiry| expiry <= now));
+        self.lost.extend(dead.map(|(grant, expiry)| (grant, expiry.unwrap())));
+        if let Some(allowance) = &terms.allowance
+            && !self.allowances.iter().any(|&(every, end)| every == allowance.every && now < end)
+        {
+            let end = period_end(allowance, now);
+            self.allowances.push((allowance.every, end));
+            self.grant(GrantKind::Allowance, allowance.credits.get(), Some(end), now).unwrap();
+        }
+    }
+
+    pub fn grant(
+        &mut self,
+        kind: GrantKind,
+        amount: u64,
+        expiry: Option<Moment>,
+        now: Moment,
+    ) -> Result<(), Refusal> {
+        if amount == 0 {
+            return Err(Refusal::EmptyGrant);
+        }
+        if expiry.is_some_and(|expiry| expiry <= now) {
+            return Err(Refusal::AlreadyExpired);
+        }
+        self.grants += 1;
+        let outlives = |(_, other): &Coin| expiry.is_some_and(|ours| other.is_none_or(|other| other > ours));
+        let place = self.coins.iter().position(outlives).unwrap_or(self.coins.len());
+        self.coins.splice(place..place, (0..amount).map(|_| (self.grants, expiry)));
+        let (number, balance) = (self.grants, credits(self.balance()));
+        self.events.push(Event::Granted { number, kind, credits: credits(amount), balance });
+        Ok(())
+    }
+
+    pub fn expire(&mut self, number: u32, now: Moment) {
+        self.lost.extend(self.coins.extract_if(.., |(grant, _)| *grant == number).map(|_| (number, now)));
+    }
+
+    /// Pays coin by coin for as long as it can, and returns how many.
+    pub fn pay(&mut self, due: u64, cap: Option<CapId>) -> u64 {
+        let mut paid = 0;
+        while paid < due && !self.coins.is_empty() && self.cap_left(cap) != Some(0) {
+            self.coins.remove(0);
+            if let Some(left) = cap.and_then(|cap| self.caps.get_mut(&cap)) {
+                *left -= 1;
+            }
+            paid += 1;
+        }
+        paid
+    }
+
+    pub fn admit(&self, terms: &Terms, quote: Quote, held: &[Hold]) -> Result<Admission, Refusal> {
+        if !terms.enforce {
+            return Ok(Admission::Run(None));
+        }
+        let least = quote.price.get().max(quote.metered_max.is_some().into());
+        let (price, balance, cap_left) = (credits(least), self.balance(), self.cap_left(quote.cap));
+        match cap_left {
+            Some(left) if left < least => return Err(Refusal::CapReached { price, left: credits(left) }),
+            _ if balance < least => {
+                return Err(Refusal::InsufficientCredits { price, balance: credits(balance) });
+            }
+            _ => {}
+        }
+        let most = match (quote.metered_max, terms.overdraft) {
+            (Some(max), _) => self.clone().pay(max.get(), quote.cap),
+            (None, Overdraft::Prevent) if least > 0 => least,
+            (None, _) => return Ok(Admission::Run(None)),
+        };
+        // It runs if it could be paid after every call in flight has been.
+        let mut rest = self.clone();
+        for hold in held {
+            let on_cap = rest.pay(hold.credits.get(), hold.cap);
+            rest.pay(hold.credits.get() - on_cap, None);
+        }
+        let hold = Hold { credits: credits(most), cap: quote.cap };
+        Ok(if rest.pay(most, quote.cap) == most { Admission::Run(Some(hold)) } else { Admission::Wait })
+    }
+
+    /// The grants since the last time, then the marks passed on the way down from `highest`.
+    pub fn take_events(&mut self, highest: u64, terms: &Terms) -> Vec<Event> {
+        let (passed, balance) = (self.balance()..highest, credits(self.balance()));
+        let low = terms.low_balance.filter(|threshold| passed.contains(&threshold.get()));
+        self.events.extend(low.map(|threshold| Event::Low { balance, threshold }));
+        self.events.extend(passed.contains(&0).then_some(Event::Depleted));
+        std::mem::take(&mut self.events)
+    }
+}
