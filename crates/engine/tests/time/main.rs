@@ -1,0 +1,7 @@
+//! The engine on SQLite, with a clock that the test moves.
+
+#![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
+
+mod allowances;
+mod shop;
+mod statements;

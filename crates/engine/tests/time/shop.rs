@@ -1,0 +1,143 @@
+//! An engine with one customer.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use jiff::tz::TimeZone;
+use paystile_engine::*;
+use paystile_ledger::{Allowance, ChargeOn, Credits, Day, Ending, GrantKind, Moment, Period, Terms};
+use tempfile::TempDir;
+
+pub fn at(time: &str) -> Moment {
+    time.parse().unwrap()
+}
+
+fn rules() -> Rules {
+    let plan = |name: &str, allowance: Option<(u64, Period, &str)>| {
+        let allowance = allowance.map(|(credits, every, zone)| Allowance {
+            credits: Credits::new(credits).unwrap(),
+            every,
+            time_zone: TimeZone::get(zone).unwrap(),
+        });
+        (name.to_owned(), PlanRules { terms: Terms { allowance, ..Terms::DEFAULT }, ..PlanRules::default() })
+    };
+    let plans = [
+        plan("default", None),
+        plan("tokyo-daily", Some((100, Period::Day, "Asia/Tokyo"))),
+        plan("new-york-daily", Some((40, Period::Day, "America/New_York"))),
+        plan("monthly", Some((1000, Period::Month, "UTC"))),
+        plan("small-monthly", Some((50, Period::Month, "UTC"))),
+    ];
+    Rules { plans: plans.into(), routes: Default::default(), invite_digits: 4 }
+}
+
+fn database(directory: &TempDir) -> Database {
+    Database::Sqlite(directory.path().join("paystile.db"))
+}
+
+pub struct Shop {
+    pub engine: Engine,
+    pub customer: CustomerId,
+    pub key: IssuedKey,
+    clock: Arc<AtomicI64>,
+    directory: TempDir,
+}
+
+impl Shop {
+    pub async fn open(plan: &str, time: &str) -> Self {
+        let (clock, directory) = (Arc::new(AtomicI64::new(at(time).0)), TempDir::new().unwrap());
+        let hands = Arc::clone(&clock);
+        let settings = Settings {
+            database: database(&directory),
+            connections: 8,
+            durability: Durability::Process,
+            node_lease: Duration::from_secs(15),
+            rules: rules(),
+            clock: Arc::new(move || Moment(hands.load(Ordering::SeqCst))),
+        };
+        let engine = Engine::open(settings).await.unwrap();
+        let new = NewCustomer { name: "Acme".into(), plan: Some(plan.into()), ..NewCustomer::default() };
+        let customer = engine.create_customer(new).await.unwrap().id;
+        let key = engine.issue_key(customer, NewKey::default()).await.unwrap();
+        Self { engine, customer, key, clock, directory }
+    }
+
+    pub fn go_to(&self, time: Moment) {
+        self.clock.store(time.0, Ordering::SeqCst);
+    }
+
+    pub async fn caller(&self, key: &IssuedKey) -> Result<Caller, Code> {
+        let secret = key.key.as_ref().unwrap().as_bytes();
+        self.engine.authenticate(secret, Instant::now(), |_| true).await.map_err(|problem| problem.code())
+    }
+
+    pub async fn begin(&self, price: u64) -> Call {
+        let details = CallDetails {
+            route: "any".into(),
+            method: "GET".into(),
+            path: "/".into(),
+            query: None,
+            client_ip: "127.0.0.1".into(),
+            price: Credits::new(price).unwrap(),
+            metered_max: None,
+            started: Instant::now(),
+        };
+        self.engine.begin(self.caller(&self.key).await.unwrap(), details)
+    }
+
+    /// Checks and ends the call, and returns the balance on its receipt.
+    pub async fn finish(&self, mut call: Call) -> Result<u64, Code> {
+        let refusal = self.engine.admit(&mut call, Duration::ZERO).await.err().map(|problem| problem.code());
+        let ending = refusal.map_or(Ending::Answered(200), |code| Ending::Refused(code.as_str()));
+        let (_, remaining) = self.settle(&mut call, ending).await;
+        refusal.map_or(Ok(remaining), Err)
+    }
+
+    /// Returns the credits charged and remaining.
+    pub async fn settle(&self, call: &mut Call, ending: Ending) -> (u64, u64) {
+        let receipt = self.engine.settle(call, 200, ending, &ChargeOn::default()).await.unwrap().unwrap();
+        let (charged, mut headers) = (receipt.charged.get(), http::HeaderMap::new());
+        receipt.write_to(&mut headers);
+        (charged, headers["x-credits-remaining"].to_str().unwrap().parse().unwrap())
+    }
+
+    pub async fn call(&self, price: u64) -> Result<u64, Code> {
+        self.finish(self.begin(price).await).await
+    }
+
+    pub async fn grant(&self, credits: u64, expires_at: Option<Moment>) -> GrantId {
+        let request =
+            GrantRequest { credits: Credits::new(credits).unwrap(), expires_at, ..Default::default() };
+        self.engine.grant(self.customer, request).await.unwrap().grant.id
+    }
+
+    /// Returns the balance.
+    pub async fn change_plan(&self, plan: &str) -> u64 {
+        let change = CustomerChange { plan: Some(plan.into()), ..CustomerChange::default() };
+        self.engine.change_customer(self.customer, change).await.unwrap().balance.get()
+    }
+
+    pub async fn balance(&self) -> u64 {
+        self.engine.customer(self.customer).await.unwrap().balance.get()
+    }
+
+    /// The credits of each allowance so far, oldest first.
+    pub async fn allowances(&self) -> Vec<u64> {
+        let filter =
+            GrantFilter { customer: Some(self.customer.to_string()), kind: Some(GrantKind::Allowance) };
+        let grants = self.engine.grants(filter, Paging::new(None, None).unwrap()).await.unwrap();
+        grants.items.iter().rev().map(|grant| grant.credits.get()).collect()
+    }
+
+    pub async fn statement(&self, from: Day, to: Day) -> Statement {
+        let filter = StatementFilter { customer: None, from: Some(from), to: Some(to) };
+        self.engine.statements(filter, Paging::new(None, None).unwrap()).await.unwrap().items.remove(0)
+    }
+
+    pub async fn close_and_verify(self) {
+        self.engine.close().await;
+        let audit = verify(&database(&self.directory)).await.unwrap();
+        assert_eq!((audit.customers, audit.differences), (1, Vec::new()));
+    }
+}
