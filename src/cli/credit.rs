@@ -2,12 +2,23 @@
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
+use serde_json::json;
 
 use super::customer;
-use super::remote::{Admin, Page};
+use super::remote::{Admin, Page, parse_id};
 
-const FIELDS: &[&str] =
-    &["id", "customer_id", "kind", "credits", "remaining", "reason", "reference", "created_at"];
+pub const FIELDS: &[&str] = &[
+    "id",
+    "customer_id",
+    "kind",
+    "credits",
+    "remaining",
+    "expired",
+    "reason",
+    "reference",
+    "created_at",
+    "expires_at",
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -20,6 +31,12 @@ pub enum Command {
     },
     /// List grants, newest first
     List(Filter),
+    /// Take back what is left of a grant
+    Expire {
+        /// The grant's id, as `credit list` shows it
+        #[arg(value_name = "GRANT_ID", value_parser = parse_id)]
+        id: String,
+    },
 }
 
 #[derive(Args, Serialize)]
@@ -33,6 +50,9 @@ pub struct NewGrant {
     /// Makes the command safe to repeat: a reference is granted once
     #[arg(long, value_name = "TEXT")]
     reference: Option<String>,
+    /// The RFC 3339 time at which what is left of them expires
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<String>,
 }
 
 #[derive(Args, Serialize)]
@@ -54,5 +74,9 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
             admin.show(&admin.api.post(&["customers", &customer.id, "grants"], &grant).await?, FIELDS)
         }
         Command::List(filter) => admin.list(&["grants"], &filter, FIELDS).await,
+        Command::Expire { id } => {
+            admin.api.delete(&["grants", &id]).await?;
+            admin.show(&json!({"id": id, "remaining": 0}), &["id"])
+        }
     }
 }

@@ -9,6 +9,7 @@ mod migrate_store;
 pub mod output;
 mod remote;
 mod serve;
+mod statement;
 mod upstream;
 mod usage;
 mod verify;
@@ -44,12 +45,14 @@ enum Command {
     MigrateStore(migrate_store::Options),
     /// Create, find and change customers
     Customer(Remote<customer::Command>),
-    /// Issue, list and revoke keys
+    /// Issue, list, rotate and revoke keys
     Key(Remote<key::Command>),
-    /// Grant credits and list grants
+    /// Grant credits, and list or expire grants
     Credit(Remote<credit::Command>),
-    /// Search, export and sum up the usage log
+    /// Search, export and sum up the usage log, or refund a call
     Usage(Remote<usage::Command>),
+    /// Show what each customer was granted and charged in a period
+    Statement(statement::Options),
     /// Watch the upstreams, and open or close their breakers
     Upstream(Remote<upstream::Command>),
 }
@@ -66,6 +69,7 @@ impl Cli {
             Command::Customer(remote) => customer::run(&remote.connect(&file)?, remote.command).await,
             Command::Key(remote) => key::run(&remote.connect(&file)?, remote.command).await,
             Command::Credit(remote) => credit::run(&remote.connect(&file)?, remote.command).await,
+            Command::Statement(options) => statement::run(options, &file).await,
             Command::Upstream(remote) => upstream::run(&remote.connect(&file)?, remote.command).await,
             Command::Usage(remote) => usage::run(&remote.connect(&file)?, remote.command).await,
         }

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::Value;
@@ -14,14 +14,20 @@ use crate::token;
 
 #[derive(Args)]
 pub struct Remote<C: Subcommand> {
+    #[command(flatten)]
+    access: Access,
+    #[command(subcommand)]
+    pub command: C,
+}
+
+#[derive(Args)]
+pub struct Access {
     /// The admin API, in place of server.admin_listen
     #[arg(long, global = true, display_order = 100, value_name = "URL", env = "PAYSTILE_ADMIN_URL")]
     admin_url: Option<String>,
     /// Print the admin API's answer as JSON
     #[arg(long, global = true, display_order = 100)]
     json: bool,
-    #[command(subcommand)]
-    pub command: C,
 }
 
 #[derive(Args, Serialize)]
@@ -41,6 +47,12 @@ pub struct Admin {
 }
 
 impl<C: Subcommand> Remote<C> {
+    pub(super) fn connect(&self, file: &ConfigFile) -> anyhow::Result<Admin> {
+        self.access.connect(file)
+    }
+}
+
+impl Access {
     pub(super) fn connect(&self, file: &ConfigFile) -> anyhow::Result<Admin> {
         let url = match &self.admin_url {
             Some(url) => parse_base_url(url).map_err(|error| anyhow!("--admin-url: {error}"))?,
@@ -67,17 +79,32 @@ impl Admin {
         if self.json { output::print(format!("{answer:#}")) } else { output::table(columns, rows) }
     }
 
-    /// Fetches and prints one page of a list.
+    /// Fetches and prints one page of a list. The column `a.b` reaches into an object, and is headed `b`.
     pub async fn list(&self, path: &[&str], query: &impl Serialize, columns: &[&str]) -> anyhow::Result<()> {
         let page = self.api.get(path, query).await?;
         if self.json {
             return output::print(format!("{page:#}"));
         }
         let items = page["items"].as_array().into_iter().flatten();
-        let rows = items.map(|item| columns.iter().map(|&column| output::cell(&item[column])).collect());
-        output::table(columns, rows)?;
+        let cell = |item, column: &str| {
+            output::cell(column.split('.').fold(item, |value: &Value, field| &value[field]))
+        };
+        let rows = items.map(|item| columns.iter().map(|column| cell(item, column)).collect());
+        let header: Vec<_> = columns.iter().filter_map(|column| column.rsplit('.').next()).collect();
+        output::table(&header, rows)?;
         if let Some(cursor) = page["next_cursor"].as_str() {
             output::note(format!("There are more: add --cursor {cursor}"));
+        }
+        Ok(())
+    }
+
+    /// Copies a download to standard output.
+    pub async fn export(&self, file: &str, query: &impl Serialize) -> anyhow::Result<()> {
+        let mut download = self.api.download(&[file], query).await?;
+        while let Some(chunk) = download.chunk().await.context("the export broke off and is incomplete")? {
+            if output::write(&chunk)?.is_break() {
+                break;
+            }
         }
         Ok(())
     }

@@ -1,11 +1,10 @@
 //! `paystile usage`
 
-use anyhow::Context;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 
-use super::output;
+use super::credit;
 use super::remote::{Admin, Page, parse_id};
 
 const COLUMNS: &[&str] =
@@ -20,6 +19,15 @@ pub enum Command {
         /// The X-Transaction-Id of its receipt
         #[arg(value_parser = parse_id)]
         id: String,
+    },
+    /// Grant back what a call was charged
+    Refund {
+        /// The X-Transaction-Id of its receipt
+        #[arg(value_parser = parse_id)]
+        id: String,
+        /// Why it is refunded
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
     },
     /// Write every matching call to standard output as CSV
     Export(Filter),
@@ -116,7 +124,11 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     match command {
         Command::List(search) => admin.list(&["usage"], &search, COLUMNS).await,
         Command::Show { id } => admin.show(&admin.api.get(&["usage", &id], &()).await?, COLUMNS),
-        Command::Export(filter) => export(admin, &filter).await,
+        Command::Export(filter) => admin.export("usage.csv", &filter).await,
+        Command::Refund { id, reason } => admin.show(
+            &admin.api.post(&["usage", &id, "refund"], &json!({"reason": reason})).await?,
+            credit::FIELDS,
+        ),
         Command::Summary(summary) => {
             admin.list(&["usage", "summary"], &summary, &["group", "calls", "errors", "credits"]).await
         }
@@ -125,14 +137,4 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
             admin.show(&admin.api.post(&["usage", &id, "resolve"], &resolution).await?, COLUMNS)
         }
     }
-}
-
-async fn export(admin: &Admin, filter: &Filter) -> anyhow::Result<()> {
-    let mut csv = admin.api.download(&["usage.csv"], filter).await?;
-    while let Some(chunk) = csv.chunk().await.context("the export broke off and is incomplete")? {
-        if output::write(&chunk)?.is_break() {
-            break;
-        }
-    }
-    Ok(())
 }

@@ -1,0 +1,58 @@
+//! `paystile statement`
+
+use clap::Args;
+use serde::Serialize;
+
+use super::ConfigFile;
+use super::remote::{Access, Page};
+
+const COLUMNS: &[&str] = &[
+    "customer_id",
+    "name",
+    "from",
+    "to",
+    "opening",
+    "granted.manual",
+    "granted.allowance",
+    "granted.payment",
+    "granted.refund",
+    "charged",
+    "expired",
+    "closing",
+];
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    filter: Filter,
+    /// Write every customer's line as CSV
+    #[arg(long, conflicts_with_all = ["json", "limit", "cursor"])]
+    csv: bool,
+    #[command(flatten)]
+    access: Access,
+}
+
+#[derive(Args, Serialize)]
+struct Filter {
+    /// Only this customer
+    #[arg(long, value_name = "ID")]
+    customer: Option<String>,
+    /// The first UTC day, such as 2030-01-01 [default: the first of the month]
+    #[arg(long, value_name = "DAY")]
+    from: Option<String>,
+    /// The last UTC day [default: today]
+    #[arg(long, value_name = "DAY")]
+    to: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    page: Page,
+}
+
+pub(super) async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<()> {
+    let admin = options.access.connect(file)?;
+    if options.csv {
+        admin.export("statements.csv", &options.filter).await
+    } else {
+        admin.list(&["statements"], &options.filter, COLUMNS).await
+    }
+}
