@@ -53,6 +53,15 @@ async fn a_bad_config_names_its_file_line_and_key() {
         ("price = 37", "price = 37\nplans = [\"gold\"]", 15, "plans"),
         ("price = 37", "price = 37\ncharge_on = [\"5xx\"]", 15, "charge_on"),
         ("price = 37", "price = 37\n[plans.pro]\nprices = { other = 1 }", 16, "other"),
+        ("price = 37", "price = 37\n[plans.pro]\noverdraft = 'allow'", 16, "overdraft"),
+        ("price = 37", "price = 37\n[plans.pro]\nallowance = { credits = 0, every = 'day' }", 16, "credits"),
+        ("price = 37", "price = 37\n[plans.pro]\nallowance = { credits = 1, every = 'week' }", 16, "every"),
+        (
+            "price = 37",
+            "price = 37\n[plans.pro.allowance]\ncredits = 1\nevery = 'day'\ntime_zone = 'Seoul'",
+            18,
+            "time_zone",
+        ),
         ("price = 37", "price = 37\n[invites]\ndigits = 3", 16, "digits"),
     ] {
         for command in ["check", "serve"] {
