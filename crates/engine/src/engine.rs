@@ -17,7 +17,7 @@ use crate::calls::loader::{self, Loader};
 use crate::directory::Directory;
 use crate::ids::Ids;
 use crate::store::{self, Store, StoreError, members::Scope};
-use crate::{Clock, Database, Problem, Rules, Settings};
+use crate::{Clock, CustomerId, Database, Problem, Rules, Settings};
 
 const CUSTOMER_ERRANDS: usize = 4;
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
@@ -42,6 +42,8 @@ pub(crate) struct Core {
     pub resumed: Notify,
     /// The last group commit failed and is being tried again.
     pub commits_failing: AtomicBool,
+    /// Other nodes would take a call begun now for an orphan.
+    pub lease_lost: AtomicBool,
     pub closing: CancellationToken,
     /// The origin of the rate limits' time.
     pub opened: Instant,
@@ -182,6 +184,7 @@ impl Core {
             loader,
             resumed: Notify::new(),
             commits_failing: AtomicBool::new(false),
+            lease_lost: AtomicBool::new(false),
             closing,
             opened: Instant::now(),
             clock: settings.clock,
@@ -210,7 +213,12 @@ impl Core {
 
     pub fn can_store(&self) -> bool {
         !self.commits_failing.load(Ordering::Relaxed)
+            && !self.lease_lost.load(Ordering::Relaxed)
             && self.store.journal().is_none_or(|journal| journal.has_room())
+    }
+
+    pub fn can_store_for(&self, customer: CustomerId) -> bool {
+        self.can_store() && !(self.store.is_shared() && self.committer.is_locked_out(customer))
     }
 
     fn keep_running(&self, work: impl Future<Output = ()> + Send + 'static) {

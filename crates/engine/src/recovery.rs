@@ -4,22 +4,24 @@
 //! once that lease has lapsed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use crate::calls::committer::{self, Job};
 use crate::calls::settlement::Settlement;
 use crate::engine::Core;
+use crate::store::members::Locking;
 use crate::store::{StoreError, claims, holds, nodes, usage};
 
 const RENEWALS_A_LEASE: u32 = 10;
 
-/// After an outage every lease has lapsed. A node judges the others only once they have had time to renew.
-const RENEWALS_BEFORE_JUDGING: u32 = 5;
+/// How long a node may go on waiting on a connection that an outage left silent.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(4);
 
 impl Core {
     pub(crate) async fn recover_at_start(&self, lease: Duration) -> Result<(), StoreError> {
         if self.store.is_shared() {
-            return nodes::renew(&mut self.store.write(|| ()).await?, self.ids.node, lease).await;
+            return self.renew_lease(lease).await.map(drop);
         }
         self.close_orphans().await?;
         let mut connection = self.store.write(|| ()).await?;
@@ -30,24 +32,32 @@ impl Core {
 
     pub(crate) async fn keep_lease(self: Arc<Self>, lease: Duration) {
         let renewing = async {
-            let (mut in_a_row, mut judging) = (1, tokio::task::JoinSet::new());
+            let mut judging = tokio::task::JoinSet::new();
+            let mut last_renewal = Instant::now();
+            let mut judge_from = last_renewal + lease / 2;
             loop {
                 tokio::time::sleep(lease / RENEWALS_A_LEASE).await;
-                let renewed =
-                    async { nodes::renew(&mut self.store.write(|| ()).await?, self.ids.node, lease).await };
-                in_a_row = match renewed.await {
-                    Ok(()) => RENEWALS_BEFORE_JUDGING.min(in_a_row + 1),
+                let renewed = self.renew_lease(lease).await;
+                let gap = last_renewal.elapsed();
+                self.lease_lost.store(renewed.is_err() && gap >= lease, Ordering::Relaxed);
+                let renewed_at = match renewed {
+                    Ok(renewed_at) => renewed_at,
                     Err(error) => {
                         tracing::warn!(%error, "this node's lease could not be renewed");
-                        0
+                        continue;
                     }
                 };
+                last_renewal = Instant::now();
+                // What kept this node from renewing may have kept the others too, and they need time to get back.
+                if gap > lease / 2 {
+                    judge_from = last_renewal + lease / 2 + TIME_TO_RECONNECT;
+                }
                 judging.try_join_next();
                 // In a task of its own, so that a long clean-up never costs this node its lease.
-                if in_a_row == RENEWALS_BEFORE_JUDGING && judging.is_empty() {
+                if last_renewal >= judge_from && judging.is_empty() {
                     let core = Arc::clone(&self);
                     judging.spawn(async move {
-                        if let Err(error) = core.close_after_dead_nodes().await {
+                        if let Err(error) = core.close_after_dead_nodes(renewed_at).await {
                             tracing::warn!(%error, "the calls of stopped nodes could not be closed");
                         }
                     });
@@ -55,6 +65,10 @@ impl Core {
             }
         };
         self.closing.run_until_cancelled(renewing).await;
+    }
+
+    async fn renew_lease(&self, lease: Duration) -> Result<i64, StoreError> {
+        nodes::renew(&mut self.store.write(|| ()).await?, self.ids.node, lease).await
     }
 
     /// If this fails, the lease lapses instead.
@@ -66,9 +80,9 @@ impl Core {
         }
     }
 
-    async fn close_after_dead_nodes(&self) -> Result<(), StoreError> {
+    async fn close_after_dead_nodes(&self, renewed_at: i64) -> Result<(), StoreError> {
         let mut connection = self.store.write(|| ()).await?;
-        if nodes::remove_lapsed(&mut connection).await? > 0 {
+        if nodes::remove_lapsed(&mut connection, renewed_at).await? > 0 {
             tracing::warn!("a node's lease has lapsed; closing its calls");
             claims::make_all_due(&mut connection, self.now()).await?;
         }
@@ -83,10 +97,15 @@ impl Core {
             let orphans = claims::orphans(&mut self.store.write(|| ()).await?).await?;
             let mut jobs: Vec<Job> =
                 orphans.into_iter().filter_map(Settlement::of_orphan).map(Job::abandoned).collect();
-            if jobs.is_empty() {
-                return usage::interrupt_orphaned_streams(&mut self.store.write(|| ()).await?).await;
+            let found = jobs.len();
+            if found > 0 {
+                committer::commit(self, &mut jobs, Locking::Skip).await?;
             }
-            committer::commit(self, &mut jobs).await?;
+            // Those whose accounts are locked wait for the next round.
+            if jobs.len() == found {
+                break;
+            }
         }
+        usage::interrupt_orphaned_streams(&mut self.store.write(|| ()).await?).await
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 use paystile_ledger::{Account, Admission, CapId, Changes, Command, Credits, Holds, Moment, check, decide};
 
 use crate::calls::admit::HoldRequest;
@@ -11,7 +11,7 @@ use crate::calls::charge;
 use crate::claims::Claim;
 use crate::directory::{Member, StoredAccount};
 use crate::engine::Core;
-use crate::store::members::{self, Scope};
+use crate::store::members::{self, Locking, Scope};
 use crate::store::{Batch, Connection, StoreError, claims, holds};
 use crate::usage::{Entry, Filing};
 use crate::{CustomerId, Problem, Rules, UsageId, UsageRow};
@@ -24,6 +24,8 @@ pub(crate) struct Transaction<'a> {
     /// Read once the locks are held, so that one account's movements are in time order.
     pub now: Moment,
     accounts: HashMap<CustomerId, StoredAccount>,
+    /// Customers whose accounts another transaction has.
+    pub skipped: HashSet<CustomerId>,
     /// As they were when locked.
     claims: HashMap<String, Claim>,
     holds: HashMap<CustomerId, Holds>,
@@ -60,9 +62,17 @@ impl Drop for Pause<'_> {
 impl Core {
     /// Locks and loads these customers' accounts.
     pub async fn transact(&self, customers: &[CustomerId]) -> Result<Transaction<'_>, StoreError> {
+        self.transact_with(customers, Locking::Wait).await
+    }
+
+    pub async fn transact_with(
+        &self,
+        customers: &[CustomerId],
+        locking: Locking,
+    ) -> Result<Transaction<'_>, StoreError> {
         let mut pause = Pause { core: self, members: Vec::new() };
         let mut connection = self.store.write(|| pause.extend(customers)).await?;
-        let locked = members::begin_and_lock(&mut connection, customers).await?;
+        let (locked, skipped) = members::begin_and_lock(&mut connection, customers, locking).await?;
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
         let (batch, touched) = (Batch::default(), Vec::new());
@@ -72,6 +82,7 @@ impl Core {
             connection,
             now: self.now(),
             accounts,
+            skipped,
             claims: HashMap::new(),
             holds: HashMap::new(),
             rules: self.rules.load_full(),

@@ -32,7 +32,7 @@ pub(crate) struct HoldRequest {
 impl Engine {
     /// A call at the edge of the balance waits up to `patience` for the holds to settle.
     pub async fn admit(&self, call: &mut Call, patience: Duration) -> Result<(), Problem> {
-        if !self.core.can_store() {
+        if !self.core.can_store_for(call.row.customer_id) {
             return Err(Problem::store_unavailable());
         }
         match self.try_admit(call).await? {

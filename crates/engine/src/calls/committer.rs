@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
+use foldhash::HashSet;
 use paystile_ledger::{Admission, Outcome};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
@@ -15,6 +17,7 @@ use super::admit::HoldRequest;
 use super::settlement::{Settled, Settlement, StoredRows};
 use crate::claims::{ClaimRequest, Turn};
 use crate::engine::Core;
+use crate::store::members::Locking;
 use crate::store::{self, StoreError};
 use crate::transaction::Transaction;
 use crate::{CustomerId, Problem};
@@ -26,6 +29,12 @@ const QUEUE: usize = 65_536;
 const BATCH: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 const TRIES_WHILE_CLOSING: u32 = 3;
+
+/// After a wait for an account has run out, locked accounts are skipped for this long. Not for good: an account
+/// that is only busy goes from one waiting node to the next, and is never found free.
+const SKIP_FOR: Duration = Duration::from_secs(1);
+const LOCKED_RETRY_EVERY: Duration = Duration::from_millis(20);
+const MOST_SET_ASIDE: usize = 16 * BATCH;
 
 pub(crate) enum Request {
     Claim(ClaimRequest),
@@ -44,20 +53,30 @@ pub(crate) struct Job {
     /// Gone or closed once the caller has been told 503.
     reply: Option<oneshot::Sender<Result<Answer, Problem>>>,
     may_have_landed: bool,
+    /// Its account was locked at the last try.
+    set_aside: bool,
 }
 
-pub(crate) struct Committer(mpsc::Sender<Job>);
+pub(crate) struct Committer {
+    queue: mpsc::Sender<Job>,
+    locked_out: ArcSwap<HashSet<CustomerId>>,
+}
 
 impl Committer {
     pub fn new() -> (Self, mpsc::Receiver<Job>) {
         let (sender, receiver) = mpsc::channel(QUEUE);
-        (Self(sender), receiver)
+        (Self { queue: sender, locked_out: ArcSwap::default() }, receiver)
+    }
+
+    /// Whether a lock on the customer's account has outlasted a call's patience, and is still there.
+    pub fn is_locked_out(&self, customer: CustomerId) -> bool {
+        self.locked_out.load().contains(&customer)
     }
 
     /// `None` at the deadline, and the call is then free. The same holds if this future is dropped.
     pub async fn ask(&self, request: Request, deadline: Instant) -> Option<Result<Answer, Problem>> {
         let (reply, mut answer) = oneshot::channel();
-        self.submit(Job { request, reply: Some(reply), may_have_landed: false });
+        self.submit(Job { request, reply: Some(reply), may_have_landed: false, set_aside: false });
         if let Ok(answered) = timeout_at(deadline, &mut answer).await {
             return answered.ok();
         }
@@ -79,8 +98,8 @@ impl Committer {
             }
             Request::Claim(_) | Request::Hold(_) => true,
         };
-        if !can_wait || self.0.capacity() > QUEUE / 2 {
-            drop(self.0.try_send(job));
+        if !can_wait || self.queue.capacity() > QUEUE / 2 {
+            drop(self.queue.try_send(job));
         }
     }
 }
@@ -88,6 +107,7 @@ impl Committer {
 pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
     let mut jobs = Vec::new();
     let mut failures = 0;
+    let mut skip_until = Instant::now();
     loop {
         if jobs.is_empty() {
             tokio::select! {
@@ -95,11 +115,41 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
                 _ = queue.recv_many(&mut jobs, BATCH) => {}
                 () = core.closing.cancelled() => return,
             }
+        } else if failures == 0 {
+            // What is left waits for a locked account, and other customers' calls go past it.
+            let (room, next_try) =
+                (BATCH.min(MOST_SET_ASIDE.saturating_sub(jobs.len())), Instant::now() + LOCKED_RETRY_EVERY);
+            if let Ok(0) = timeout_at(next_try, queue.recv_many(&mut jobs, room)).await {
+                tokio::time::sleep_until(next_try).await;
+            }
         }
-        match commit(&core, &mut jobs).await {
-            Ok(()) => failures = 0,
+        let (locking, before) =
+            (if Instant::now() < skip_until { Locking::Skip } else { Locking::WaitBriefly }, jobs.len());
+        match commit(&core, &mut jobs, locking).await {
+            Ok(())
+                if core.closing.is_cancelled()
+                    && jobs.len() == before
+                    && jobs.iter().all(Job::is_locked_out) =>
+            {
+                return;
+            }
+            Ok(()) => {
+                failures = 0;
+                let locked_out = jobs.iter().filter(|job| job.is_locked_out());
+                core.committer
+                    .locked_out
+                    .store(Arc::new(locked_out.map(|job| job.request.customer()).collect()));
+            }
+            Err(StoreError::Locked) if locking == Locking::WaitBriefly => {
+                skip_until = Instant::now() + SKIP_FOR;
+            }
             Err(error) => {
                 failures += 1;
+                // No account was waited for, so a whole table is locked, and that is no chance failure.
+                if let StoreError::Locked = error {
+                    failures = failures.max(2);
+                    skip_until = Instant::now() + SKIP_FOR;
+                }
                 if u32::is_power_of_two(failures) {
                     tracing::error!(%error, failures, "charges could not be stored; trying again");
                 }
@@ -117,11 +167,19 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
 }
 
 /// Leaves in `jobs` what is still to do.
-pub(crate) async fn commit(core: &Core, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
+pub(crate) async fn commit(core: &Core, jobs: &mut Vec<Job>, locking: Locking) -> Result<(), StoreError> {
+    let customers: Vec<_> = jobs.iter().map(|job| job.request.customer()).collect();
+    let transaction = core.transact_with(&customers, locking).await?;
+    jobs.iter_mut().for_each(|job| job.set_aside = transaction.skipped.contains(&job.request.customer()));
+    let mut set_aside: Vec<_> = jobs.extract_if(.., |job| job.set_aside).collect();
+    let committed = apply_and_commit(transaction, jobs).await;
+    jobs.append(&mut set_aside);
+    committed
+}
+
+async fn apply_and_commit(mut transaction: Transaction<'_>, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
     // A hold is judged after the charges that release the others.
     jobs.sort_by_key(|job| matches!(job.request, Request::Hold(_)));
-    let customers: Vec<_> = jobs.iter().map(|job| job.request.customer()).collect();
-    let mut transaction = core.transact(&customers).await?;
     transaction
         .load_claims(&jobs.iter().filter_map(|job| job.request.claim_name()).collect::<Vec<_>>())
         .await?;
@@ -180,7 +238,11 @@ impl Request {
 
 impl Job {
     pub fn abandoned(settlement: Settlement) -> Self {
-        Self { request: Request::Settle(settlement), reply: None, may_have_landed: true }
+        Self { request: Request::Settle(settlement), reply: None, may_have_landed: true, set_aside: false }
+    }
+
+    fn is_locked_out(&self) -> bool {
+        self.set_aside && self.reply.as_ref().is_none_or(oneshot::Sender::is_closed)
     }
 
     fn apply(&mut self, transaction: &mut Transaction<'_>, stored: &StoredRows) -> Result<Answer, Problem> {

@@ -40,7 +40,7 @@ impl Engine {
         }
 
         // A refusal made because the store is down does not wait for the store.
-        let hopeless = outcome == Outcome::Refused && !self.core.can_store();
+        let hopeless = outcome == Outcome::Refused && !self.core.can_store_for(call.row.customer_id);
         let deadline = if hopeless { now } else { now + PATIENCE };
         // A claim ends in the transaction that charges its call.
         let ends_claim = call.claim.is_some() && outcome != Outcome::Streaming;

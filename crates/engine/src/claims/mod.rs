@@ -48,7 +48,7 @@ pub(crate) struct ClaimRequest {
 impl Engine {
     /// Saves the call before it is made, or finds that it was made already.
     pub async fn claim(&self, call: &mut Call, keyed: Keyed) -> Result<Claimed, Problem> {
-        if !self.core.can_store() {
+        if !self.core.can_store_for(call.row.customer_id) {
             return Err(Problem::store_unavailable());
         }
         let name = Claim::name(call.row.customer_id, keyed.key.as_str());

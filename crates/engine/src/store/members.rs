@@ -1,6 +1,6 @@
 //! Reads accounts and keys for the directory and for transactions.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use paystile_ledger::{Account, Cap, OpenGrant, Renewals};
 
 use super::connection::Answer;
@@ -82,24 +82,51 @@ impl Answers {
     }
 }
 
-/// Starts a transaction that has these accounts to itself.
+/// What to do about an account that another transaction has locked. On SQLite there is none.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Locking {
+    Wait,
+    /// Long enough for other nodes' commits, and then [`StoreError::Locked`].
+    WaitBriefly,
+    Skip,
+}
+
+/// Starts a transaction that has these accounts to itself. Also returns the customers that it skipped.
 pub async fn begin_and_lock(
     connection: &mut Connection,
     customers: &[CustomerId],
-) -> Result<Vec<StoredAccount>, StoreError> {
+    locking: Locking,
+) -> Result<(Vec<StoredAccount>, HashSet<CustomerId>), StoreError> {
+    // Always in id order, so that two nodes cannot deadlock.
+    const LOCK: &str = "SELECT customer_id FROM accounts WHERE {scope} ORDER BY customer_id FOR UPDATE";
     let mut customers = customers.to_vec();
     customers.sort_unstable();
     customers.dedup();
     let scope = Scope::Customers(&customers);
     let mut statements = vec![connection.begin_writing()];
-    if !connection.is_sqlite() {
-        // Always in id order, so that two nodes cannot deadlock.
-        statements.push(scope.select("SELECT 1 FROM accounts WHERE {scope} ORDER BY customer_id FOR UPDATE"));
+    let locking = (!connection.is_sqlite()).then_some(locking);
+    match locking {
+        None => {}
+        Some(Locking::Wait) => statements.push(scope.select(LOCK)),
+        Some(Locking::WaitBriefly) => statements.extend([
+            Sql::new("SET LOCAL lock_timeout = '250ms'"),
+            scope.select(LOCK),
+            Sql::new("SET LOCAL lock_timeout = '3s'"),
+        ]),
+        Some(Locking::Skip) => statements.push(scope.select(&format!("{LOCK} SKIP LOCKED"))),
     }
     let preamble = statements.len();
     statements.extend(scope.account_queries());
-    let mut answers = Answers(connection.pipeline(statements).await?.split_off(preamble).into_iter());
-    Ok(answers.accounts()?.into_iter().map(|(account, _)| account).collect())
+    let mut answers = connection.pipeline(statements).await?;
+    let accounts = Answers(answers.split_off(preamble).into_iter()).accounts()?;
+    let mut accounts: Vec<_> = accounts.into_iter().map(|(account, _)| account).collect();
+    let mut skipped = HashSet::default();
+    if locking == Some(Locking::Skip) {
+        let locked: Vec<CustomerId> = answers.pop().unwrap_or_default().read(Row::take)?;
+        let unlocked = accounts.extract_if(.., |stored| locked.binary_search(&stored.customer).is_err());
+        skipped.extend(unlocked.map(|stored| stored.customer));
+    }
+    Ok((accounts, skipped))
 }
 
 /// Reads customers whole, as of one moment.

@@ -38,6 +38,8 @@ use crate::{Database, Durability};
 pub enum StoreError {
     #[error("the unique constraint {0} refused the change")]
     Conflict(String),
+    #[error("another transaction kept a lock for too long")]
+    Locked,
     #[error("{} is in use by another Paystile process; several nodes need PostgreSQL", .0.display())]
     InUse(PathBuf),
     #[error(

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::sql::{Sql, sql};
+use super::sql::sql;
 use super::{Connection, StoreError};
 use crate::ids::NODE_SHIFT;
 
@@ -19,18 +19,22 @@ pub(super) fn of_tail() -> String {
     format!("tail >> {NODE_SHIFT}")
 }
 
-pub async fn renew(connection: &mut Connection, node: u32, lease: Duration) -> Result<(), StoreError> {
+/// Returns the time of the renewal, by the database's clock.
+pub async fn renew(connection: &mut Connection, node: u32, lease: Duration) -> Result<i64, StoreError> {
     let text = format!(
-        "INSERT INTO nodes VALUES ($1, {NOW} + $2) ON CONFLICT (id) DO UPDATE SET lease_end = excluded.lease_end"
+        "INSERT INTO nodes VALUES ($1, {NOW} + $2) ON CONFLICT (id) DO UPDATE SET lease_end = excluded.lease_end
+         RETURNING lease_end - $2"
     );
-    connection.execute(sql!(text, node, u64::try_from(lease.as_millis()).unwrap_or(u64::MAX))).await.map(drop)
+    let lease = u64::try_from(lease.as_millis()).unwrap_or(u64::MAX);
+    Ok(connection.value(sql!(text, node, lease)).await?.unwrap_or(0))
 }
 
 pub async fn leave(connection: &mut Connection, node: u32) -> Result<(), StoreError> {
     connection.execute(sql!("DELETE FROM nodes WHERE id = $1", node)).await.map(drop)
 }
 
-/// Returns how many nodes were taken for dead.
-pub async fn remove_lapsed(connection: &mut Connection) -> Result<u64, StoreError> {
-    connection.execute(Sql::new(format!("DELETE FROM nodes WHERE lease_end < {NOW}"))).await
+/// Returns how many nodes were taken for dead. It goes by `renewed_at`, the caller's own last renewal, because
+/// an outage may deliver this statement late, when every lease has lapsed.
+pub async fn remove_lapsed(connection: &mut Connection, renewed_at: i64) -> Result<u64, StoreError> {
+    connection.execute(sql!("DELETE FROM nodes WHERE lease_end < $1", renewed_at)).await
 }

@@ -21,7 +21,8 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 /// A node that falls silent in a transaction must not keep accounts locked, and one that gives up on a lock
 /// must not leave a backend waiting for it.
 const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '3s';
-    SET statement_timeout = '1h'; SET jit = off; SET client_min_messages = warning";
+    SET statement_timeout = '1h'; SET jit = off; SET client_min_messages = warning;
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
 
 pub(crate) struct Postgres(Pool);
 
@@ -151,6 +152,9 @@ impl Drop for Link {
 
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
+        if error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE) {
+            return Self::Locked;
+        }
         let refused = error.as_db_error().filter(|error| *error.code() == SqlState::UNIQUE_VIOLATION);
         match refused.and_then(|error| error.constraint()) {
             Some(constraint) => Self::Conflict(constraint.to_owned()),
