@@ -31,6 +31,7 @@ mod keys;
 mod leaks;
 mod metered;
 mod migrate_store;
+mod nodes;
 mod observability;
 mod once;
 mod overdraft;

@@ -3,6 +3,7 @@
 mod admin;
 mod answer;
 mod database;
+mod database_relay;
 mod gateway;
 mod limits;
 mod postgres;
@@ -23,6 +24,7 @@ pub use serde_json::{Value, json};
 pub use admin::Customer;
 pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
 pub use database::{Database, Store};
+pub use database_relay::DatabaseRelay;
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
 pub use limits::FAR_FUTURE;
 pub use process::{Output, Process, paystile, run};
