@@ -126,5 +126,16 @@ pub fn render(app: &App) -> String {
         metrics.in_flight.with_label_values(&[name]).set(level(upstream.in_flight));
         metrics.waiting.with_label_values(&[name]).set(level(upstream.waiting));
     }
-    TextEncoder::new().encode_to_string(&metrics.registry.gather()).unwrap_or_default()
+    let mut families = metrics.registry.gather();
+    families.extend(app.engine.redis_status().and_then(|status| redis(status).ok()).into_iter().flatten());
+    TextEncoder::new().encode_to_string(&families).unwrap_or_default()
+}
+
+fn redis(status: paystile_engine::RedisStatus) -> prometheus::Result<Vec<prometheus::proto::MetricFamily>> {
+    let up = IntGauge::new("paystile_redis_up", "1 while rate limits are shared through Redis.")?;
+    let fallbacks =
+        IntCounter::new("paystile_redis_fallbacks_total", "Calls that this node limited without Redis.")?;
+    up.set(status.up.into());
+    fallbacks.inc_by(status.fallbacks);
+    Ok([up.collect(), fallbacks.collect()].concat())
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 use http::header::AUTHORIZATION;
-use paystile_engine::{Database, Durability};
+use paystile_engine::{Database, Durability, Redis, check_postgres_url};
 use url::{Position, Url};
 
 use super::document::{self, Document};
@@ -22,6 +22,9 @@ const KEYS: &[&str] = &[
     "database",
     "database_connections",
     "node_lease",
+    "redis",
+    "redis_timeout",
+    "redis_ca_file",
     "workers",
     "durability",
     "public_url",
@@ -40,6 +43,7 @@ pub struct Server {
     /// The size of the PostgreSQL pool.
     pub database_connections: usize,
     pub node_lease: Duration,
+    pub redis: Option<Redis>,
     pub workers: usize,
     pub durability: Durability,
     /// Has no trailing slash.
@@ -62,6 +66,7 @@ impl Server {
             database: Database::Sqlite(directory_of(file).join("paystile.db")),
             database_connections: 16,
             node_lease: Duration::from_secs(15),
+            redis: None,
             workers: std::thread::available_parallelism().map_or(1, NonZero::get),
             durability: Durability::Process,
             public_url: None,
@@ -104,6 +109,7 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
             .optional("database_connections", |value| value.integer(2..=1024))?
             .unwrap_or(default.database_connections),
         node_lease: table.optional("node_lease", node_lease)?.unwrap_or(default.node_lease),
+        redis: redis(&table, directory_of(file))?,
         workers: table.optional("workers", |value| value.integer(1..=1024))?.unwrap_or(default.workers),
         durability: table.optional("durability", durability)?.unwrap_or(default.durability),
         public_url: table.optional("public_url", public_url)?,
@@ -136,22 +142,23 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 /// A relative SQLite path starts from `directory`.
-pub fn parse_database(text: &str, directory: &Path) -> Result<Database, &'static str> {
+pub fn parse_database(text: &str, directory: &Path) -> Result<Database, String> {
     if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+        check_postgres_url(text)?;
         return Ok(Database::Postgres(text.to_owned()));
     }
     let path = text.strip_prefix("sqlite:").ok_or(r#"expected "sqlite:FILE" or "postgres://…""#)?;
     match path.strip_prefix("//").unwrap_or(path) {
-        "" | ":memory:" => Err(r#"the books need a file, as in "sqlite:paystile.db""#),
-        path if path.contains('?') => Err("a SQLite file takes no `?` options"),
+        "" | ":memory:" => Err(r#"the books need a file, as in "sqlite:paystile.db""#.into()),
+        path if path.contains('?') => Err("a SQLite file takes no `?` options".into()),
         path => Ok(Database::Sqlite(directory.join(path))),
     }
 }
 
-fn load_key<T>(
+fn load_key<T, E: std::fmt::Display>(
     file: &Path,
     key: &str,
-    parse: impl FnOnce(&str) -> Result<T, &'static str>,
+    parse: impl FnOnce(&str) -> Result<T, E>,
 ) -> Result<Option<T>, ConfigError> {
     let text = document::read_file(file)?;
     let document = Document::parse(&text, file)?;
@@ -165,6 +172,13 @@ fn durability(value: &Value<'_>) -> Result<Durability, ConfigError> {
         "power" => Ok(Durability::Power),
         _ => Err(r#"expected "process" or "power""#),
     })
+}
+
+fn redis(table: &Table<'_>, directory: &Path) -> Result<Option<Redis>, ConfigError> {
+    let timeout = table.optional("redis_timeout", Value::positive_duration)?;
+    let ca_file = table.optional("redis_ca_file", |value| Ok(directory.join(&*value.string()?)))?;
+    let timeout = timeout.unwrap_or(Duration::from_millis(100));
+    table.optional("redis", |value| value.parsed(|url| Redis::new(url, ca_file.as_deref(), timeout)))
 }
 
 fn node_lease(value: &Value<'_>) -> Result<Duration, ConfigError> {

@@ -138,7 +138,7 @@ impl Context<'_> {
             );
             return Err(Problem::new(Code::RouteNotAllowed, detail).into());
         }
-        engine.throttle(call)?;
+        engine.throttle(call).await?;
 
         let (mut upload, upstream_key) = if let Some(key) = once::key_of(head, route, call.transaction_id())?
         {

@@ -47,6 +47,7 @@ impl Gateway {
             database: server.database.clone(),
             connections: server.database_connections,
             node_lease: server.node_lease,
+            redis: server.redis.clone(),
             durability: server.durability,
             rules: app::rules(&site.config),
             clock: system_clock(),

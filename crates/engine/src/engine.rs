@@ -16,6 +16,7 @@ use crate::calls::committer::{self, Committer};
 use crate::calls::loader::{self, Loader};
 use crate::directory::Directory;
 use crate::ids::Ids;
+use crate::redis::SharedLimits;
 use crate::store::{self, Store, StoreError, members::Scope};
 use crate::{Clock, CustomerId, Database, Problem, Rules, Settings};
 
@@ -47,6 +48,7 @@ pub(crate) struct Core {
     pub closing: CancellationToken,
     /// The origin of the rate limits' time.
     pub opened: Instant,
+    pub shared_limits: Option<Arc<SharedLimits>>,
     clock: Clock,
     spawner: Spawner,
     background: TaskTracker,
@@ -173,6 +175,10 @@ impl Core {
         }
         drop(connection);
 
+        let shared_limits = match settings.redis {
+            Some(server) => Some(SharedLimits::start(server, closing.clone()).await),
+            None => None,
+        };
         let (committer, commits) = Committer::new();
         let (loader, lookups) = Loader::new();
         let core = Arc::new(Self {
@@ -187,6 +193,7 @@ impl Core {
             lease_lost: AtomicBool::new(false),
             closing,
             opened: Instant::now(),
+            shared_limits,
             clock: settings.clock,
             spawner,
             background: TaskTracker::new(),

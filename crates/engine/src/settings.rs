@@ -20,6 +20,7 @@ pub struct Settings {
     pub connections: usize,
     /// How long a silent node on PostgreSQL keeps its calls.
     pub node_lease: Duration,
+    pub redis: Option<crate::Redis>,
     pub durability: Durability,
     pub rules: Rules,
     pub clock: Clock,

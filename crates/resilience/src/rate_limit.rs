@@ -58,15 +58,24 @@ impl RateLimit {
             *state = RateState { limit: Some(*self), refilled_at_tick: 0 };
         }
         let now = now.as_nanos() * u128::from(self.requests);
+        let used = state.refilled_at_tick.saturating_sub(now);
+        let decision = self.decide(used);
+        if decision.allowed() {
+            state.refilled_at_tick = now + used + self.per.as_nanos();
+        }
+        decision
+    }
+
+    /// Decides on one request whose state is kept elsewhere. `used` is the time until the whole burst is
+    /// back, in ticks of 1/`requests` ns. An allowed request adds `per` / `requests` to that time.
+    pub fn decide(&self, used: u128) -> RateDecision {
         let cost = self.per.as_nanos();
         let burst = cost * u128::from(self.requests);
-        let used = state.refilled_at_tick.saturating_sub(now);
-        let wanted = used + cost;
+        let wanted = used.saturating_add(cost);
         if wanted > burst {
             let retry_after = self.duration_of(wanted - burst);
             return RateDecision { remaining: 0, reset: self.duration_of(used), retry_after };
         }
-        state.refilled_at_tick = now + wanted;
         RateDecision {
             remaining: u32::try_from((burst - wanted) / cost).unwrap_or(u32::MAX),
             reset: self.duration_of(wanted),

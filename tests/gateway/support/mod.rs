@@ -2,6 +2,7 @@
 
 mod admin;
 mod answer;
+mod certificate;
 mod database;
 mod database_relay;
 mod gateway;
@@ -10,6 +11,7 @@ mod postgres;
 mod process;
 mod protection;
 mod raw;
+mod redis;
 mod reply;
 mod upstream;
 mod wait;
@@ -23,12 +25,14 @@ pub use serde_json::{Value, json};
 
 pub use admin::Customer;
 pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
+pub use certificate::Certificate;
 pub use database::{Database, Store};
 pub use database_relay::DatabaseRelay;
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
 pub use limits::FAR_FUTURE;
 pub use process::{Output, Process, paystile, run};
 pub use raw::RawClient;
+pub use redis::Redis;
 pub use reply::{Gate, Reply};
 pub use upstream::{DeadPort, Request, Upstream};
 pub use wait::{eventually, millis, sleep, wait_for, within_patience};

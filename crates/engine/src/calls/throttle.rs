@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
+use paystile_resilience::{RateDecision, RateLimit};
 
 use super::Call;
-use crate::{Code, Engine, Problem};
+use crate::{Code, Engine, PlanRules, Problem};
 
 /// Where a customer stands against the rate limit.
 #[derive(Clone, Copy)]
@@ -17,37 +18,54 @@ pub(super) struct Allowed {
 
 impl Engine {
     /// The call counts as in flight until it is dropped.
-    pub fn throttle(&self, call: &mut Call) -> Result<(), Problem> {
-        let rules = self.core.rules.load();
-        let Some(plan) = rules.plans.get(call.row.plan.as_str()) else { return Ok(()) };
-        if plan.max_in_flight.is_none() && plan.rate_limit.is_none() {
-            return Ok(());
-        }
-        let mut state = call.caller.0.member.state.lock();
-        if let Some(most) = plan.max_in_flight.filter(|&most| state.in_flight >= most) {
-            let detail = format!("Your plan allows {most} calls at once. Wait for one to finish.");
-            return Err(Problem::new(Code::RateLimited, detail));
-        }
-        if let Some(limit) = plan.rate_limit {
-            let decision = limit.check(&mut state.rate, self.core.opened.elapsed());
-            call.allowed = Some(Allowed {
-                limit: limit.requests(),
-                remaining: decision.remaining(),
-                reset: decision.reset(),
-            });
-            if !decision.allowed() {
-                let detail = format!(
-                    "Your plan allows {} calls in {:?}. Wait for Retry-After.",
-                    limit.requests(),
-                    limit.per()
-                );
-                return Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after()));
+    pub async fn throttle(&self, call: &mut Call) -> Result<(), Problem> {
+        let plan_limits = |plan: &PlanRules| (plan.max_in_flight, plan.rate_limit);
+        let (most, limit) = match self.core.rules.load().plans.get(call.row.plan.as_str()).map(plan_limits) {
+            None | Some((None, None)) => return Ok(()),
+            Some(limits) => limits,
+        };
+        let (limit, shared) = {
+            let mut state = call.caller.0.member.state.lock();
+            if let Some(most) = most.filter(|&most| state.in_flight >= most) {
+                let detail = format!("Your plan allows {most} calls at once. Wait for one to finish.");
+                return Err(Problem::new(Code::RateLimited, detail));
             }
+            if let (Some(limit), None) = (limit, &self.core.shared_limits) {
+                obey(limit, limit.check(&mut state.rate, self.core.opened.elapsed()), &mut call.allowed)?;
+            }
+            state.in_flight += 1;
+            call.in_flight = true;
+            let (Some(limit), Some(shared)) = (limit, &self.core.shared_limits) else { return Ok(()) };
+            (limit, shared)
+        };
+
+        let answer = Box::pin(shared.check(call.row.customer_id, limit)).await;
+        let mut state = call.caller.0.member.state.lock();
+        let decision = match answer {
+            Some(refusal) if !refusal.allowed() => refusal,
+            // The node counts what Redis admits too, so that an outage brings no fresh burst.
+            _ => {
+                let own = limit.check(&mut state.rate, self.core.opened.elapsed());
+                answer.unwrap_or(own)
+            }
+        };
+        if !decision.allowed() {
+            state.in_flight -= 1;
+            call.in_flight = false;
         }
-        state.in_flight += 1;
-        call.in_flight = true;
-        Ok(())
+        obey(limit, decision, &mut call.allowed)
     }
+}
+
+fn obey(limit: RateLimit, decision: RateDecision, allowed: &mut Option<Allowed>) -> Result<(), Problem> {
+    *allowed =
+        Some(Allowed { limit: limit.requests(), remaining: decision.remaining(), reset: decision.reset() });
+    if decision.allowed() {
+        return Ok(());
+    }
+    let detail =
+        format!("Your plan allows {} calls in {:?}. Wait for Retry-After.", limit.requests(), limit.per());
+    Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after()))
 }
 
 impl Call {

@@ -14,6 +14,7 @@ pub mod members;
 mod migrate;
 pub mod nodes;
 mod postgres;
+pub(crate) mod postgres_url;
 pub mod retention;
 mod sql;
 mod sqlite;

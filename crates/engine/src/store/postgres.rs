@@ -7,9 +7,9 @@ use bytes::BytesMut;
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
+use tokio_postgres::Statement;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{NoTls, Statement};
 
 use super::StoreError;
 use super::connection::{self, Answer, Connection};
@@ -28,11 +28,11 @@ pub(crate) struct Postgres(Pool);
 
 impl Postgres {
     pub fn new(url: &str, connections: usize) -> Result<Self, StoreError> {
-        let mut config: tokio_postgres::Config = url.parse()?;
+        let (mut config, tls) = super::postgres_url::parse(url).map_err(StoreError::Other)?;
         if config.get_application_name().is_none() {
             config.application_name("paystile");
         }
-        let pool = Pool::builder(Manager::new(config, NoTls))
+        let pool = Pool::builder(Manager::new(config, tls))
             .max_size(connections)
             .runtime(Runtime::Tokio1)
             .post_create(Hook::async_fn(|client, _| {

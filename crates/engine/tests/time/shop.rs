@@ -51,6 +51,7 @@ impl Shop {
         let settings = Settings {
             database: database(&directory),
             connections: 8,
+            redis: None,
             durability: Durability::Process,
             node_lease: Duration::from_secs(15),
             rules: rules(),
