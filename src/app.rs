@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Timeouts};
+use crate::jobs::Announcer;
 use crate::metrics::{Metrics, RouteMetrics};
 use crate::proxy::Upstream;
 
@@ -38,9 +39,11 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(config: Config, metrics: &Metrics) -> anyhow::Result<Arc<Self>> {
-        let upstreams =
-            config.upstreams.iter().map(|upstream| Upstream::new(upstream, config.server.workers, metrics));
+    pub fn new(config: Config, metrics: &Metrics, announcer: &Announcer) -> anyhow::Result<Arc<Self>> {
+        let upstreams = config
+            .upstreams
+            .iter()
+            .map(|upstream| Upstream::new(upstream, config.server.workers, metrics, announcer));
         let routes = config.routes.all().iter();
         Ok(Arc::new(Self {
             upstreams: upstreams.collect::<anyhow::Result<_>>()?,

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use axum::extract::{FromRequestParts, State};
 use axum::response::Response;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use http::HeaderValue;
 use http::header::CACHE_CONTROL;
@@ -20,6 +20,7 @@ use crate::api::{self, ApiError, ApiResult, key};
 use crate::app::App;
 use crate::config::Config;
 use crate::metering::Metered;
+use crate::stripe::{self, BuyLink};
 
 pub fn router(app: &Arc<App>) -> Router {
     Router::new()
@@ -28,6 +29,7 @@ pub fn router(app: &Arc<App>) -> Router {
         .route("/_paystile/v1/usage", get(list_usage))
         .route("/_paystile/v1/usage.csv", get(export_usage))
         .route("/_paystile/v1/usage/{id}", get(show_usage))
+        .route("/_paystile/stripe", post(stripe::receive))
         .fallback(api::not_found)
         .method_not_allowed_fallback(api::method_not_allowed)
         .layer(axum::middleware::map_response(async |mut response: Response| {
@@ -65,12 +67,14 @@ struct Account {
     #[serde(flatten)]
     customer: Customer,
     plan_title: Option<String>,
+    buy_links: Vec<BuyLink>,
 }
 
 async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResult<Json<Account>> {
     let customer = app.customers_engine.customer(caller.customer_id()).await?;
     let plan_title = app.site.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
-    Ok(Json(Account { customer, plan_title }))
+    let buy_links = stripe::buy_links(&app.site.load().config, customer.id);
+    Ok(Json(Account { customer, plan_title, buy_links }))
 }
 
 #[derive(Serialize)]

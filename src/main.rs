@@ -14,6 +14,8 @@ mod metrics;
 mod proxy;
 mod routing;
 mod serve;
+mod signature;
+mod stripe;
 mod token;
 
 use std::process::ExitCode;

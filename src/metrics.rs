@@ -28,6 +28,9 @@ pub struct Metrics {
     breaker_states: IntGaugeVec,
     in_flight: IntGaugeVec,
     waiting: IntGaugeVec,
+    pub stripe_events: IntCounterVec,
+    pub webhook_attempts: IntCounterVec,
+    pub webhooks_undelivered: IntGaugeVec,
 }
 
 /// One route's series, each looked up once and only when it first counts.
@@ -79,6 +82,21 @@ impl Metrics {
             )?,
             in_flight: gauge("upstream_in_flight", "Bulkhead slots in use.", &["upstream"])?,
             waiting: gauge("upstream_waiting", "Calls that wait for a bulkhead slot.", &["upstream"])?,
+            stripe_events: counter(
+                "stripe_events_total",
+                "Events posted to the Stripe webhook.",
+                &["result"],
+            )?,
+            webhook_attempts: counter(
+                "webhook_attempts_total",
+                "Tries at sending an event.",
+                &["destination", "result"],
+            )?,
+            webhooks_undelivered: gauge(
+                "webhooks_undelivered",
+                "Events in the outbox.",
+                &["destination", "status"],
+            )?,
             registry,
         })
     }
@@ -125,6 +143,9 @@ pub fn render(app: &App) -> String {
         }
         metrics.in_flight.with_label_values(&[name]).set(level(upstream.in_flight));
         metrics.waiting.with_label_values(&[name]).set(level(upstream.waiting));
+    }
+    for result in ["unmatched", "refused"] {
+        metrics.stripe_events.with_label_values(&[result]).inc_by(0);
     }
     let mut families = metrics.registry.gather();
     families.extend(app.engine.redis_status().and_then(|status| redis(status).ok()).into_iter().flatten());

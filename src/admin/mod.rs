@@ -4,10 +4,12 @@ mod customers;
 mod grants;
 mod keys;
 mod openapi;
+mod payments;
 mod service;
 pub mod statements;
 pub mod upstreams;
 mod usage;
+mod webhooks;
 
 use std::sync::Arc;
 
@@ -36,6 +38,8 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
         .merge(statements::routes())
         .merge(usage::routes())
         .merge(upstreams::routes())
+        .merge(payments::routes())
+        .merge(webhooks::routes())
         .merge(service::guarded_routes())
         .split_for_parts();
     let (open, open_description) = service::open_routes().split_for_parts();

@@ -7,12 +7,14 @@ mod customer;
 mod key;
 mod migrate_store;
 pub mod output;
+mod payment;
 mod remote;
 mod serve;
 mod statement;
 mod upstream;
 mod usage;
 mod verify;
+mod webhook;
 
 use std::path::{Path, PathBuf};
 
@@ -55,6 +57,10 @@ enum Command {
     Statement(statement::Options),
     /// Watch the upstreams, and open or close their breakers
     Upstream(Remote<upstream::Command>),
+    /// List Stripe payments, and settle the unmatched ones
+    Payment(Remote<payment::Command>),
+    /// List undelivered webhook events, and send them again
+    Webhook(Remote<webhook::Command>),
 }
 
 impl Cli {
@@ -71,6 +77,8 @@ impl Cli {
             Command::Credit(remote) => credit::run(&remote.connect(&file)?, remote.command).await,
             Command::Statement(options) => statement::run(options, &file).await,
             Command::Upstream(remote) => upstream::run(&remote.connect(&file)?, remote.command).await,
+            Command::Payment(remote) => payment::run(&remote.connect(&file)?, remote.command).await,
+            Command::Webhook(remote) => webhook::run(&remote.connect(&file)?, remote.command).await,
             Command::Usage(remote) => usage::run(&remote.connect(&file)?, remote.command).await,
         }
     }

@@ -9,12 +9,14 @@ mod plans;
 mod protection;
 mod routes;
 mod server;
+mod stripe;
 mod table;
 #[cfg(test)]
 mod tests;
 mod timeouts;
 mod upstreams;
 mod value;
+mod webhooks;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,13 +29,15 @@ pub use error::ConfigError;
 pub use once::Once;
 pub use plans::Plan;
 pub use server::{Server, parse_address, parse_database, token_file};
+pub use stripe::{CUSTOMER_PARAMETER, Stripe};
 pub use timeouts::Timeouts;
 pub use upstreams::{Upstream, parse_base_url};
 pub use value::parse_duration;
+pub use webhooks::Webhook;
 
 pub const DEFAULT_FILE: &str = "paystile.toml";
 
-const TABLES: &[&str] = &["server", "upstreams", "routes", "plans", "invites"];
+const TABLES: &[&str] = &["server", "upstreams", "routes", "plans", "invites", "webhooks", "stripe"];
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -43,6 +47,8 @@ pub struct Config {
     /// Always has `default`.
     pub plans: BTreeMap<String, Plan>,
     pub invite_digits: u8,
+    pub webhooks: Vec<Webhook>,
+    pub stripe: Option<Stripe>,
 }
 
 impl Config {
@@ -65,6 +71,8 @@ impl Config {
             routes,
             plans: plans::defaults(),
             invite_digits: invites::DEFAULT_DIGITS,
+            webhooks: Vec::new(),
+            stripe: None,
         })
     }
 
@@ -74,6 +82,14 @@ impl Config {
         let upstreams = upstreams::read(&root)?;
         let mut routes = routes::read(&root, &upstreams, &plans::names(&root)?)?;
         let plans = plans::read(&root, &mut routes)?;
-        Ok(Self { server, upstreams, routes, plans, invite_digits: invites::read(&root)? })
+        Ok(Self {
+            server,
+            upstreams,
+            routes,
+            plans,
+            invite_digits: invites::read(&root)?,
+            webhooks: webhooks::read(&root)?,
+            stripe: stripe::read(&root)?,
+        })
     }
 }

@@ -3,20 +3,32 @@
 
 mod housekeeping;
 mod resolver;
+mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use paystile_engine::Problem;
+use paystile_engine::{Notice, Problem};
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::app::App;
+pub use webhooks::Announcer;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
-pub fn start(app: &Arc<App>) {
+pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Notice>) -> anyhow::Result<()> {
     spawn(app, resolver::run(Arc::clone(app)));
     spawn(app, housekeeping::run(Arc::clone(app)));
+    for webhook in &app.site.load().config.webhooks {
+        spawn(app, webhooks::Sender::new(app, webhook)?.run());
+    }
+    if !app.site.load().config.webhooks.is_empty() {
+        spawn(app, webhooks::count_undelivered(Arc::clone(app)));
+    }
+    // It goes on through a drain, whose calls may still open a breaker.
+    tokio::spawn(webhooks::store_notices(Arc::clone(app), notices));
+    Ok(())
 }
 
 fn spawn(app: &App, job: impl Future<Output = ()> + Send + 'static) {

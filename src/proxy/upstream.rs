@@ -5,7 +5,8 @@ use std::sync::Arc;
 use anyhow::Context;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use paystile_resilience::{Bulkhead, CircuitBreaker, DedicatedThreads};
+use paystile_engine::{Notice, system_clock};
+use paystile_resilience::{BreakerState, Bulkhead, CircuitBreaker, DedicatedThreads};
 use prometheus::IntCounter;
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -17,6 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::failure::Failure;
 use super::pool::{Link, Pool};
 use crate::config;
+use crate::jobs::Announcer;
 use crate::metrics::Metrics;
 
 /// Bounds a response's head, and what is buffered in each direction.
@@ -43,7 +45,12 @@ struct Dialer {
 }
 
 impl Upstream {
-    pub fn new(config: &config::Upstream, workers: usize, metrics: &Metrics) -> anyhow::Result<Self> {
+    pub fn new(
+        config: &config::Upstream,
+        workers: usize,
+        metrics: &Metrics,
+        announcer: &Announcer,
+    ) -> anyhow::Result<Self> {
         let (name, limits) = (config.name.clone(), config.protection.bulkhead);
         let tls =
             config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{name}"))?;
@@ -54,6 +61,7 @@ impl Upstream {
         let breaker = config.protection.breaker.clone().map(CircuitBreaker::new).transpose()?;
         let breaker = breaker.unwrap_or_else(CircuitBreaker::switch_only);
         let transitions = metrics.breaker_transitions.clone();
+        let (announcer, now) = (announcer.clone(), system_clock());
         breaker.on_transition(move |from, to| {
             tracing::warn!(
                 upstream = name,
@@ -62,6 +70,12 @@ impl Upstream {
                 "the breaker changed state"
             );
             transitions.with_label_values(&[name.as_str(), to.as_str()]).inc();
+            // One pair of events for an outage, however many trials fail on the way.
+            match (from == BreakerState::Closed, to == BreakerState::Closed) {
+                (true, false) => announcer.announce(Notice::breaker_opened(&name, to.as_str(), now())),
+                (false, true) => announcer.announce(Notice::breaker_closed(&name, now())),
+                _ => {}
+            }
         });
         Ok(Self {
             config: config.clone(),

@@ -41,7 +41,8 @@ impl Gateway {
         config.server.listen = address;
 
         let metrics = Metrics::new()?;
-        let site = Site::new(config, &metrics)?;
+        let (announcer, notices) = jobs::Announcer::new();
+        let site = Site::new(config, &metrics, &announcer)?;
         let server = &site.config.server;
         let engine = Engine::open(Settings {
             database: server.database.clone(),
@@ -50,6 +51,7 @@ impl Gateway {
             redis: server.redis.clone(),
             durability: server.durability,
             rules: app::rules(&site.config),
+            webhooks: site.config.webhooks.iter().map(|webhook| webhook.destination.clone()).collect(),
             clock: system_clock(),
         })
         .await?;
@@ -62,10 +64,10 @@ impl Gateway {
             work: TaskTracker::new(),
         });
 
+        jobs::start(&app, notices)?;
         let workers = Workers::start(server.workers)?;
         tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
         tokio::spawn(serve_operators(operators, admin::router(&app, &admin_token)));
-        jobs::start(&app);
         tracing::info!(listen = %address, admin_listen = %admin_address, "listening");
         Ok(Self { address, admin_address, app, workers, stop_signals })
     }

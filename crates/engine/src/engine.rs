@@ -37,6 +37,7 @@ pub(crate) struct Core {
     pub directory: Directory,
     pub ids: Ids,
     pub rules: ArcSwap<Rules>,
+    pub webhooks: Vec<String>,
     pub committer: Committer,
     pub loader: Loader,
     /// Wakes the charges that found their account paused.
@@ -160,7 +161,8 @@ impl Core {
         spawner: Spawner,
         closing: CancellationToken,
     ) -> Result<Arc<Self>, StoreError> {
-        let store = Store::open(&settings.database, settings.connections, settings.durability).await?;
+        let mut store = Store::open(&settings.database, settings.connections, settings.durability).await?;
+        store.set_webhooks(&settings.webhooks).await?;
         let mut connection = store.write(|| ()).await?.patient();
         for plan in store::customers::plans_in_use(&mut connection).await? {
             if !settings.rules.plans.contains_key(&plan) {
@@ -186,6 +188,7 @@ impl Core {
             directory,
             ids: Ids::new(getrandom::u32().map_err(|error| StoreError::Other(error.to_string()))?),
             rules: ArcSwap::from_pointee(settings.rules),
+            webhooks: settings.webhooks,
             committer,
             loader,
             resumed: Notify::new(),

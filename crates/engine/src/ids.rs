@@ -66,6 +66,8 @@ macro_rules! prefixed_id {
 
 prefixed_id!(CustomerId, "cus_");
 prefixed_id!(KeyId, "key_");
+prefixed_id!(DeliveryId, "dlv_");
+prefixed_id!(PaymentId, "pay_");
 
 fn from_hex(text: &str) -> Option<i64> {
     let mut bytes = [0; 8];

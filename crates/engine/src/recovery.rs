@@ -11,7 +11,7 @@ use crate::calls::committer::{self, Job};
 use crate::calls::settlement::Settlement;
 use crate::engine::Core;
 use crate::store::members::Locking;
-use crate::store::{StoreError, claims, holds, nodes, usage};
+use crate::store::{StoreError, claims, holds, nodes, outbox, usage};
 
 const RENEWALS_A_LEASE: u32 = 10;
 
@@ -26,6 +26,7 @@ impl Core {
         self.close_orphans().await?;
         let mut connection = self.store.write(|| ()).await?;
         claims::make_all_due(&mut connection, self.now()).await?;
+        outbox::end_leases(&mut connection).await?;
         self.ids.skip_past_usage(usage::last_seq(&mut connection).await?);
         Ok(())
     }

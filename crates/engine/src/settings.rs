@@ -23,6 +23,8 @@ pub struct Settings {
     pub redis: Option<crate::Redis>,
     pub durability: Durability,
     pub rules: Rules,
+    /// The outbox destinations that are told of every event.
+    pub webhooks: Vec<String>,
     pub clock: Clock,
 }
 

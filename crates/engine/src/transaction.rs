@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
-use paystile_ledger::{Account, Admission, CapId, Changes, Command, Credits, Holds, Moment, check, decide};
+use paystile_ledger::{
+    Account, Admission, CapId, Changes, Command, Credits, Holds, Moment, Outcome, check, decide,
+};
 
 use crate::calls::admit::HoldRequest;
 use crate::calls::charge;
@@ -14,7 +16,7 @@ use crate::engine::Core;
 use crate::store::members::{self, Locking, Scope};
 use crate::store::{Batch, Connection, StoreError, claims, holds};
 use crate::usage::{Entry, Filing};
-use crate::{CustomerId, Problem, Rules, UsageId, UsageRow};
+use crate::{CustomerId, Notice, Problem, Rules, UsageId, UsageRow};
 
 /// Dropping it without [`Transaction::commit`] changes nothing.
 pub(crate) struct Transaction<'a> {
@@ -30,7 +32,7 @@ pub(crate) struct Transaction<'a> {
     claims: HashMap<String, Claim>,
     holds: HashMap<CustomerId, Holds>,
     rules: Arc<Rules>,
-    batch: Batch,
+    batch: Batch<'a>,
     /// Customers whose details or keys changed.
     touched: Vec<CustomerId>,
 }
@@ -75,7 +77,7 @@ impl Core {
         let (locked, skipped) = members::begin_and_lock(&mut connection, customers, locking).await?;
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
-        let (batch, touched) = (Batch::default(), Vec::new());
+        let (batch, touched) = (Batch::new(&self.webhooks), Vec::new());
         Ok(Transaction {
             core: self,
             _pause: pause,
@@ -176,6 +178,9 @@ impl Transaction<'_> {
         let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
         let Changes { movements, events, balance, .. } =
             charge(&mut stored.account, self.rules.terms(&stored.plan), row, cap, self.now);
+        if row.outcome == Outcome::Unknown {
+            self.batch.announce(|| Notice::call_unknown(row, self.now));
+        }
         self.batch.add_entry(Entry { at: self.now, row: row.clone(), filing, movements, events });
         Ok(balance)
     }

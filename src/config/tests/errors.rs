@@ -144,3 +144,44 @@ fn bad_metered_keys() {
         ],
     );
 }
+
+#[test]
+fn bad_webhooks() {
+    check(
+        "[[webhooks]]\nurl = 'http://a/${SECRET}'\n",
+        &[
+            ("secret = 'whsec_${SECRET}!'", "webhooks[0].secret", "base64"),
+            ("secret = 'whsec_'", "webhooks[0].secret", "base64"),
+            ("secret = 'AAAA'\nname = 'a b'", "webhooks[0].name", "a name is"),
+            ("secret = 'AAAA'\n[[webhooks]]\nurl = 'ftp://${SECRET}'", "webhooks[1].url", "http or https"),
+            (
+                "secret = 'AAAA'\n[[webhooks]]\nsecret = 'AAAA'\nurl = 'http://a/${SECRET}'",
+                "webhooks[1].url",
+                "another",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn bad_stripe_keys() {
+    check("", &[("[stripe]", "stripe.webhook_secret", "missing")]);
+    check("[stripe]\n", &[("webhook_secret = ' '", "stripe.webhook_secret", "empty")]);
+    check(
+        "[stripe]\nwebhook_secret = '${SECRET}'\n[[stripe.packs]]\npayment_link_id = 'plink_1'\n",
+        &[
+            ("credits = 0", "stripe.packs[0].credits", "at least 1"),
+            ("credits = 1\nurl = 'https://a/?client_reference_id=x'", "stripe.packs[0].url", "leave out"),
+            (
+                "credits = 1\n[[stripe.packs]]\npayment_link_id = 'plink_1'",
+                "stripe.packs[1].payment_link_id",
+                "another",
+            ),
+            (
+                "credits = 1\n[[stripe.packs]]\npayment_link_id = 'abc'",
+                "stripe.packs[1].payment_link_id",
+                "plink_",
+            ),
+        ],
+    );
+}

@@ -3,6 +3,7 @@
 pub mod customers;
 pub mod grants;
 pub mod keys;
+pub mod payments;
 pub mod reports;
 pub mod statements;
 mod text;

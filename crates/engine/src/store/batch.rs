@@ -6,10 +6,10 @@ use paystile_ledger::{CapId, Credits, Day, Event, Hold, Moment, Movement, NewGra
 
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, values};
-use super::{Connection, StoreError, claims, holds, usage};
+use super::{Connection, StoreError, claims, holds, outbox, usage};
 use crate::claims::Claim;
 use crate::usage::{Entry, Filing};
-use crate::{CustomerId, GrantId, UsageId, UsageRow};
+use crate::{CustomerId, GrantId, Notice, UsageId, UsageRow};
 
 static INSERT_GRANTS: Bulk = Bulk {
     text: "INSERT INTO grants {rows}",
@@ -72,7 +72,7 @@ static ADD_TO_DAYS: Bulk = Bulk {
 };
 
 #[derive(Default)]
-pub(crate) struct Batch {
+pub(crate) struct Batch<'a> {
     accounts: HashMap<CustomerId, AccountChange>,
     new_grants: Vec<(GrantId, NewGrant, Moment)>,
     spent: HashMap<GrantId, i64>,
@@ -81,7 +81,9 @@ pub(crate) struct Batch {
     counted_to_caps: HashMap<CapId, i64>,
     /// The new ends of the daily and the monthly allowance.
     renewals: HashMap<CustomerId, [Option<Moment>; 2]>,
-    pub events: Vec<(CustomerId, Moment, Event)>,
+    notices: Vec<Notice>,
+    /// Where the notices go.
+    webhooks: &'a [String],
     pub holds: Vec<(UsageId, CustomerId, Hold)>,
     days: HashMap<(Day, CustomerId, CompactString), DayChange>,
     new_rows: Vec<UsageRow>,
@@ -104,7 +106,18 @@ struct DayChange {
     charged: u64,
 }
 
-impl Batch {
+impl<'a> Batch<'a> {
+    pub fn new(webhooks: &'a [String]) -> Self {
+        Self { webhooks, ..Self::default() }
+    }
+
+    /// `notice` is not made if no one is to be told.
+    pub fn announce(&mut self, notice: impl FnOnce() -> Notice) {
+        if !self.webhooks.is_empty() {
+            self.notices.push(notice());
+        }
+    }
+
     /// Also raises the account's version, even with no movement.
     pub fn add_changes(
         &mut self,
@@ -113,7 +126,9 @@ impl Batch {
         events: &[Event],
         at: Moment,
     ) {
-        self.events.extend(events.iter().map(|&event| (customer, at, event)));
+        for event in events {
+            self.announce(|| Notice::of_account(customer, at, event));
+        }
         let account = self.accounts.entry(customer).or_default();
         for movement in movements {
             match *movement {
@@ -240,6 +255,7 @@ impl Batch {
             })),
             usage::insert(&self.new_rows, chunks),
             usage::rewrite(self.rewritten_rows.values()),
+            outbox::insert(&self.notices, self.webhooks),
         ];
         statements.retain(|statement| !statement.values.is_empty());
         statements

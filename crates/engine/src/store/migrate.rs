@@ -36,7 +36,10 @@ pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
     let found = version(connection).await?;
     for (_, migration) in (1..).zip(MIGRATIONS).filter(|(number, _)| *number > found) {
         if connection.is_sqlite() {
-            connection.script(&migration.both.replace("/* clustered */", "WITHOUT ROWID")).await?;
+            let both = migration.both.replace("/* clustered */", "WITHOUT ROWID");
+            connection
+                .script(&both.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT"))
+                .await?;
             connection.script(migration.sqlite).await?;
         } else {
             connection.script(migration.both).await?;
@@ -46,7 +49,7 @@ pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
     if found == 0 {
         let mut identity = [0; 16];
         getrandom::fill(&mut identity).map_err(|error| StoreError::Other(error.to_string()))?;
-        connection.execute(sql!("INSERT INTO meta VALUES (0, $1, 0)", &identity[..])).await?;
+        connection.execute(sql!("INSERT INTO meta VALUES (0, $1, 0, NULL)", &identity[..])).await?;
     }
     if found < CURRENT {
         connection.execute(sql!("UPDATE meta SET schema_version = $1", CURRENT)).await?;

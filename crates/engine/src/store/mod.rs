@@ -13,6 +13,8 @@ pub mod keys;
 pub mod members;
 mod migrate;
 pub mod nodes;
+pub mod outbox;
+pub mod payments;
 mod postgres;
 pub(crate) mod postgres_url;
 pub mod retention;
@@ -103,6 +105,14 @@ impl Store {
         };
         migrate::require_current(&mut connection).await?;
         Ok(connection)
+    }
+
+    /// Says where the events of journalled charges go from now on.
+    pub async fn set_webhooks(&mut self, webhooks: &[String]) -> Result<(), StoreError> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.set_webhooks(webhooks).await,
+            Self::Postgres(_) => Ok(()),
+        }
     }
 
     /// Whether other nodes may change the database.

@@ -16,7 +16,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::connection::{self, Answer, Connection};
 use super::journal::{Journal, Records};
 use super::sql::{Sql, sql};
-use super::value::{Row, Value};
+use super::value::{Json, Row, Value};
 use super::{Batch, StoreError, migrate};
 use crate::Durability;
 
@@ -32,6 +32,7 @@ pub(crate) struct Sqlite {
     writer: Arc<tokio::sync::Mutex<rusqlite::Connection>>,
     readers: Readers,
     pub journal: Journal,
+    webhooks: Vec<String>,
     _lock: File,
 }
 
@@ -53,13 +54,31 @@ impl Sqlite {
             Ok((row.take::<Vec<u8>>()?, row.take()?))
         });
         let (identity, position) = identity.await?.unwrap_or_default();
+        let webhooks = connection
+            .value(Sql::new("SELECT webhooks FROM meta"))
+            .await?
+            .map(|Json(list)| list)
+            .unwrap_or_default();
         drop(connection);
 
         let journal = Journal::open(path, &identity, position, durability)?;
-        let sqlite =
-            Self { path: path.to_owned(), writer, readers: Readers::default(), journal, _lock: lock };
+        let sqlite = Self {
+            path: path.to_owned(),
+            writer,
+            readers: Readers::default(),
+            journal,
+            webhooks,
+            _lock: lock,
+        };
         sqlite.checkpoint().await?;
         Ok(sqlite)
+    }
+
+    /// They are kept in the database, so that whatever replays the journal needs no config.
+    pub async fn set_webhooks(&mut self, webhooks: &[String]) -> Result<(), StoreError> {
+        self.write(|| ()).await?.execute(sql!("UPDATE meta SET webhooks = $1", Json(webhooks))).await?;
+        self.webhooks = webhooks.to_vec();
+        Ok(())
     }
 
     pub async fn read(&self) -> Result<Connection, StoreError> {
@@ -92,7 +111,7 @@ impl Sqlite {
         if backlog.is_empty() {
             return Ok(());
         }
-        match save(connection, &backlog).await {
+        match save(connection, &backlog, &self.webhooks).await {
             Ok(position) => self.journal.flushed(backlog, position),
             Err(error) => {
                 self.journal.put_back(backlog);
@@ -104,9 +123,9 @@ impl Sqlite {
 }
 
 /// Saves journal records, with the position that they reach, in one transaction.
-async fn save(connection: &mut Connection, records: &[u8]) -> Result<u64, StoreError> {
+async fn save(connection: &mut Connection, records: &[u8], webhooks: &[String]) -> Result<u64, StoreError> {
     connection.execute(connection.begin_writing()).await?;
-    let (mut batch, mut position) = (Batch::default(), 0);
+    let (mut batch, mut position) = (Batch::new(webhooks), 0);
     for (count, record) in (1..).zip(Records::new(records)) {
         let record = record.map_err(StoreError::other)?;
         position = record.position;

@@ -8,7 +8,7 @@ use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Outcome};
 use super::StoreError;
 use crate::claims::ClaimState;
 use crate::directory::KeyHash;
-use crate::{CustomerId, CustomerStatus, KeyId};
+use crate::{CustomerId, CustomerStatus, DeliveryId, DeliveryStatus, KeyId, PaymentId, PaymentStatus};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) enum Value<'a> {
@@ -79,6 +79,8 @@ stored_as_integer! {
     CustomerId: |id: CustomerId| id.0, |value| Some(CustomerId(value));
     CapId: |id: CapId| id.0, |value| Some(CapId(value));
     KeyId: |id: KeyId| id.0, |value| Some(KeyId(value));
+    DeliveryId: |id: DeliveryId| id.0, |value| Some(DeliveryId(value));
+    PaymentId: |id: PaymentId| id.0, |value| Some(PaymentId(value));
 }
 
 macro_rules! stored_by_name {
@@ -97,7 +99,7 @@ macro_rules! stored_by_name {
     )+};
 }
 
-stored_by_name!(Outcome, GrantKind, CustomerStatus, ClaimState);
+stored_by_name!(Outcome, GrantKind, CustomerStatus, ClaimState, DeliveryStatus, PaymentStatus);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {

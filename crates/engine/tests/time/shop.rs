@@ -49,6 +49,7 @@ impl Shop {
         let (clock, directory) = (Arc::new(AtomicI64::new(at(time).0)), TempDir::new().unwrap());
         let hands = Arc::clone(&clock);
         let settings = Settings {
+            webhooks: Vec::new(),
             database: database(&directory),
             connections: 8,
             redis: None,

@@ -4,7 +4,9 @@
 CREATE TABLE meta (
     schema_version BIGINT NOT NULL,
     identity BYTEA NOT NULL,
-    journal_position BIGINT NOT NULL
+    journal_position BIGINT NOT NULL,
+    -- Where the events in the journal go, as a JSON list.
+    webhooks TEXT
 );
 
 CREATE TABLE customers (
@@ -116,3 +118,38 @@ CREATE TABLE claims (
 CREATE INDEX claims_running ON claims (node) WHERE state = 'running';
 CREATE INDEX claims_due ON claims (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX claims_expiring ON claims (expires_at) WHERE expires_at IS NOT NULL;
+
+-- A row goes once it is delivered. One with no due_at has failed for good.
+CREATE TABLE outbox (
+    id BIGSERIAL PRIMARY KEY,
+    destination TEXT NOT NULL,
+    message_id TEXT NOT NULL,
+    topic TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    due_at BIGINT,
+    leased_until BIGINT NOT NULL DEFAULT 0,
+    failures BIGINT NOT NULL DEFAULT 0,
+    last_error TEXT
+);
+CREATE INDEX outbox_due ON outbox (destination, due_at, id);
+
+CREATE TABLE payments (
+    id BIGINT PRIMARY KEY,
+    session_id TEXT NOT NULL,
+    client_reference_id TEXT,
+    payment_link_id TEXT,
+    payment_intent_id TEXT,
+    email TEXT,
+    amount BIGINT,
+    currency TEXT,
+    credits BIGINT,
+    status TEXT NOT NULL,
+    reason TEXT,
+    created_at BIGINT NOT NULL,
+    customer_id BIGINT REFERENCES customers (id),
+    grant_number BIGINT,
+    CONSTRAINT payments_session_id_key UNIQUE (session_id)
+) /* clustered */;
+CREATE INDEX payments_by_customer ON payments (customer_id, id);
+CREATE INDEX payments_by_status ON payments (status, id);

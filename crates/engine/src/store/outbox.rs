@@ -1,0 +1,196 @@
+use paystile_ledger::Moment;
+
+use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
+use super::value::{Row, Value};
+use super::{Connection, StoreError};
+use crate::{Delivery, DeliveryCount, DeliveryFilter, DeliveryId, Notice};
+
+/// The database gives the ids, and nothing else is unique or foreign, so no constraint can refuse a row.
+static INSERT: Bulk = Bulk {
+    text: "INSERT INTO outbox {rows}",
+    columns: &[
+        ("destination", TEXT),
+        ("message_id", TEXT),
+        ("topic", TEXT),
+        ("body", TEXT),
+        ("created_at", INT),
+        ("due_at", INT),
+    ],
+};
+
+const STATUS: &str =
+    "CASE WHEN due_at IS NULL THEN 'failed' WHEN last_error IS NULL THEN 'pending' ELSE 'failing' END";
+const DUE: &str = "FROM outbox WHERE destination = $1 AND due_at <= $2 AND leased_until <= $2";
+const ROWS_A_STEP: usize = 2000;
+
+fn fields() -> String {
+    format!(
+        "id, destination, message_id, topic, body, {STATUS}, failures, last_error, created_at, due_at, leased_until"
+    )
+}
+
+fn read(row: &mut Row) -> Result<Delivery, StoreError> {
+    Ok(Delivery {
+        id: row.take()?,
+        destination: row.take()?,
+        message_id: row.take()?,
+        topic: row.take()?,
+        body: row.take()?,
+        status: row.take()?,
+        failures: row.take()?,
+        last_error: row.take()?,
+        created_at: row.take()?,
+        next_attempt_at: row.take()?,
+        leased_until: row.take()?,
+    })
+}
+
+fn skip_locked(connection: &Connection) -> &'static str {
+    if connection.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }
+}
+
+/// A row for each notice and destination.
+pub(super) fn insert<'a>(notices: &'a [Notice], destinations: &'a [String]) -> Sql<'a> {
+    INSERT.of(notices.iter().flat_map(|Notice { id, topic, at, body }| {
+        destinations.iter().map(move |to| values![to.as_str(), id.as_str(), *topic, body.as_str(), *at, *at])
+    }))
+}
+
+pub async fn add(
+    connection: &mut Connection,
+    notices: &[Notice],
+    destinations: &[String],
+) -> Result<(), StoreError> {
+    let statements = vec![connection.begin_writing(), insert(notices, destinations), Sql::new("COMMIT")];
+    connection.pipeline(statements).await.map(drop)
+}
+
+pub async fn any_due(
+    connection: &mut Connection,
+    destination: &str,
+    now: Moment,
+) -> Result<bool, StoreError> {
+    Ok(connection
+        .value::<DeliveryId>(sql!(format!("SELECT id {DUE} LIMIT 1"), destination, now))
+        .await?
+        .is_some())
+}
+
+pub async fn take_due(
+    connection: &mut Connection,
+    destination: &str,
+    now: Moment,
+    until: Moment,
+    most: usize,
+) -> Result<Vec<Delivery>, StoreError> {
+    let text = format!(
+        "UPDATE outbox SET leased_until = $3 WHERE id IN (SELECT id {DUE} ORDER BY due_at, id LIMIT $4 {}) RETURNING {}",
+        skip_locked(connection),
+        fields()
+    );
+    connection.all(sql!(text, destination, now, until, most), read).await
+}
+
+/// For the start of the only process that a database has.
+pub async fn end_leases(connection: &mut Connection) -> Result<(), StoreError> {
+    connection.execute(Sql::new("UPDATE outbox SET leased_until = 0 WHERE leased_until > 0")).await.map(drop)
+}
+
+pub async fn delete(connection: &mut Connection, id: DeliveryId) -> Result<(), StoreError> {
+    connection.execute(sql!("DELETE FROM outbox WHERE id = $1", id)).await.map(drop)
+}
+
+pub async fn record_failure(
+    connection: &mut Connection,
+    taken: &Delivery,
+    error: &str,
+    due_at: Option<Moment>,
+) -> Result<(), StoreError> {
+    let text = "UPDATE outbox SET failures = failures + 1, last_error = $1, due_at = $2, leased_until = 0
+                WHERE id = $3 AND leased_until = $4";
+    connection.execute(sql!(text, error, due_at, taken.id, taken.leased_until)).await.map(drop)
+}
+
+/// Ends the lease too, so that the failure of a try that is running cannot put the delivery off again.
+pub async fn make_due(
+    connection: &mut Connection,
+    id: DeliveryId,
+    destinations: &[String],
+    now: Moment,
+) -> Result<Option<Delivery>, StoreError> {
+    let text = format!(
+        "UPDATE outbox SET due_at = $1, leased_until = 0 WHERE id = $2 AND destination = ANY($3) RETURNING {}",
+        fields()
+    );
+    connection.first(sql!(text, now, id, Value::list(destinations.iter().map(String::as_str))), read).await
+}
+
+pub async fn destination_of(
+    connection: &mut Connection,
+    id: DeliveryId,
+) -> Result<Option<String>, StoreError> {
+    connection.value(sql!("SELECT destination FROM outbox WHERE id = $1", id)).await
+}
+
+pub async fn list(
+    connection: &mut Connection,
+    prefix: &str,
+    filter: &DeliveryFilter,
+    before: Option<DeliveryId>,
+    limit: usize,
+) -> Result<Vec<Delivery>, StoreError> {
+    let mut query =
+        sql!(format!("SELECT {} FROM outbox WHERE destination LIKE $1", fields()), format!("{prefix}%"));
+    query.and("destination = ?", filter.destination.as_deref()).and(&format!("{STATUS} = ?"), filter.status);
+    query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
+    connection.all(query, read).await
+}
+
+/// In the order of their destinations.
+pub async fn count(connection: &mut Connection, prefix: &str) -> Result<Vec<DeliveryCount>, StoreError> {
+    let text = format!(
+        "SELECT destination, {STATUS}, count(*) FROM outbox WHERE destination LIKE $1 GROUP BY 1, 2 ORDER BY 1"
+    );
+    let read = |row: &mut Row| {
+        Ok(DeliveryCount { destination: row.take()?, status: row.take()?, count: row.take()? })
+    };
+    connection.all(sql!(text, format!("{prefix}%")), read).await
+}
+
+/// Some of those that are not among the newest `keep`.
+pub async fn delete_oldest(
+    connection: &mut Connection,
+    destination: &str,
+    keep: u64,
+) -> Result<u64, StoreError> {
+    let text = "DELETE FROM outbox WHERE id IN
+                (SELECT id FROM outbox WHERE destination = $1 ORDER BY id DESC LIMIT $2 OFFSET $3)";
+    connection.execute(sql!(text, destination, ROWS_A_STEP, keep)).await
+}
+
+pub async fn delete_failed(
+    connection: &mut Connection,
+    destination: &str,
+    made_before: Moment,
+) -> Result<u64, StoreError> {
+    let text = format!(
+        "DELETE FROM outbox WHERE id IN
+         (SELECT id FROM outbox WHERE destination = $1 AND due_at IS NULL AND created_at < $2 LIMIT $3 {})",
+        skip_locked(connection)
+    );
+    connection.execute(sql!(text, destination, made_before, ROWS_A_STEP)).await
+}
+
+/// Fails some of those that have been due since `since`.
+pub async fn give_up(
+    connection: &mut Connection,
+    destination: &str,
+    since: Moment,
+    why: &str,
+) -> Result<u64, StoreError> {
+    let text = format!(
+        "UPDATE outbox SET due_at = NULL, last_error = $3 WHERE id IN (SELECT id {DUE} LIMIT $4 {})",
+        skip_locked(connection)
+    );
+    connection.execute(sql!(text, destination, since, why, ROWS_A_STEP)).await
+}

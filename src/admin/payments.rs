@@ -1,0 +1,58 @@
+use axum::Json;
+use axum::extract::State;
+use paystile_engine::{Assignment, Page, Payment, PaymentFilter, PaymentId};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{Routes, Shared};
+use crate::api::ApiResult;
+use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_payments))
+        .routes(routes!(assign_payment))
+        .routes(routes!(dismiss_payment))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct PaymentQuery {
+    /// A customer's id.
+    customer: Option<String>,
+    /// `granted`, `unmatched` or `dismissed`.
+    status: Option<String>,
+}
+
+/// List Stripe payments
+#[utoipa::path(get, path = "/v1/payments", tag = "payments", params(PaymentQuery, PageQuery),
+    responses((status = OK, description = "Newest first", body = Page<Payment>)))]
+async fn list_payments(
+    State(app): Shared,
+    Query(query): Query<PaymentQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<Payment>>> {
+    let filter =
+        PaymentFilter { status: parsed("status", query.status.as_deref())?, customer: query.customer };
+    Ok(Json(app.engine.payments(filter, page.paging()?).await?))
+}
+
+/// Grant an unmatched payment to a customer
+#[utoipa::path(post, path = "/v1/payments/{id}/assign", tag = "payments", params(("id" = String, Path)),
+    request_body = Assignment, responses((status = OK, description = "The payment", body = Payment)))]
+async fn assign_payment(
+    State(app): Shared,
+    Id(id): Id<PaymentId>,
+    Body(assignment): Body<Assignment>,
+) -> ApiResult<Json<Payment>> {
+    Ok(Json(app.engine.assign_payment(id, assignment).await?))
+}
+
+/// Set an unmatched payment aside
+#[utoipa::path(post, path = "/v1/payments/{id}/dismiss", tag = "payments", params(("id" = String, Path)),
+    responses((status = OK, description = "The payment", body = Payment)))]
+async fn dismiss_payment(State(app): Shared, Id(id): Id<PaymentId>) -> ApiResult<Json<Payment>> {
+    Ok(Json(app.engine.dismiss_payment(id).await?))
+}

@@ -1,0 +1,149 @@
+//! Sends the outbox's events to webhooks. Each webhook has a sender of its own, so a dead one holds up no other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use http::header::CONTENT_TYPE;
+use paystile_engine::{Delivery, DeliveryStatus, Notice};
+use reqwest::{Client, redirect};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+
+use crate::app::App;
+use crate::config::Webhook;
+
+const AT_ONCE: usize = 8;
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Well past the timeout, so that a delivery is not taken twice at once.
+const LEASE: Duration = Duration::from_secs(30);
+
+/// The wait after each failure: Standard Webhooks' schedule, with two short ones added for a receiver's restart.
+const WAITS: [Duration; 11] = [
+    Duration::from_secs(1),
+    Duration::from_secs(5),
+    Duration::from_secs(30),
+    Duration::from_mins(5),
+    Duration::from_mins(30),
+    Duration::from_hours(2),
+    Duration::from_hours(5),
+    Duration::from_hours(10),
+    Duration::from_hours(14),
+    Duration::from_hours(20),
+    Duration::from_hours(24),
+];
+
+const COUNT_EVERY: Duration = Duration::from_secs(5);
+const MOST_WAITING_NOTICES: usize = 1024;
+
+pub struct Sender {
+    app: Arc<App>,
+    webhook: Webhook,
+    client: Client,
+}
+
+impl Sender {
+    pub fn new(app: &Arc<App>, webhook: &Webhook) -> anyhow::Result<Arc<Self>> {
+        // An event goes to the configured address and nowhere else.
+        let mut client = Client::builder().no_proxy().redirect(redirect::Policy::none()).timeout(TIMEOUT);
+        if webhook.url.scheme() == "http" {
+            // A machine with no root certificates can still speak plain HTTP.
+            client = client.tls_certs_only([]);
+        }
+        let client = client.user_agent(concat!("paystile/", env!("CARGO_PKG_VERSION"))).build();
+        let client = client.with_context(|| webhook.destination.clone())?;
+        for result in ["delivered", "failed"] {
+            app.metrics.webhook_attempts.with_label_values(&[webhook.destination.as_str(), result]).inc_by(0);
+        }
+        Ok(Arc::new(Self { app: Arc::clone(app), webhook: webhook.clone(), client }))
+    }
+
+    pub async fn run(self: Arc<Self>) {
+        let take = |room| self.app.engine.due_deliveries(&self.webhook.destination, room, LEASE);
+        super::work_through(AT_ONCE, take, |delivery| Arc::clone(&self).deliver(delivery)).await;
+    }
+
+    async fn deliver(self: Arc<Self>, delivery: Delivery) {
+        let sent = self.send(&delivery).await;
+        let (engine, destination) = (&self.app.engine, self.webhook.destination.as_str());
+        let result = if sent.is_ok() { "delivered" } else { "failed" };
+        self.app.metrics.webhook_attempts.with_label_values(&[destination, result]).inc();
+        // If this cannot be stored, the delivery comes due again when its lease ends.
+        drop(match sent {
+            Ok(()) => engine.delivered(delivery.id).await,
+            Err(error) => {
+                let wait = WAITS
+                    .get(delivery.failures as usize)
+                    .map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 10.0));
+                tracing::warn!(destination, delivery = %delivery.id, error, will_retry = wait.is_some(), "a webhook failed");
+                engine.delivery_failed(delivery, error, wait).await
+            }
+        });
+    }
+
+    async fn send(&self, Delivery { message_id, body, .. }: &Delivery) -> Result<(), String> {
+        let seconds = self.app.engine.now().timestamp().as_second();
+        let request = self
+            .client
+            .post(self.webhook.url.clone())
+            .header(CONTENT_TYPE, "application/json")
+            .header("webhook-id", message_id)
+            .header("webhook-timestamp", seconds)
+            .header("webhook-signature", self.webhook.key.sign(message_id, seconds, body));
+        match request.body(body.clone()).send().await {
+            Ok(response) if response.status().is_success() => Ok(()),
+            Ok(response) => Err(format!("answered {}", response.status().as_u16())),
+            Err(error) if error.is_timeout() => Err(format!("no answer within {} s", TIMEOUT.as_secs())),
+            Err(error) => Err(anyhow::Error::new(error.without_url()).root_cause().to_string()),
+        }
+    }
+}
+
+/// Keeps the gauge of undelivered events, so that a scrape never waits for the database.
+pub async fn count_undelivered(app: Arc<App>) {
+    loop {
+        if let Ok(counts) = app.engine.count_webhook_deliveries().await {
+            for Webhook { destination, .. } in &app.site.load().config.webhooks {
+                for &status in DeliveryStatus::ALL {
+                    let found = counts
+                        .iter()
+                        .find(|found| found.destination == *destination && found.status == status);
+                    let gauge = app
+                        .metrics
+                        .webhooks_undelivered
+                        .with_label_values(&[destination.as_str(), status.as_str()]);
+                    gauge.set(found.map_or(0, |found| found.count.cast_signed()));
+                }
+            }
+        }
+        sleep(COUNT_EVERY).await;
+    }
+}
+
+/// The way to the outbox from code that cannot wait for the database.
+#[derive(Clone)]
+pub struct Announcer(mpsc::Sender<Notice>);
+
+impl Announcer {
+    pub fn new() -> (Self, mpsc::Receiver<Notice>) {
+        let (sender, receiver) = mpsc::channel(MOST_WAITING_NOTICES);
+        (Self(sender), receiver)
+    }
+
+    pub fn announce(&self, notice: Notice) {
+        if let Err(error) = self.0.try_send(notice) {
+            tracing::error!(notice = ?error.into_inner(), "an event could not be stored, and is dropped");
+        }
+    }
+}
+
+pub async fn store_notices(app: Arc<App>, mut waiting: mpsc::Receiver<Notice>) {
+    let mut notices = Vec::new();
+    while waiting.recv_many(&mut notices, MOST_WAITING_NOTICES).await > 0 {
+        while app.engine.announce(notices.clone()).await.is_err() {
+            sleep(Duration::from_secs(1)).await;
+        }
+        notices.clear();
+    }
+}

@@ -1,0 +1,114 @@
+//! Top-ups through Stripe Payment Links: the links that customers follow, and the webhook that comes back.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use paystile_engine::{Code, CustomerId, PaidSession, Problem};
+use paystile_ledger::Credits;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::api::ApiResult;
+use crate::api::extract::{parse_json, read_body};
+use crate::app::{App, Site};
+use crate::config::{CUSTOMER_PARAMETER, Config};
+
+const LARGEST_EVENT: usize = 1 << 20;
+const LONGEST_TEXT: usize = 255;
+
+/// The first may still be unpaid; the money then comes with the second.
+const PAYING_EVENTS: [&str; 2] = ["checkout.session.completed", "checkout.session.async_payment_succeeded"];
+
+#[derive(Serialize)]
+pub struct BuyLink {
+    pub label: String,
+    pub credits: Credits,
+    pub url: String,
+}
+
+/// The packs on offer, each with a URL that credits this customer.
+pub fn buy_links(config: &Config, customer: CustomerId) -> Vec<BuyLink> {
+    let packs = config.stripe.iter().flat_map(|stripe| &stripe.packs);
+    let links = packs.filter_map(|pack| {
+        let mut url = pack.url.clone()?;
+        url.query_pairs_mut().append_pair(CUSTOMER_PARAMETER, &customer.to_string());
+        Some(BuyLink { label: pack.label.clone(), credits: pack.credits, url: url.into() })
+    });
+    links.collect()
+}
+
+/// The portal, unless there is nothing to choose.
+pub fn top_up_url(site: &Site, customer: CustomerId) -> String {
+    match <[BuyLink; 1]>::try_from(buy_links(&site.config, customer)) {
+        Ok([only]) => only.url,
+        Err(_) => format!("{}/_paystile/", site.public_url),
+    }
+}
+
+/// Stripe sends an event again until it gets a 2xx, so that is answered only once the payment is stored.
+pub async fn receive(State(app): State<Arc<App>>, request: Request) -> ApiResult<Json<Value>> {
+    let result = take_event(&app, request).await;
+    let counted = match &result {
+        Ok(result) => result,
+        Err(problem) if problem.code().status().is_server_error() => "error",
+        Err(_) => "refused",
+    };
+    app.metrics.stripe_events.with_label_values(&[counted]).inc();
+    Ok(Json(json!({"result": result?})))
+}
+
+async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem> {
+    let site = app.site.load_full();
+    let Some(stripe) = &site.config.stripe else {
+        return Err(Problem::new(
+            Code::NotFound,
+            "This gateway takes no payments. Add [stripe] to its config.",
+        ));
+    };
+    let (head, body) = request.into_parts();
+    let body = read_body(body, LARGEST_EVENT).await?;
+    let signature = head.headers.get("stripe-signature").and_then(|value| value.to_str().ok());
+    stripe
+        .key
+        .verify_stripe(signature.unwrap_or_default(), &body, app.engine.now().timestamp().as_second())
+        .map_err(|error| Problem::new(Code::InvalidRequest, error.to_string()))?;
+
+    let Some(session) = paid_session(&parse_json(&body)?)? else { return Ok("ignored") };
+    let pack =
+        stripe.packs.iter().find(|pack| Some(&pack.payment_link_id) == session.payment_link_id.as_ref());
+    let Some(payment) = app.engine.receive_payment(session, pack.map(|pack| pack.credits)).await? else {
+        return Ok("repeated");
+    };
+    if let Some(reason) = &payment.reason {
+        tracing::warn!(payment = %payment.id, reason, "a payment is unmatched; see `paystile payment list`");
+    }
+    Ok(payment.status.as_str())
+}
+
+/// Only the id is required: money must not be turned away for an odd field.
+fn paid_session(event: &Value) -> Result<Option<PaidSession>, Problem> {
+    let session = &event["data"]["object"];
+    if !PAYING_EVENTS.iter().any(|name| event["type"] == *name) || session["payment_status"] != "paid" {
+        return Ok(None);
+    }
+    Ok(Some(PaidSession {
+        session_id: text(&session["id"]).ok_or_else(|| Problem::invalid("data.object.id", "is required"))?,
+        client_reference_id: text(&session["client_reference_id"]),
+        payment_link_id: text(&session["payment_link"]),
+        payment_intent_id: text(&session["payment_intent"]),
+        email: text(&session["customer_details"]["email"]),
+        amount: session["amount_total"].as_i64(),
+        currency: text(&session["currency"]),
+    }))
+}
+
+/// As both databases can store it.
+fn text(value: &Value) -> Option<String> {
+    let letters = value.as_str().filter(|text| !text.is_empty())?.chars().take(LONGEST_TEXT);
+    Some(
+        letters
+            .map(|letter| if letter.is_control() { char::REPLACEMENT_CHARACTER } else { letter })
+            .collect(),
+    )
+}
