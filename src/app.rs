@@ -12,6 +12,7 @@ use crate::config::{Config, Timeouts};
 use crate::jobs::Announcer;
 use crate::metrics::{Metrics, RouteMetrics};
 use crate::proxy::Upstream;
+use crate::search::Index;
 
 pub struct App {
     pub engine: Engine,
@@ -36,6 +37,7 @@ pub struct Site {
     pub public_url: String,
     /// How long a caller may leave a response unread, on the most patient route.
     pub longest_stall: Duration,
+    pub search_index: Option<Index>,
 }
 
 impl Site {
@@ -62,6 +64,7 @@ impl Site {
                 .map(|route| route.timeout.read)
                 .max()
                 .unwrap_or(Timeouts::default().read),
+            search_index: config.search_index.as_ref().map(Index::new).transpose()?,
             config,
         }))
     }
@@ -78,5 +81,6 @@ pub fn rules(config: &Config) -> Rules {
             .map(|route| route.name.to_string())
             .collect(),
         invite_digits: config.invite_digits,
+        search_index: config.search_index.is_some(),
     }
 }

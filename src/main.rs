@@ -13,6 +13,7 @@ mod metering;
 mod metrics;
 mod proxy;
 mod routing;
+mod search;
 mod serve;
 mod signature;
 mod stripe;

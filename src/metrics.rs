@@ -31,6 +31,9 @@ pub struct Metrics {
     pub stripe_events: IntCounterVec,
     pub webhook_attempts: IntCounterVec,
     pub webhooks_undelivered: IntGaugeVec,
+    pub searches: IntCounterVec,
+    pub index_backlog: IntGauge,
+    pub index_failures: IntCounter,
 }
 
 /// One route's series, each looked up once and only when it first counts.
@@ -97,6 +100,19 @@ impl Metrics {
                 "Events in the outbox.",
                 &["destination", "status"],
             )?,
+            searches: counter(
+                "customer_searches_total",
+                "Searches meant for the index, by what answered them.",
+                &["source"],
+            )?,
+            index_backlog: registered(
+                &registry,
+                IntGauge::new("search_index_backlog", "Changes that the search index has yet to receive.")?,
+            )?,
+            index_failures: registered(
+                &registry,
+                IntCounter::new("search_index_failures_total", "Failed tries at updating the search index.")?,
+            )?,
             registry,
         })
     }
@@ -146,6 +162,9 @@ pub fn render(app: &App) -> String {
     }
     for result in ["unmatched", "refused"] {
         metrics.stripe_events.with_label_values(&[result]).inc_by(0);
+    }
+    for source in ["index", "database"] {
+        metrics.searches.with_label_values(&[source]).inc_by(0);
     }
     let mut families = metrics.registry.gather();
     families.extend(app.engine.redis_status().and_then(|status| redis(status).ok()).into_iter().flatten());

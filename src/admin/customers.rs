@@ -9,6 +9,7 @@ use utoipa_axum::routes;
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query};
+use crate::search;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -44,7 +45,7 @@ async fn list_customers(
     Query(CustomerQuery { q, plan, external_id }): Query<CustomerQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Customer>>> {
-    Ok(Json(app.engine.customers(CustomerFilter { q, plan, external_id }, page.paging()?).await?))
+    Ok(Json(search::customers(&app, CustomerFilter { q, plan, external_id }, page.paging()?).await?))
 }
 
 /// Read a customer

@@ -5,6 +5,7 @@ mod grants;
 mod keys;
 mod openapi;
 mod payments;
+mod search_index;
 mod service;
 pub mod statements;
 pub mod upstreams;
@@ -33,6 +34,7 @@ type Shared = State<Arc<App>>;
 pub fn router(app: &Arc<App>, token: &str) -> Router {
     let (guarded, mut description) = Routes::new()
         .merge(customers::routes())
+        .merge(search_index::routes())
         .merge(keys::routes())
         .merge(grants::routes())
         .merge(statements::routes())

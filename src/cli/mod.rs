@@ -8,6 +8,7 @@ mod key;
 mod migrate_store;
 pub mod output;
 mod payment;
+mod reindex;
 mod remote;
 mod serve;
 mod statement;
@@ -61,6 +62,8 @@ enum Command {
     Payment(Remote<payment::Command>),
     /// List undelivered webhook events, and send them again
     Webhook(Remote<webhook::Command>),
+    /// Send every customer to the search index again
+    Reindex(remote::Access),
 }
 
 impl Cli {
@@ -72,6 +75,7 @@ impl Cli {
             Command::MigrateStore(options) => migrate_store::run(options, &file).await,
             Command::Check => check::run(&file),
             Command::Verify(options) => verify::run(options, &file).await,
+            Command::Reindex(access) => reindex::run(&access.connect(&file)?).await,
             Command::Customer(remote) => customer::run(&remote.connect(&file)?, remote.command).await,
             Command::Key(remote) => key::run(&remote.connect(&file)?, remote.command).await,
             Command::Credit(remote) => credit::run(&remote.connect(&file)?, remote.command).await,

@@ -8,6 +8,7 @@ mod once;
 mod plans;
 mod protection;
 mod routes;
+mod search_index;
 mod server;
 mod stripe;
 mod table;
@@ -28,6 +29,7 @@ use document::Document;
 pub use error::ConfigError;
 pub use once::Once;
 pub use plans::Plan;
+pub use search_index::SearchIndex;
 pub use server::{Server, parse_address, parse_database, token_file};
 pub use stripe::{CUSTOMER_PARAMETER, Stripe};
 pub use timeouts::Timeouts;
@@ -37,7 +39,8 @@ pub use webhooks::Webhook;
 
 pub const DEFAULT_FILE: &str = "paystile.toml";
 
-const TABLES: &[&str] = &["server", "upstreams", "routes", "plans", "invites", "webhooks", "stripe"];
+const TABLES: &[&str] =
+    &["server", "upstreams", "routes", "plans", "invites", "webhooks", "stripe", "search_index"];
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -49,6 +52,7 @@ pub struct Config {
     pub invite_digits: u8,
     pub webhooks: Vec<Webhook>,
     pub stripe: Option<Stripe>,
+    pub search_index: Option<SearchIndex>,
 }
 
 impl Config {
@@ -73,6 +77,7 @@ impl Config {
             invite_digits: invites::DEFAULT_DIGITS,
             webhooks: Vec::new(),
             stripe: None,
+            search_index: None,
         })
     }
 
@@ -90,6 +95,7 @@ impl Config {
             invite_digits: invites::read(&root)?,
             webhooks: webhooks::read(&root)?,
             stripe: stripe::read(&root)?,
+            search_index: root.optional("search_index", search_index::read)?,
         })
     }
 }

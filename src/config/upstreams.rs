@@ -121,7 +121,7 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
     })
 }
 
-fn headers(value: &Value<'_>) -> Result<HeaderMap, ConfigError> {
+pub fn headers(value: &Value<'_>) -> Result<HeaderMap, ConfigError> {
     let mut headers = HeaderMap::new();
     for (name, value) in value.entries()? {
         let name = parse_header_name(name).map_err(|error| value.error(error))?;
@@ -136,7 +136,7 @@ fn headers(value: &Value<'_>) -> Result<HeaderMap, ConfigError> {
     Ok(headers)
 }
 
-fn certificates(value: &Value<'_>) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
+pub fn certificates(value: &Value<'_>) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
     let path = value.path()?;
     let shown = path.display();
     let pem = std::fs::read_to_string(&path)

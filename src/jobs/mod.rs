@@ -2,6 +2,7 @@
 //! or another node takes it up.
 
 mod housekeeping;
+mod indexer;
 mod resolver;
 mod webhooks;
 
@@ -19,6 +20,7 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 
 pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Notice>) -> anyhow::Result<()> {
     spawn(app, resolver::run(Arc::clone(app)));
+    spawn(app, indexer::run(Arc::clone(app)));
     spawn(app, housekeeping::run(Arc::clone(app)));
     for webhook in &app.site.load().config.webhooks {
         spawn(app, webhooks::Sender::new(app, webhook)?.run());

@@ -43,6 +43,7 @@ mod protection_config;
 mod rate_limits;
 mod refunds;
 mod retries;
+mod search_index;
 mod shared_limits;
 mod shutdown;
 mod statements;

@@ -69,6 +69,13 @@ prefixed_id!(KeyId, "key_");
 prefixed_id!(DeliveryId, "dlv_");
 prefixed_id!(PaymentId, "pay_");
 
+impl CustomerId {
+    /// Lists of customers are ordered by this.
+    pub fn position(self) -> i64 {
+        self.0
+    }
+}
+
 fn from_hex(text: &str) -> Option<i64> {
     let mut bytes = [0; 8];
     hex::decode_to_slice(text, &mut bytes).ok()?;

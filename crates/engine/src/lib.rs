@@ -25,6 +25,7 @@ pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
 pub use admin::keys::{IssuedKey, Key, NewKey};
 pub use admin::payments::{Assignment, PaidSession, Payment, PaymentFilter, PaymentStatus};
 pub use admin::reports::{GroupBy, SummaryFilter, Totals};
+pub use admin::search_index::{IndexDocument, IndexQuery, UnsentCustomers};
 pub use admin::statements::{GrantedByKind, Statement, StatementFilter};
 pub use admin::transfer::move_to_postgres;
 pub use admin::verify::{Audit, verify};

@@ -35,6 +35,8 @@ pub struct Rules {
     /// The names that a key can be limited to.
     pub routes: BTreeSet<String>,
     pub invite_digits: u8,
+    /// Whether changes to customers go into the outbox for a search index.
+    pub search_index: bool,
 }
 
 impl Rules {

@@ -14,7 +14,7 @@ use crate::claims::Claim;
 use crate::directory::{Member, StoredAccount};
 use crate::engine::Core;
 use crate::store::members::{self, Locking, Scope};
-use crate::store::{Batch, Connection, StoreError, claims, holds};
+use crate::store::{Batch, Connection, StoreError, claims, holds, search_index};
 use crate::usage::{Entry, Filing};
 use crate::{CustomerId, Notice, Problem, Rules, UsageId, UsageRow};
 
@@ -106,7 +106,7 @@ impl Transaction<'_> {
         self.touch(customer);
     }
 
-    /// Says that the customer's details or keys changed, so that every cache reads them again.
+    /// Says that the customer's details or keys changed, so that caches and the search index get them again.
     pub fn touch(&mut self, customer: CustomerId) {
         self.touched.push(customer);
         self.batch.add_changes(customer, &[], &[], self.now);
@@ -202,6 +202,9 @@ impl Transaction<'_> {
             self.batch.save_and_commit(&mut self.connection).await?;
         } else {
             self.batch.save(&mut self.connection).await?;
+            if self.rules.search_index {
+                search_index::add(&mut self.connection, &self.touched, self.now).await?;
+            }
             reread = members::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
             self.connection.commit().await?;
         }

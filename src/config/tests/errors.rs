@@ -185,3 +185,18 @@ fn bad_stripe_keys() {
         ],
     );
 }
+
+#[test]
+fn bad_search_index_keys() {
+    check("[search_index]\n", &[("url = 'http://u:hunter2@h'", "search_index.url", "in a header")]);
+    check(
+        "[search_index]\nurl = 'http://a'\n",
+        &[
+            ("index = 'Customers'", "search_index.index", "lower-case"),
+            ("index = 'a,*'", "search_index.index", "lower-case"),
+            ("index = '_all'", "search_index.index", "starts with"),
+            ("ca_file = 'ca.pem'", "search_index.ca_file", "https"),
+            ("timeout = '0s'", "search_index.timeout", "longer than zero"),
+        ],
+    );
+}

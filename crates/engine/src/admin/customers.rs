@@ -75,6 +75,12 @@ pub struct CustomerFilter {
     pub external_id: Option<String>,
 }
 
+impl CustomerFilter {
+    pub(super) fn check(&self) -> Result<(), Problem> {
+        text::optional_line("q", self.q.as_deref().filter(|q| !q.trim().is_empty()), 255).map(drop)
+    }
+}
+
 impl CustomerChange {
     fn wants_auto_code(&self) -> bool {
         matches!(&self.invite_code, Some(Some(code)) if code.trim() == "auto")
@@ -151,9 +157,10 @@ impl Engine {
         .await
     }
 
+    /// Searches the database alone.
     pub async fn customers(&self, filter: CustomerFilter, paging: Paging) -> Result<Page<Customer>, Problem> {
         let before = paging.after()?;
-        text::optional_line("q", filter.q.as_deref().filter(|q| !q.trim().is_empty()), 255)?;
+        filter.check()?;
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
             let mut found =
@@ -253,7 +260,7 @@ pub(super) async fn existing(connection: &mut Connection, id: CustomerId) -> Res
 }
 
 impl Core {
-    async fn fill_balances(&self, customers: &mut [Customer]) -> Result<(), Problem> {
+    pub(super) async fn fill_balances(&self, customers: &mut [Customer]) -> Result<(), Problem> {
         let balances =
             self.balances(&customers.iter().map(|customer| customer.id).collect::<Vec<_>>()).await?;
         for customer in customers {

@@ -5,6 +5,7 @@ pub mod grants;
 pub mod keys;
 pub mod payments;
 pub mod reports;
+pub mod search_index;
 pub mod statements;
 mod text;
 pub mod transfer;

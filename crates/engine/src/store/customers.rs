@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Row, Value};
 use super::{Connection, StoreError};
-use crate::{Customer, CustomerFilter, CustomerId};
+use crate::{Customer, CustomerFilter, CustomerId, IndexDocument};
 
 const COLUMNS: &[(&str, &str)] = &[
     ("id", INT),
@@ -28,11 +28,10 @@ static UPDATE: Bulk = Bulk {
     columns: COLUMNS,
 };
 
-const SELECT: &str =
-    "SELECT id, name, email, external_id, plan, invite_code, status, created_at FROM customers WHERE TRUE";
+const FIELDS: &str = "id, name, email, external_id, plan, invite_code, status, created_at";
 
 /// Makes text compare equal whatever its letter case or Unicode form. SQLite can fold only ASCII.
-fn fold(text: &str) -> String {
+pub fn fold(text: &str) -> String {
     text.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc().collect()
 }
 
@@ -77,7 +76,7 @@ pub async fn update(connection: &mut Connection, customer: &Customer) -> Result<
 }
 
 pub async fn get(connection: &mut Connection, id: CustomerId) -> Result<Option<Customer>, StoreError> {
-    connection.first(sql!(format!("{SELECT} AND id = $1"), id), read).await
+    connection.first(sql!(format!("SELECT {FIELDS} FROM customers WHERE id = $1"), id), read).await
 }
 
 pub async fn search(
@@ -86,7 +85,17 @@ pub async fn search(
     before: Option<CustomerId>,
     limit: usize,
 ) -> Result<Vec<Customer>, StoreError> {
-    let mut query = Sql::new(SELECT);
+    search_among(connection, filter, None, before, limit).await
+}
+
+pub async fn search_among(
+    connection: &mut Connection,
+    filter: &CustomerFilter,
+    among: Option<&[CustomerId]>,
+    before: Option<CustomerId>,
+    limit: usize,
+) -> Result<Vec<Customer>, StoreError> {
+    let mut query = Sql::new(format!("SELECT {FIELDS} FROM customers WHERE TRUE"));
     if let Some(text) = filter.q.as_deref().map(str::trim) {
         let literal =
             fold(text).replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
@@ -95,8 +104,34 @@ pub async fn search(
             .bind(" OR invite_code = ?)", text);
     }
     query.and("plan = ?", filter.plan.as_deref()).and("external_id = ?", filter.external_id.as_deref());
+    query.and("id = ANY(?)", among.map(|ids| Value::list(ids.iter().copied())));
     query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
     connection.all(query, read).await
+}
+
+/// Newest first.
+pub async fn ids(
+    connection: &mut Connection,
+    before: Option<CustomerId>,
+    limit: usize,
+) -> Result<Vec<CustomerId>, StoreError> {
+    let mut query = Sql::new("SELECT id FROM customers WHERE TRUE");
+    query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
+    connection.all(query, Row::take).await
+}
+
+/// One statement, so that each version belongs to the details beside it.
+pub async fn documents(
+    connection: &mut Connection,
+    ids: &[CustomerId],
+) -> Result<Vec<IndexDocument>, StoreError> {
+    let text = format!(
+        "SELECT {FIELDS}, version, search_text FROM customers JOIN accounts ON customer_id = id WHERE id = ANY($1)"
+    );
+    let read = |row: &mut Row| {
+        Ok(IndexDocument { customer: read(row)?, version: row.take()?, search_text: row.take()? })
+    };
+    connection.all(sql!(text, Value::list(ids.iter().copied())), read).await
 }
 
 pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, StoreError> {

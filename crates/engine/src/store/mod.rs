@@ -18,6 +18,7 @@ pub mod payments;
 mod postgres;
 pub(crate) mod postgres_url;
 pub mod retention;
+pub mod search_index;
 mod sql;
 mod sqlite;
 pub mod statements;

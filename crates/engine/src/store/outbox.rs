@@ -6,7 +6,7 @@ use super::{Connection, StoreError};
 use crate::{Delivery, DeliveryCount, DeliveryFilter, DeliveryId, Notice};
 
 /// The database gives the ids, and nothing else is unique or foreign, so no constraint can refuse a row.
-static INSERT: Bulk = Bulk {
+pub(super) static INSERT: Bulk = Bulk {
     text: "INSERT INTO outbox {rows}",
     columns: &[
         ("destination", TEXT),

@@ -1,0 +1,43 @@
+//! The outbox's rows for the search index. Each only names a customer, who is read when it is sent.
+
+use paystile_ledger::Moment;
+
+use super::sql::{sql, values};
+use super::value::{Row, Value};
+use super::{Connection, StoreError, outbox};
+use crate::{CustomerId, DeliveryId};
+
+const DESTINATION: &str = "search-index";
+
+pub struct Entry {
+    id: DeliveryId,
+    pub customer: CustomerId,
+}
+
+pub async fn add(
+    connection: &mut Connection,
+    customers: &[CustomerId],
+    at: Moment,
+) -> Result<(), StoreError> {
+    let rows =
+        customers.iter().map(|id| values![DESTINATION, id.to_string(), "customer.changed", "", at, at]);
+    connection.execute(outbox::INSERT.of(rows)).await.map(drop)
+}
+
+pub async fn oldest(connection: &mut Connection, most: usize) -> Result<Vec<Entry>, StoreError> {
+    let text = "SELECT id, message_id FROM outbox WHERE destination = $1 ORDER BY due_at, id LIMIT $2";
+    let read = |row: &mut Row| {
+        Ok(Entry { id: row.take()?, customer: row.take::<String>()?.parse().map_err(StoreError::other)? })
+    };
+    connection.all(sql!(text, DESTINATION, most), read).await
+}
+
+pub async fn delete(connection: &mut Connection, entries: &[Entry]) -> Result<(), StoreError> {
+    let ids = Value::list(entries.iter().map(|entry| entry.id));
+    connection.execute(sql!("DELETE FROM outbox WHERE id = ANY($1)", ids)).await.map(drop)
+}
+
+pub async fn count(connection: &mut Connection) -> Result<u64, StoreError> {
+    let query = sql!("SELECT count(*) FROM outbox WHERE destination = $1", DESTINATION);
+    Ok(connection.value(query).await?.unwrap_or(0))
+}

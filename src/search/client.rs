@@ -1,0 +1,146 @@
+//! The requests that OpenSearch and Elasticsearch have in common.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use paystile_engine::{CustomerId, IndexDocument, IndexQuery};
+use reqwest::{Certificate, Method, RequestBuilder, redirect};
+use serde_json::{Value, json};
+
+use super::schema;
+use crate::config::SearchIndex;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_ANSWER: usize = 8 << 20;
+
+/// In the mapping's `_meta`, so that it goes when the index does.
+const FILLED: &str = "paystile_filled";
+
+pub struct Index {
+    /// For a search.
+    pub timeout: Duration,
+    http: reqwest::Client,
+    url: String,
+}
+
+impl Index {
+    pub fn new(config: &SearchIndex) -> anyhow::Result<Self> {
+        // The credentials go to the given address and nowhere else.
+        let http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
+        let mut roots = config.ca_certificates.clone();
+        if config.url.scheme() == "https" {
+            roots.extend(rustls_native_certs::load_native_certs().certs);
+        }
+        let usable =
+            roots.into_iter().filter(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
+        let roots: Vec<_> = usable.map(|root| Certificate::from_der(&root)).collect::<Result<_, _>>()?;
+        let http = http.tls_certs_only(roots).default_headers(config.headers.clone());
+        Ok(Self {
+            timeout: config.timeout,
+            http: http.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).build()?,
+            url: format!("{}/{}", config.url.as_str().trim_end_matches('/'), config.index),
+        })
+    }
+
+    /// Whether the index exists, and every customer has been queued for it.
+    pub async fn is_filled(&self) -> anyhow::Result<bool> {
+        let answer = Answer::to(self.request(Method::GET, "/_mapping")).await?;
+        if answer.is_error("index_not_found_exception") {
+            return Ok(false);
+        }
+        // The key is the index's own name, which differs behind an alias.
+        let body = answer.success()?;
+        let index = body.as_object().and_then(|indexes| indexes.values().next());
+        Ok(index.is_some_and(|index| index["mappings"]["_meta"][FILLED] == true))
+    }
+
+    /// Creates the index, or adds the mapping to the one that is there.
+    pub async fn create(&self) -> anyhow::Result<()> {
+        let index = json!({"settings": {"auto_expand_replicas": "0-1"}, "mappings": schema::mapping()});
+        let answer = Answer::to(self.request(Method::PUT, "").json(&index)).await?;
+        if !answer.is_error("resource_already_exists_exception") {
+            answer.success().context("cannot create the index")?;
+        }
+        // Also for a new index: without the right to do this, each round would queue every customer anew.
+        let mapped = self.put_mapping(&schema::mapping()).await;
+        mapped.context("cannot set the mapping; if the index has another, name a new `search_index.index`")
+    }
+
+    pub async fn mark_filled(&self) -> anyhow::Result<()> {
+        self.put_mapping(&json!({"_meta": {FILLED: true}})).await
+    }
+
+    /// Returns once searches see them, with the customers that the index refused and why.
+    pub async fn write(&self, documents: &[IndexDocument]) -> anyhow::Result<Vec<(CustomerId, String)>> {
+        let lines = documents.iter().map(|document| {
+            let (id, version) = (document.customer.id, schema::version(document));
+            let action = json!({"index": {"_id": id, "version": version, "version_type": "external"}});
+            format!("{action}\n{}\n", schema::document(document))
+        });
+        let request = self.request(Method::POST, "/_bulk").header(CONTENT_TYPE, "application/x-ndjson");
+        let body = Answer::to(request.body(lines.collect::<String>())).await?.success()?;
+        let items = body["items"].as_array().filter(|items| items.len() == documents.len());
+        let results = documents.iter().zip(items.context("the answer to _bulk lacks items")?);
+        let refused = results.filter_map(|(document, item)| match item["index"]["status"].as_u64() {
+            // 409: it has this version or a later one.
+            Some(200 | 201 | 409) => None,
+            _ => Some((document.customer.id, item["index"]["error"].to_string())),
+        });
+        // `_bulk?refresh` would pass over a write that an earlier try made.
+        let refreshed = Answer::to(self.request(Method::POST, "/_refresh")).await?.success()?;
+        ensure!(refreshed["_shards"]["failed"] == 0, "some shards did not refresh");
+        Ok(refused.collect())
+    }
+
+    /// Newest first.
+    pub async fn search(&self, query: &IndexQuery) -> anyhow::Result<Vec<CustomerId>> {
+        let request = self.request(Method::POST, "/_search?allow_partial_search_results=false");
+        let body = Answer::to(request.json(&schema::query(query))).await?.success()?;
+        let hits = body["hits"]["hits"].as_array().context("the answer to _search lacks hits")?;
+        let ids = hits.iter().map(|hit| hit["_id"].as_str()?.parse().ok());
+        ids.collect::<Option<_>>().context("the index holds a document that is no customer")
+    }
+
+    async fn put_mapping(&self, mapping: &Value) -> anyhow::Result<()> {
+        Answer::to(self.request(Method::PUT, "/_mapping").json(mapping)).await?.success().map(drop)
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.url))
+    }
+}
+
+struct Answer {
+    status: StatusCode,
+    /// Null if it was not JSON.
+    body: Value,
+}
+
+impl Answer {
+    async fn to(request: RequestBuilder) -> anyhow::Result<Self> {
+        let mut response = request.send().await?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            bytes.extend(chunk);
+            ensure!(bytes.len() <= LONGEST_ANSWER, "the index's answer is too long");
+        }
+        Ok(Self { status: response.status(), body: serde_json::from_slice(&bytes).unwrap_or_default() })
+    }
+
+    fn is_error(&self, kind: &str) -> bool {
+        self.body["error"]["type"] == kind
+    }
+
+    fn success(self) -> anyhow::Result<Value> {
+        let Self { status, body } = self;
+        match body["error"]["reason"].as_str() {
+            Some(reason) => bail!("the index answered {status}: {reason:?}"),
+            None if !status.is_success() => bail!("the index answered {status}"),
+            None if !body.is_object() => bail!("the answer is not JSON; check `search_index.url`"),
+            None => Ok(body),
+        }
+    }
+}
