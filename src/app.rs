@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use paystile_engine::{Engine, Rules};
+use paystile_engine::{Engine, Rules, Settings, system_clock};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -82,5 +82,19 @@ pub fn rules(config: &Config) -> Rules {
             .collect(),
         invite_digits: config.invite_digits,
         search_index: config.search_index.is_some(),
+    }
+}
+
+pub fn settings(config: &Config) -> Settings {
+    let server = &config.server;
+    Settings {
+        database: server.database.clone(),
+        connections: server.database_connections,
+        node_lease: server.node_lease,
+        redis: server.redis.clone(),
+        durability: server.durability,
+        rules: rules(config),
+        webhooks: config.webhooks.iter().map(|webhook| webhook.destination.clone()).collect(),
+        clock: system_clock(),
     }
 }

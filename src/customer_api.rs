@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use http::HeaderValue;
 use http::header::CACHE_CONTROL;
 use http::request::Parts;
-use paystile_engine::{Caller, Customer, Page, Problem, UsageFilter, UsageId, UsageRow};
+use paystile_engine::{Caller, Customer, CustomerId, Page, Problem, UsageFilter, UsageId, UsageRow};
 use paystile_ledger::Credits;
 use serde::Serialize;
 
@@ -30,6 +30,7 @@ pub fn router(app: &Arc<App>) -> Router {
         .route("/_paystile/v1/usage.csv", get(export_usage))
         .route("/_paystile/v1/usage/{id}", get(show_usage))
         .route("/_paystile/stripe", post(stripe::receive))
+        .merge(crate::web::portal::routes(app))
         .fallback(api::not_found)
         .method_not_allowed_fallback(api::method_not_allowed)
         .layer(axum::middleware::map_response(async |mut response: Response| {
@@ -52,14 +53,17 @@ impl FromRequestParts<Arc<App>> for Holder {
     }
 }
 
-impl Holder {
-    fn own(&self, query: UsageQuery) -> Result<UsageFilter, Problem> {
-        let own = self.0.customer_id().to_string();
-        // Asking for another customer matches nothing, like any unknown id.
-        let customer =
-            if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
-        Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
-    }
+pub fn own_usage(customer: CustomerId, query: UsageQuery) -> Result<UsageFilter, Problem> {
+    let own = customer.to_string();
+    // Asking for another customer matches nothing, like any unknown id.
+    let customer =
+        if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
+    Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
+}
+
+pub async fn own_row(app: &App, customer: CustomerId, id: UsageId) -> Result<UsageRow, Problem> {
+    let row = app.customers_engine.usage_row(id).await?;
+    if row.customer_id == customer { Ok(row) } else { Err(Problem::not_found("call")) }
 }
 
 #[derive(Serialize)]
@@ -133,20 +137,20 @@ async fn prices(State(app): State<Arc<App>>, Holder(caller): Holder) -> Json<Pag
 
 async fn list_usage(
     State(app): State<Arc<App>>,
-    holder: Holder,
+    Holder(caller): Holder,
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(app.customers_engine.usage(holder.own(query)?, page.paging()?).await?))
+    Ok(Json(app.customers_engine.usage(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
 }
 
 async fn export_usage(
     State(app): State<Arc<App>>,
-    holder: Holder,
+    Holder(caller): Holder,
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Response> {
-    Ok(usage::export(app.customers_engine.clone(), holder.own(query)?, page).await?)
+    Ok(usage::export(app.customers_engine.clone(), own_usage(caller.customer_id(), query)?, page).await?)
 }
 
 async fn show_usage(
@@ -154,7 +158,5 @@ async fn show_usage(
     Holder(caller): Holder,
     Id(id): Id<UsageId>,
 ) -> ApiResult<Json<UsageRow>> {
-    let row =
-        Some(app.customers_engine.usage_row(id).await?).filter(|row| row.customer_id == caller.customer_id());
-    Ok(Json(row.ok_or_else(|| Problem::not_found("call"))?))
+    Ok(Json(own_row(&app, caller.customer_id(), id).await?))
 }

@@ -18,6 +18,7 @@ mod serve;
 mod signature;
 mod stripe;
 mod token;
+mod web;
 
 use std::process::ExitCode;
 

@@ -10,9 +10,11 @@ use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query};
 use crate::search;
+use crate::web::portal::{SignInLink, sign_in_link};
 
 pub fn routes() -> Routes {
     Routes::new()
+        .routes(routes!(make_sign_in_link))
         .routes(routes!(create_customer, list_customers))
         .routes(routes!(show_customer, change_customer))
 }
@@ -64,4 +66,14 @@ async fn change_customer(
     Body(change): Body<CustomerChange>,
 ) -> ApiResult<Json<Customer>> {
     Ok(Json(app.engine.change_customer(id, change).await?))
+}
+
+/// Make a one-time link to the portal
+#[utoipa::path(post, path = "/v1/customers/{id}/sign-in-links", tag = "customers", params(("id" = String, Path)),
+    responses((status = CREATED, description = "The link", body = SignInLink)))]
+async fn make_sign_in_link(
+    State(app): Shared,
+    Id(id): Id<CustomerId>,
+) -> ApiResult<(StatusCode, Json<SignInLink>)> {
+    Ok((StatusCode::CREATED, Json(sign_in_link(&app, id).await?)))
 }

@@ -8,6 +8,7 @@ mod payments;
 mod search_index;
 mod service;
 pub mod statements;
+mod token;
 pub mod upstreams;
 mod usage;
 mod webhooks;
@@ -21,8 +22,7 @@ use axum::response::Response;
 use axum::routing::get;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use paystile_engine::{Code, Problem};
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
+pub use token::AdminToken;
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::api::{self, ApiResult, key};
@@ -54,21 +54,8 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
         .method_not_allowed_fallback(api::method_not_allowed)
         .layer(middleware::from_fn_with_state(AdminToken::new(token), require_token))
         .merge(open.method_not_allowed_fallback(api::method_not_allowed))
+        .merge(crate::web::console::routes(app, AdminToken::new(token)))
         .with_state(Arc::clone(app))
-}
-
-/// Kept as a hash, so that comparing takes the same time whatever the length.
-#[derive(Clone)]
-pub struct AdminToken([u8; 32]);
-
-impl AdminToken {
-    fn new(token: &str) -> Self {
-        Self(Sha256::digest(token).into())
-    }
-
-    pub fn matches(&self, offered: &[u8]) -> bool {
-        Sha256::digest(offered).as_slice().ct_eq(&self.0).into()
-    }
 }
 
 async fn require_token(State(token): State<AdminToken>, request: Request, next: Next) -> ApiResult<Response> {

@@ -88,7 +88,7 @@ fn parse_query<T: DeserializeOwned>(parts: &Parts, paging: bool) -> Result<T, Pr
     .map_err(field_problem)
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PageQuery {
     /// How many items a page has.

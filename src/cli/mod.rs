@@ -1,7 +1,7 @@
 //! The command line. Each command has a file with its flags and what it does.
 
 mod check;
-pub mod client;
+mod client;
 mod credit;
 mod customer;
 mod key;

@@ -53,6 +53,8 @@ pub struct Config {
     pub webhooks: Vec<Webhook>,
     pub stripe: Option<Stripe>,
     pub search_index: Option<SearchIndex>,
+    /// Pages then say that their data is sample data. No file can set it.
+    pub is_demo: bool,
 }
 
 impl Config {
@@ -78,6 +80,7 @@ impl Config {
             webhooks: Vec::new(),
             stripe: None,
             search_index: None,
+            is_demo: false,
         })
     }
 
@@ -92,6 +95,7 @@ impl Config {
             upstreams,
             routes,
             plans,
+            is_demo: false,
             invite_digits: invites::read(&root)?,
             webhooks: webhooks::read(&root)?,
             stripe: stripe::read(&root)?,

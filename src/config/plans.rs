@@ -13,18 +13,29 @@ use super::value::{Value, check_name};
 use crate::routing::Routes;
 
 const DEFAULT_PLAN: &str = "default";
-const KEYS: &[&str] =
-    &["title", "prices", "overdraft", "enforce", "allowance", "low_balance", "rate_limit", "max_in_flight"];
+const KEYS: &[&str] = &[
+    "title",
+    "page",
+    "prices",
+    "overdraft",
+    "enforce",
+    "allowance",
+    "low_balance",
+    "rate_limit",
+    "max_in_flight",
+];
 
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub title: String,
+    /// Markdown, shown for this plan's invite codes.
+    pub page: Option<String>,
     pub rules: PlanRules,
 }
 
 /// The plans that exist even if the file has none.
 pub fn defaults() -> BTreeMap<String, Plan> {
-    let plan = Plan { title: DEFAULT_PLAN.to_owned(), rules: PlanRules::default() };
+    let plan = Plan { title: DEFAULT_PLAN.to_owned(), page: None, rules: PlanRules::default() };
     BTreeMap::from([(DEFAULT_PLAN.to_owned(), plan)])
 }
 
@@ -45,8 +56,11 @@ pub fn read(root: &Table<'_>, routes: &mut Routes) -> Result<BTreeMap<String, Pl
             rate_limit: table.optional("rate_limit", rate_limit)?,
             max_in_flight: table.optional("max_in_flight", |value| value.integer(1..=1_000_000))?,
         };
-        let plan =
-            Plan { title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()), rules };
+        let plan = Plan {
+            title: table.optional("title", Value::string)?.unwrap_or_else(|| name.clone()),
+            page: table.optional("page", Value::string)?,
+            rules,
+        };
         table.optional("prices", |value| prices(value, &name, routes))?;
         plans.insert(name, plan);
     }
@@ -64,6 +78,9 @@ fn prices(value: &Value<'_>, plan: &str, routes: &mut Routes) -> Result<(), Conf
             return Err(value.error("this route is public, so it has no price"));
         }
         let price = value.credits()?;
+        if route.metered.as_ref().is_some_and(|metered| metered.tariff.max() < price) {
+            return Err(value.error("is above the route's `metered.max`, which no call can cost more than"));
+        }
         route.plan_prices.push((plan.to_owned(), price));
     }
     Ok(())

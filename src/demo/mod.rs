@@ -3,31 +3,32 @@
 mod devices;
 mod doors;
 mod firmware;
+mod history;
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, SocketAddr};
 
 use anyhow::Context;
-use serde_json::json;
+use paystile_engine::{CustomerId, Engine, NewCustomer, NewKey};
+use paystile_ledger::Credits;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use crate::cli::client::AdminClient;
 use crate::cli::output;
 use crate::config::{Config, DEFAULT_FILE};
 use crate::serve::Gateway;
 use crate::token;
+use crate::web::{console, portal};
 
-/// Name, plan and credits. The tour calls as the first.
-const CUSTOMERS: [(&str, &str, u64); 3] = [
-    ("Sample Greenhouses", "default", 100),
-    ("Sample Cold Chain", "pro", 5000),
-    ("Sample Kiosks", "default", 0),
-];
+/// The tour calls as this customer, who starts with no history.
+const CUSTOMER: &str = "Sample Greenhouses";
+const CREDITS: u64 = 100;
 
 struct Demo {
     gateway: Gateway,
     admin_token: String,
+    /// The sample customer with the most history.
+    busiest: CustomerId,
     /// Holds the books, and removes them when dropped.
     directory: TempDir,
 }
@@ -39,16 +40,30 @@ pub async fn run() -> anyhow::Result<()> {
     let api = devices::router().merge(doors::router()).merge(firmware::router());
     tokio::spawn(axum::serve(listener, api).into_future());
 
-    let Demo { gateway, admin_token, directory } = match start(device_api, None).await {
+    let Demo { gateway, admin_token, busiest, directory } = match start(device_api, None).await {
         Err(error) if is_port_taken(&error) => start(device_api, Some(0)).await?,
         started => started?,
     };
     let (url, admin_url) =
         (format!("http://{}", gateway.address), format!("http://{}", gateway.admin_address));
-    let keys = add_customers(&AdminClient::new(admin_url.parse()?, admin_token.clone())?).await?;
+    let key = add_customer_with_key(&gateway.app.engine).await?;
+    let console = console::signed_in_path(&admin_token, gateway.app.engine.now());
+    let portal = portal::sign_in_link(&gateway.app, busiest).await?.url;
     // A token from the environment is the operator's own, and stays off the screen.
     let shown_token = token::from_environment()?.map_or(admin_token, |_| format!("${}", token::VARIABLE));
-    output::print(tour(&url, &keys[0], &admin_url, &shown_token))?;
+    output::print(format!(
+        "{}
+
+The pages, with four weeks of sample history. These links are signed in:
+
+  Console      {admin_url}{console}
+  Portal       {portal}
+  Invite page  {url}/_paystile/join?code={}
+
+Ctrl-C stops the demo and removes its data.",
+        tour(&url, &key, &admin_url, &shown_token),
+        history::INVITE_CODE,
+    ))?;
     gateway.run().await?;
     directory.close().context("cannot remove the demo's files")
 }
@@ -62,8 +77,10 @@ async fn start(device_api: SocketAddr, port: Option<u16>) -> anyhow::Result<Demo
         config.server.listen.set_port(port);
         config.server.admin_listen.set_port(port);
     }
+    config.is_demo = true;
+    let busiest = history::write(&config).await?;
     let admin_token = token::from_environment()?.map_or_else(token::generate, Ok)?;
-    Ok(Demo { gateway: Gateway::start(config, admin_token.clone()).await?, admin_token, directory })
+    Ok(Demo { gateway: Gateway::start(config, admin_token.clone()).await?, admin_token, busiest, directory })
 }
 
 fn is_port_taken(error: &anyhow::Error) -> bool {
@@ -71,27 +88,23 @@ fn is_port_taken(error: &anyhow::Error) -> bool {
     causes.any(|cause| cause.kind() == ErrorKind::AddrInUse)
 }
 
-/// Returns a key for each customer.
-async fn add_customers(admin: &AdminClient) -> anyhow::Result<Vec<String>> {
-    let mut keys = Vec::new();
-    for (name, plan, credits) in CUSTOMERS {
-        let details = json!({"name": name, "plan": plan, "credits": credits, "invite_code": "auto"});
-        let customer = admin.post(&["customers"], &details).await?;
-        let id = customer["id"].as_str().context("the new customer has no id")?;
-        let key = admin.post(&["customers", id, "keys"], &json!({"name": "demo"})).await?;
-        keys.push(key["key"].as_str().context("the new key is missing")?.to_owned());
-    }
-    Ok(keys)
+async fn add_customer_with_key(engine: &Engine) -> anyhow::Result<String> {
+    let new = NewCustomer {
+        name: CUSTOMER.to_owned(),
+        credits: Some(Credits::new(CREDITS)?),
+        ..NewCustomer::default()
+    };
+    let key = NewKey { name: Some("demo".to_owned()), ..NewKey::default() };
+    engine.issue_key(engine.create_customer(new).await?.id, key).await?.key.context("the new key is missing")
 }
 
 fn tour(url: &str, key: &str, admin_url: &str, admin_token: &str) -> String {
-    let (customer, _, credits) = CUSTOMERS[0];
     let key = format!("-H 'X-API-Key: {key}'");
     let variable = token::VARIABLE;
     format!(
         r#"
 Paystile is selling a sample IoT device API at {url}
-{customer} has {credits} credits. Spend one from another terminal:
+{CUSTOMER} has {CREDITS} credits. Spend one from another terminal:
 
 curl -i {key} {url}/devices/thermostat-1
 
@@ -115,9 +128,6 @@ The X-Credits-* headers and X-Transaction-Id are the receipt. More to try:
   # List the customers, with paystile on your PATH
   {variable}="{admin_token}" paystile customer list --admin-url {admin_url}
   # See the state of each breaker
-  {variable}="{admin_token}" paystile upstream list --admin-url {admin_url}
-
-Admin address: {admin_url}
-Ctrl-C stops the demo and removes its data."#
+  {variable}="{admin_token}" paystile upstream list --admin-url {admin_url}"#
     )
 }

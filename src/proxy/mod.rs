@@ -41,11 +41,16 @@ pub use upstream::Upstream;
 
 const OWN_PREFIX: &str = "/_paystile";
 
+/// Who sent a request to one of Paystile's own routes.
+#[derive(Clone, Copy)]
+pub struct ClientAddress(pub IpAddr);
+
 /// One caller's connection.
 pub struct Peer {
     app: Arc<App>,
     own_routes: axum::Router,
     worker: usize,
+    ip: IpAddr,
     address: CompactString,
     address_header: Option<HeaderValue>,
     hung_up: AtomicBool,
@@ -61,11 +66,13 @@ impl Peer {
         address: IpAddr,
         seat: OwnedSemaphorePermit,
     ) -> Self {
-        let address = address.to_canonical().to_compact_string();
+        let ip = address.to_canonical();
+        let address = ip.to_compact_string();
         Self {
             app,
             own_routes,
             worker,
+            ip,
             address_header: address.parse().ok(),
             address,
             hung_up: AtomicBool::new(false),
@@ -96,7 +103,7 @@ pub fn handle(
 async fn dispatch(
     peer: &Arc<Peer>,
     site: &Arc<Site>,
-    request: Request<Incoming>,
+    mut request: Request<Incoming>,
     origin_allowed: bool,
 ) -> Response<Reply> {
     let path = request.uri().path();
@@ -107,6 +114,7 @@ async fn dispatch(
         return cors::preflight(request.headers(), origin_allowed);
     }
     if path.strip_prefix(OWN_PREFIX).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {
+        request.extensions_mut().insert(ClientAddress(peer.ip));
         let Ok(response) = Box::pin(peer.own_routes.clone().call(request)).await;
         return response.map(Reply::Own);
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
-use paystile_engine::{Engine, Settings, system_clock};
+use paystile_engine::Engine;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -24,7 +24,7 @@ use workers::Workers;
 pub struct Gateway {
     pub address: SocketAddr,
     pub admin_address: SocketAddr,
-    app: Arc<App>,
+    pub app: Arc<App>,
     workers: Workers,
     stop_signals: [Signal; 2],
 }
@@ -43,18 +43,7 @@ impl Gateway {
         let metrics = Metrics::new()?;
         let (announcer, notices) = jobs::Announcer::new();
         let site = Site::new(config, &metrics, &announcer)?;
-        let server = &site.config.server;
-        let engine = Engine::open(Settings {
-            database: server.database.clone(),
-            connections: server.database_connections,
-            node_lease: server.node_lease,
-            redis: server.redis.clone(),
-            durability: server.durability,
-            rules: app::rules(&site.config),
-            webhooks: site.config.webhooks.iter().map(|webhook| webhook.destination.clone()).collect(),
-            clock: system_clock(),
-        })
-        .await?;
+        let engine = Engine::open(app::settings(&site.config)).await?;
         let app = Arc::new(App {
             customers_engine: engine.for_customers(),
             engine,
@@ -65,7 +54,7 @@ impl Gateway {
         });
 
         jobs::start(&app, notices)?;
-        let workers = Workers::start(server.workers)?;
+        let workers = Workers::start(site.config.server.workers)?;
         tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
         tokio::spawn(serve_operators(operators, admin::router(&app, &admin_token)));
         tracing::info!(listen = %address, admin_listen = %admin_address, "listening");

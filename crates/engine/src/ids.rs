@@ -89,6 +89,12 @@ pub struct GrantId {
     pub(crate) number: u32,
 }
 
+impl GrantId {
+    pub fn customer(self) -> CustomerId {
+        self.customer
+    }
+}
+
 impl fmt::Display for GrantId {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "grt_{:016x}_{}", self.customer.0, self.number)

@@ -24,6 +24,7 @@ pub use admin::customers::{Customer, CustomerChange, CustomerFilter, CustomerSta
 pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
 pub use admin::keys::{IssuedKey, Key, NewKey};
 pub use admin::payments::{Assignment, PaidSession, Payment, PaymentFilter, PaymentStatus};
+pub use admin::portal::{Ticket, Visitor};
 pub use admin::reports::{GroupBy, SummaryFilter, Totals};
 pub use admin::search_index::{IndexDocument, IndexQuery, UnsentCustomers};
 pub use admin::statements::{GrantedByKind, Statement, StatementFilter};

@@ -1,10 +1,12 @@
+use std::collections::HashMap;
+
 use paystile_ledger::{Command, Credits, GrantKind, InviteCode, Moment, NewGrant};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text;
 use crate::engine::Core;
-use crate::store::{Connection, customers};
+use crate::store::{Connection, customers, sign_ins};
 use crate::{Code, CustomerId, Engine, Page, Paging, Problem, Rules};
 
 /// How often `"auto"` picks again after losing a race for a code.
@@ -13,6 +15,18 @@ const AUTO_CODE_TRIES: usize = 20;
 paystile_ledger::named_enum! {
     #[derive(ToSchema)]
     CustomerStatus { Active = "active", Suspended = "suspended" }
+}
+
+impl CustomerStatus {
+    pub fn require_active(self) -> Result<(), Problem> {
+        match self {
+            Self::Active => Ok(()),
+            Self::Suspended => Err(Problem::new(
+                Code::CustomerSuspended,
+                "This account is suspended. Contact the API's operator.",
+            )),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
@@ -145,6 +159,13 @@ impl Engine {
             .await
     }
 
+    pub async fn customer_names(&self, ids: Vec<CustomerId>) -> Result<HashMap<CustomerId, String>, Problem> {
+        self.run(|core| async move {
+            Ok(customers::names(&mut core.store.peek().await?, ids).await?.into_iter().collect())
+        })
+        .await
+    }
+
     pub async fn customer(&self, id: CustomerId) -> Result<Customer, Problem> {
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
@@ -212,6 +233,9 @@ impl Core {
             customer.invite_code = Some(self.free_invite_code(&mut transaction.connection).await?);
         }
         customers::update(&mut transaction.connection, &customer).await?;
+        if customer.status == CustomerStatus::Suspended {
+            sign_ins::delete_all_of(&mut transaction.connection, id).await?;
+        }
         transaction.touch(id);
         // What the old plan owes is granted first, as any earlier read would have done.
         transaction.decide(id, Command::CatchUp)?;

@@ -99,6 +99,14 @@ impl Engine {
         .await
     }
 
+    /// How many of a customer's credits expire when, soonest first.
+    pub async fn expiring_credits(&self, customer: CustomerId) -> Result<Vec<(Moment, Credits)>, Problem> {
+        self.run(|core| async move {
+            Ok(grants::expiring(&mut core.store.read().await?, customer, core.now()).await?)
+        })
+        .await
+    }
+
     /// Expires what is left of a grant now.
     pub async fn expire_grant(&self, id: GrantId) -> Result<(), Problem> {
         self.run(|core| async move {

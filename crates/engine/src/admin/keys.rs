@@ -68,10 +68,10 @@ pub struct NewKey {
     pub cap: Option<Credits>,
 }
 
-fn new_secret() -> Result<String, StoreError> {
+pub(super) fn new_secret(prefix: &str) -> Result<String, StoreError> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(|error| StoreError::Other(error.to_string()))?;
-    Ok(format!("psk_{}", hex::encode(bytes)))
+    Ok(format!("{prefix}{}", hex::encode(bytes)))
 }
 
 impl Engine {
@@ -187,7 +187,7 @@ impl Transaction<'_> {
                 format!("A customer can have {MOST_LIVE_KEYS} keys. Revoke one first."),
             ));
         }
-        let secret = new_secret()?;
+        let secret = new_secret("psk_")?;
         let details = Key { prefix: secret.get(..SHOWN_PREFIX).map(str::to_owned), ..key };
         keys::insert(&mut self.connection, &[(details.clone(), KeyHash::of(secret.as_bytes()))]).await?;
         self.touch(details.customer_id);

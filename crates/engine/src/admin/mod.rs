@@ -4,6 +4,7 @@ pub mod customers;
 pub mod grants;
 pub mod keys;
 pub mod payments;
+pub mod portal;
 pub mod reports;
 pub mod search_index;
 pub mod statements;

@@ -25,7 +25,7 @@ pub struct SummaryFilter {
     pub to: Option<Day>,
 }
 
-#[derive(Clone, Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Totals {
     /// A UTC date, a route's name or a customer's id.
     pub group: String,
@@ -77,14 +77,39 @@ impl Engine {
         filter: SummaryFilter,
         paging: Paging,
     ) -> Result<Page<Totals>, Problem> {
+        self.totals(by, filter, false, paging).await
+    }
+
+    /// The groups that were charged the most.
+    pub async fn leaders(
+        &self,
+        by: GroupBy,
+        filter: SummaryFilter,
+        most: usize,
+    ) -> Result<Vec<Totals>, Problem> {
+        Ok(self.totals(by, filter, true, Paging::new(Some(most), None)?).await?.items)
+    }
+
+    async fn totals(
+        &self,
+        by: GroupBy,
+        filter: SummaryFilter,
+        by_credits: bool,
+        paging: Paging,
+    ) -> Result<Page<Totals>, Problem> {
         match by {
-            GroupBy::Day => self.summary_by::<Day>(filter, paging).await,
-            GroupBy::Route => self.summary_by::<String>(filter, paging).await,
-            GroupBy::Customer => self.summary_by::<CustomerId>(filter, paging).await,
+            GroupBy::Day => self.summary_by::<Day>(filter, by_credits, paging).await,
+            GroupBy::Route => self.summary_by::<String>(filter, by_credits, paging).await,
+            GroupBy::Customer => self.summary_by::<CustomerId>(filter, by_credits, paging).await,
         }
     }
 
-    async fn summary_by<G>(&self, filter: SummaryFilter, paging: Paging) -> Result<Page<Totals>, Problem>
+    async fn summary_by<G>(
+        &self,
+        filter: SummaryFilter,
+        by_credits: bool,
+        paging: Paging,
+    ) -> Result<Page<Totals>, Problem>
     where
         G: Group + FromStr + Send + 'static,
     {
@@ -93,7 +118,8 @@ impl Engine {
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
             let found =
-                totals::summary(&mut connection, &filter, customer, after, paging.rows_to_read()).await?;
+                totals::summary(&mut connection, &filter, customer, after, by_credits, paging.rows_to_read())
+                    .await?;
             Ok(paging.page(found, |totals| totals.group.clone()))
         })
         .await

@@ -24,7 +24,7 @@ use crate::claims::{Held, StoredResponse};
 use crate::directory::{KeyHash, Pass};
 use crate::engine::Core;
 use crate::usage::Filing;
-use crate::{Code, CustomerId, CustomerStatus, Engine, KeyId, Problem, UsageId, UsageRow};
+use crate::{Code, CustomerId, Engine, KeyId, Problem, UsageId, UsageRow};
 
 /// A row keeps this many bytes of its path and query. A refusal is free, so its row must be small.
 const LONGEST_TEXT: usize = 2048;
@@ -64,13 +64,7 @@ impl Caller {
     }
 
     pub fn require_active(&self) -> Result<(), Problem> {
-        match self.0.status {
-            CustomerStatus::Active => Ok(()),
-            CustomerStatus::Suspended => Err(Problem::new(
-                Code::CustomerSuspended,
-                "This account is suspended. Contact the API's operator.",
-            )),
-        }
+        self.0.status.require_active()
     }
 }
 

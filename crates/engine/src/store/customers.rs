@@ -145,3 +145,15 @@ pub async fn invite_codes_among(
     let query = sql!("SELECT invite_code FROM customers WHERE invite_code = ANY($1)", Value::list(codes));
     connection.all(query, Row::take).await
 }
+
+pub async fn plan_of_invite(connection: &mut Connection, code: &str) -> Result<Option<String>, StoreError> {
+    connection.value(sql!("SELECT plan FROM customers WHERE invite_code = $1", code)).await
+}
+
+pub async fn names(
+    connection: &mut Connection,
+    ids: Vec<CustomerId>,
+) -> Result<Vec<(CustomerId, String)>, StoreError> {
+    let query = sql!("SELECT id, name FROM customers WHERE id = ANY($1)", Value::list(ids));
+    connection.all(query, |row| Ok((row.take()?, row.take()?))).await
+}

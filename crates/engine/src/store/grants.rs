@@ -1,4 +1,4 @@
-use paystile_ledger::{GrantKind, Moment, Period};
+use paystile_ledger::{Credits, GrantKind, Moment, Period};
 
 use super::sql::{Sql, sql};
 use super::value::Row;
@@ -82,4 +82,15 @@ pub async fn list(
     }
     query.bind(" ORDER BY created_at DESC, customer_id DESC, number DESC LIMIT ?", limit);
     connection.all(query, read).await
+}
+
+/// What is left of a customer's grants, by when it expires, soonest first.
+pub async fn expiring(
+    connection: &mut Connection,
+    customer: CustomerId,
+    now: Moment,
+) -> Result<Vec<(Moment, Credits)>, StoreError> {
+    let text = "SELECT expires_at, CAST(sum(remaining) AS BIGINT) FROM grants
+        WHERE customer_id = $1 AND is_open = 1 AND expires_at > $2 GROUP BY expires_at ORDER BY expires_at LIMIT 20";
+    connection.all(sql!(text, customer, now), |row| Ok((row.take()?, row.take()?))).await
 }

@@ -19,6 +19,7 @@ mod postgres;
 pub(crate) mod postgres_url;
 pub mod retention;
 pub mod search_index;
+pub mod sign_ins;
 mod sql;
 mod sqlite;
 pub mod statements;

@@ -33,6 +33,7 @@ pub async fn summary<G: Group>(
     filter: &SummaryFilter,
     customer: Option<CustomerId>,
     after: Option<G>,
+    by_credits: bool,
     limit: usize,
 ) -> Result<Vec<Totals>, StoreError> {
     let column = G::COLUMN;
@@ -44,7 +45,8 @@ pub async fn summary<G: Group>(
     query.and("customer_id = ?", customer).and("route = ?", filter.route.as_deref());
     query.and("day >= ?", filter.from).and("day <= ?", filter.to);
     query.and(&format!("{column} {beyond} ?"), after.map(Into::<Value<'static>>::into));
-    query.bind(&format!(" GROUP BY {column} ORDER BY {column} {order} LIMIT ?"), limit);
+    let rank = if by_credits { "sum(charged) DESC, sum(calls) DESC," } else { "" };
+    query.bind(&format!(" GROUP BY {column} ORDER BY {rank} {column} {order} LIMIT ?"), limit);
     let read = |row: &mut super::value::Row| {
         let group = row.take::<G>()?.to_string();
         Ok(Totals {

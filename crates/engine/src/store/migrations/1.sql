@@ -153,3 +153,13 @@ CREATE TABLE payments (
 ) /* clustered */;
 CREATE INDEX payments_by_customer ON payments (customer_id, id);
 CREATE INDEX payments_by_status ON payments (status, id);
+
+-- One-time links to the portal, and the sign-ins that links and keys lead to.
+CREATE TABLE sign_ins (
+    hash BYTEA PRIMARY KEY,
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    key_id BIGINT,
+    is_link BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+) /* clustered */;
+CREATE INDEX sign_ins_by_customer ON sign_ins (customer_id);

@@ -1,0 +1,110 @@
+//! A few weeks of sample calls, made through the real engine under a clock that starts in the past.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use paystile_engine::{CallDetails, CustomerId, Engine, NewCustomer, NewKey, Settings, system_clock};
+use paystile_ledger::{Credits, Ending, Moment};
+
+use crate::app;
+use crate::config::Config;
+use crate::routing::Route;
+
+const DAYS: i64 = 28;
+const MILLIS_A_DAY: i64 = 86_400_000;
+const CALLS_A_DAY: i64 = 60;
+
+/// The API has a bad day, so that the charts have something to show.
+const BAD_DAY: i64 = 19;
+
+/// Name, plan and credits. The earlier ones call more.
+const CUSTOMERS: [(&str, &str, u64); 4] = [
+    ("Sample Cold Chain", "pro", 5000),
+    ("Sample Smart Farms", "pro", 1500),
+    ("Sample Parking", "default", 2000),
+    ("Sample Kiosks", "default", 250),
+];
+
+pub const INVITE_CODE: &str = "1234";
+
+/// Returns the busiest customer, who has the invite code.
+pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
+    let start = system_clock()().0 - DAYS * MILLIS_A_DAY;
+    let now = Arc::new(AtomicI64::new(start));
+    let clock = Arc::clone(&now);
+    let clock = Arc::new(move || Moment(clock.load(Ordering::Relaxed)));
+    let engine = Engine::open(Settings { clock, ..app::settings(config) }).await?;
+
+    let mut keys = Vec::new();
+    for (name, plan, credits) in CUSTOMERS {
+        let customer = engine.create_customer(NewCustomer {
+            name: name.to_owned(),
+            email: Some(format!("ops@{}.example", name.to_lowercase().replace(' ', "-"))),
+            plan: Some(plan.to_owned()),
+            invite_code: Some(if keys.is_empty() { INVITE_CODE } else { "auto" }.to_owned()),
+            credits: Some(Credits::new(credits)?),
+            external_id: None,
+        });
+        let key = NewKey { name: Some("production".to_owned()), ..NewKey::default() };
+        keys.push(engine.issue_key(customer.await?.id, key).await?);
+    }
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let routes = config.routes.all();
+    for day in 0..DAYS {
+        let calls = (CALLS_A_DAY + 2 * day + random.i64(0..20)) * if day % 7 < 5 { 3 } else { 2 } / 3;
+        for call in 0..calls {
+            now.store(
+                start + day * MILLIS_A_DAY + call * MILLIS_A_DAY / calls + random.i64(0..60_000),
+                Ordering::Relaxed,
+            );
+            let key = &keys[random.usize(..keys.len()).min(random.usize(..keys.len()))];
+            let route = &routes[random.usize(..routes.len()).min(random.usize(..routes.len()))];
+            let (fails, slowness) =
+                if day == BAD_DAY { (random.u8(..8) == 0, 3) } else { (random.u8(..60) == 0, 1) };
+            let took = Duration::from_millis(random.u64(15..120) * slowness);
+            make_call(
+                &engine,
+                key.key.as_deref().unwrap_or_default(),
+                route,
+                if fails { 500 } else { 200 },
+                took,
+            )
+            .await?;
+        }
+    }
+    engine.close().await;
+    keys.first().map(|key| key.details.customer_id).context("there is no sample customer")
+}
+
+async fn make_call(
+    engine: &Engine,
+    key: &str,
+    route: &Route,
+    status: u16,
+    took: Duration,
+) -> anyhow::Result<()> {
+    let caller = engine.authenticate(key.as_bytes(), Instant::now(), |_| true).await?;
+    let details = CallDetails {
+        route: route.name.clone(),
+        method: route.method.clone().unwrap_or_default().as_str().into(),
+        path: route.path.replace("{id}", "freezer-2").into(),
+        query: None,
+        client_ip: "192.0.2.10".into(),
+        price: route.price_for(caller.plan()),
+        metered_max: None,
+        started: Instant::now().checked_sub(took).unwrap_or_else(Instant::now),
+    };
+    let mut call = engine.begin(caller, details);
+    let (status, ending) = match engine.admit(&mut call, Duration::ZERO).await {
+        Ok(()) => {
+            call.set_attempts(1, false);
+            (status, Ending::Answered(status))
+        }
+        Err(refusal) => (refusal.code().status().as_u16(), Ending::Refused(refusal.code().as_str())),
+    };
+    engine.settle(&mut call, status, ending, &route.charge_on).await?;
+    Ok(())
+}

@@ -1,0 +1,19 @@
+// @ts-check
+// Conveniences only: every page works without this file.
+
+document.addEventListener("submit", (/** @type {SubmitEvent} */ event) => {
+  const question = event.target instanceof HTMLFormElement ? event.target.dataset.confirm : undefined;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+document.addEventListener("click", async (/** @type {MouseEvent} */ event) => {
+  const button = event.target;
+  if (!(button instanceof HTMLElement) || !button.dataset.copy) return;
+  const field = document.getElementById(button.dataset.copy);
+  if (!(field instanceof HTMLInputElement)) return;
+  field.select();
+  // Plain HTTP has no clipboard; the text is then left selected.
+  if (!navigator.clipboard) return;
+  await navigator.clipboard.writeText(field.value);
+  button.textContent = button.dataset.copied ?? "";
+});

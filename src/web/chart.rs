@@ -1,0 +1,133 @@
+//! Bar charts of daily totals, each with axes, a unit and the same figures as a table.
+
+use maud::{Markup, html};
+use paystile_engine::{Engine, GroupBy, Paging, Problem, SummaryFilter, Totals};
+use paystile_ledger::Day;
+
+use super::Ui;
+use super::widgets::{self, number};
+
+const WIDTH: f64 = 480.0;
+const HEIGHT: f64 = 200.0;
+const LEFT: f64 = 52.0;
+const RIGHT: f64 = 18.0;
+const TOP: f64 = 12.0;
+const BOTTOM: f64 = 26.0;
+const DATE_LABELS: usize = 5;
+
+#[derive(Clone, Copy)]
+pub enum Measure {
+    Calls,
+    Credits,
+    ErrorRate,
+    Latency,
+}
+
+impl Measure {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Calls => "calls",
+            Self::Credits => "credits",
+            Self::ErrorRate => "error-rate",
+            Self::Latency => "latency",
+        }
+    }
+
+    /// Only for drawing; the figures that are shown come from [`Self::text`].
+    fn height(self, totals: &Totals) -> f64 {
+        let a_call = |total: u64| total as f64 / totals.calls.max(1) as f64;
+        match self {
+            Self::Calls => totals.calls as f64,
+            Self::Credits => totals.credits as f64,
+            Self::ErrorRate => 100.0 * a_call(totals.errors),
+            Self::Latency => a_call(totals.duration_ms),
+        }
+    }
+
+    pub fn text(self, totals: &Totals) -> String {
+        match self {
+            Self::Calls => number(totals.calls),
+            Self::Credits => number(totals.credits),
+            _ if totals.calls == 0 => widgets::NOTHING.to_owned(),
+            Self::ErrorRate => format!("{:.1}%", self.height(totals)),
+            Self::Latency => format!("{} ms", number(self.height(totals).round())),
+        }
+    }
+}
+
+/// One entry for each day up to today, oldest first.
+pub struct Days(Vec<Totals>);
+
+impl Days {
+    pub async fn read(engine: &Engine, customer: Option<String>, count: u16) -> Result<Self, Problem> {
+        let today = engine.now().day();
+        let first = Day(today.0 - i64::from(count) + 1);
+        let filter = SummaryFilter { customer, from: Some(first), to: Some(today), route: None };
+        let found = engine.summary(GroupBy::Day, filter, Paging::new(Some(count.into()), None)?).await?.items;
+        let days = (first.0..=today.0).map(|day| Day(day).to_string()).map(|group| {
+            found
+                .iter()
+                .find(|totals| totals.group == group)
+                .cloned()
+                .unwrap_or(Totals { group, ..Totals::default() })
+        });
+        Ok(Self(days.collect()))
+    }
+
+    pub fn total(&self) -> Totals {
+        let sum = |part: fn(&Totals) -> u64| self.0.iter().map(part).fold(0, u64::saturating_add);
+        Totals {
+            group: String::new(),
+            calls: sum(|day| day.calls),
+            errors: sum(|day| day.errors),
+            credits: sum(|day| day.credits),
+            duration_ms: sum(|day| day.duration_ms),
+        }
+    }
+
+    pub fn chart(&self, ui: &Ui, measure: Measure) -> Markup {
+        let (title, unit) = (ui.t(measure.name()), ui.name("unit", measure.name()));
+        let step = tick_step(self.0.iter().map(|day| measure.height(day)).fold(0.0, f64::max));
+        let y = |value: f64| HEIGHT - BOTTOM - value / (4.0 * step) * (HEIGHT - BOTTOM - TOP);
+        let slot = (WIDTH - LEFT - RIGHT) / self.0.len() as f64;
+        let label_every = self.0.len().div_ceil(DATE_LABELS);
+        let at = |position: f64| format!("{position:.1}");
+        let rows =
+            self.0.iter().rev().map(|day| html! { td { (day.group) } td.number { (measure.text(day)) } });
+        html! {
+            section.card {
+                h2 { (title) " " span.unit { (unit) } }
+                svg class={ "chart " (measure.name()) } viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ (title) ", " (unit) } {
+                    @for tick in [0.0, 1.0, 2.0, 3.0, 4.0].map(|count| count * step) {
+                        line x1=(LEFT) x2=(WIDTH - RIGHT) y1=(at(y(tick))) y2=(at(y(tick))) {}
+                        text x=(LEFT - 8.0) y=(at(y(tick) + 4.0)) text-anchor="end" { (short(tick)) }
+                    }
+                    @for (position, day) in self.0.iter().enumerate() {
+                        @let (left, top) = (LEFT + slot * position as f64, y(measure.height(day)));
+                        rect x=(at(left + slot * 0.15)) y=(at(top)) width=(at(slot * 0.7)) height=(at(y(0.0) - top)) rx="1.5" {
+                            title { (day.group) ": " (measure.text(day)) }
+                        }
+                        @if (self.0.len() - 1 - position).is_multiple_of(label_every) {
+                            text x=(at(left + slot / 2.0)) y=(HEIGHT - 6.0) text-anchor="middle" { (day.group.get(5..).unwrap_or_default()) }
+                        }
+                    }
+                }
+                details {
+                    summary { (ui.t("as-table")) }
+                    (widgets::table(ui, &title, &["day", &format!("#{}", measure.name())], "no-calls", rows))
+                }
+            }
+        }
+    }
+}
+
+/// The smallest round step of which four reach `highest`.
+fn tick_step(highest: f64) -> f64 {
+    let steps = (0..20).flat_map(|power| [1.0, 2.0, 3.0, 5.0].map(|digit| digit * 10_f64.powi(power)));
+    steps.into_iter().find(|step| 4.0 * step >= highest).unwrap_or(highest)
+}
+
+fn short(tick: f64) -> String {
+    let scale = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")].into_iter().find(|(size, _)| tick >= *size);
+    scale.map_or_else(|| tick.to_string(), |(size, letter)| format!("{}{letter}", tick / size))
+}

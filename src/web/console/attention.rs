@@ -1,0 +1,118 @@
+//! What waits for the operator: unknown outcomes, webhooks that fail, and payments that matched nobody.
+
+use axum::extract::State;
+use maud::{Markup, html};
+use paystile_engine::{
+    Assignment, DeliveryFilter, DeliveryId, PaidSession, PaymentFilter, PaymentId, PaymentStatus, UsageFilter,
+};
+use paystile_ledger::Outcome;
+
+use super::AREA;
+use super::usage::resolve_buttons;
+use crate::api::extract::Id;
+use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::widgets::{self, NOTHING, number, time};
+use crate::web::{PageResult, Shared, Ui, done, usage};
+
+const PATH: &str = "/console/attention";
+
+pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
+    let engine = &app.engine;
+    let unknown = UsageFilter { outcome: Some(Outcome::Unknown), ..UsageFilter::default() };
+    let calls = engine.usage(unknown, ui.query.paging("calls")?).await?;
+    let names = engine.customer_names(calls.items.iter().map(|row| row.customer_id).collect()).await?;
+    let webhooks = engine.webhook_deliveries(DeliveryFilter::default(), ui.query.paging("webhooks")?).await?;
+    let unmatched = PaymentFilter { status: Some(PaymentStatus::Unmatched), customer: None };
+    let payments = engine.payments(unmatched, ui.query.paging("payments")?).await?;
+
+    let call_rows = calls.items.iter().map(|row| {
+        html! {
+            td { a href={ "/console/usage/" (row.id) } { (time(row.time)) } }
+            td.clip { (usage::customer_link(&names, row.customer_id)) }
+            td.clip { code { (row.method) " " (row.path) } }
+            td.number { (number(row.price)) }
+            td { (resolve_buttons(&ui, row)) }
+        }
+    });
+    let webhook_rows = webhooks.items.iter().map(|delivery| {
+        html! {
+            td { (time(delivery.created_at)) }
+            td { code { (delivery.topic) } }
+            td.clip { (delivery.destination) }
+            td { (widgets::badge(&ui, "delivery", delivery.status.as_str())) }
+            td.prose { (delivery.last_error.as_deref().unwrap_or(NOTHING)) }
+            td { (widgets::action(&ui, &format!("{PATH}/webhooks/{}", delivery.id), "resend")) }
+        }
+    });
+    let payment_rows = payments.items.iter().map(|payment| {
+        let path = format!("{PATH}/payments/{}", payment.id);
+        html! {
+            td { (time(payment.created_at)) }
+            td.clip { code { (payment.session.session_id) } }
+            td.clip { (payment.session.email.as_deref().unwrap_or(NOTHING)) }
+            td.number { (amount(&payment.session)) }
+            td.prose { (ui.name("unmatched", payment.reason.as_deref().unwrap_or(NOTHING))) }
+            td { a.button href=(path) { (ui.t("assign")) } " " (widgets::grave_action(&ui, &format!("{path}/dismiss"), "dismiss")) }
+        }
+    });
+    let list = |name: &str, columns: &[&str], rows: Vec<Markup>, next: &Option<String>| {
+        let title = ui.t(&format!("open-{name}"));
+        let table = widgets::table(&ui, &title, columns, &format!("no-open-{name}"), rows);
+        widgets::card(&title, html! { (table) (widgets::pager(&ui, name, next.as_deref())) })
+    };
+    let body = html! {
+        (list("calls", &["time", "customer", "request", "#price", "actions"], call_rows.collect(), &calls.next_cursor))
+        (list("webhooks", &["time", "event", "destination", "status", "last-error", "actions"], webhook_rows.collect(), &webhooks.next_cursor))
+        (list("payments", &["time", "checkout", "field-email", "#amount", "field-reason", "actions"], payment_rows.collect(), &payments.next_cursor))
+    };
+    Ok(AREA.page(&ui, &ui.t("attention"), html! {}, body))
+}
+
+fn amount(session: &PaidSession) -> String {
+    let paid = session.amount.zip(session.currency.as_ref());
+    paid.map_or(NOTHING.to_owned(), |(amount, currency)| {
+        format!("{} {}", number(amount), currency.to_uppercase())
+    })
+}
+
+pub async fn resend(State(app): Shared, Id(id): Id<DeliveryId>) -> PageResult {
+    app.engine.resend_webhook(id).await?;
+    done(PATH, "resent")
+}
+
+pub async fn payment(ui: Ui) -> PageResult {
+    assign_page(&ui, None)
+}
+
+pub async fn assign(State(app): Shared, ui: Ui, Id(id): Id<PaymentId>, fields: Fields) -> PageResult {
+    let assigned = async {
+        let assignment = Assignment {
+            customer_id: fields.text("customer_id").unwrap_or_default(),
+            credits: fields.credits("credits")?,
+        };
+        app.engine.assign_payment(id, assignment).await
+    };
+    match assigned.await {
+        Ok(_) => done(PATH, "granted"),
+        Err(problem) => assign_page(&ui, Some(&Refused { form: "assign", fields, problem })),
+    }
+}
+
+pub async fn dismiss(State(app): Shared, Id(id): Id<PaymentId>) -> PageResult {
+    app.engine.dismiss_payment(id).await?;
+    done(PATH, "dismissed")
+}
+
+fn assign_page(ui: &Ui, refused: Option<&Refused>) -> PageResult {
+    let form = Form::new(ui, "assign", Fields::default(), refused);
+    let body = html! {
+        section.card.sheet {
+            form method="post" action=(ui.path) {
+                (form.input(Input { label: Some("field-customer"), ..Input::text("customer_id").required() }))
+                (form.input(Input { hint: Some(&ui.t("pack-hint")), ..Input::of("number", "credits") }))
+                (form.submit("assign"))
+            }
+        }
+    };
+    Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("assign-payment"), html! {}, body)))
+}

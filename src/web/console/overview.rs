@@ -1,0 +1,87 @@
+use axum::extract::State;
+use maud::{Markup, html};
+use paystile_engine::{GroupBy, SummaryFilter, Totals};
+use paystile_ledger::Day;
+
+use super::{AREA, HOME};
+use crate::admin::upstreams::{self, SwitchPosition, UpstreamStatus};
+use crate::api::extract::Id;
+use crate::web::chart::{Days, Measure};
+use crate::web::widgets::{self, NOTHING, card, number};
+use crate::web::{PageResult, Shared, Ui, done, usage};
+
+const PERIODS: [u16; 3] = [7, 30, 90];
+const MEASURES: [Measure; 4] = [Measure::Calls, Measure::Credits, Measure::ErrorRate, Measure::Latency];
+const LEADERS: usize = 5;
+
+pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
+    let engine = &app.engine;
+    let count =
+        PERIODS.into_iter().find(|days| ui.query.text("days") == Some(days.to_string())).unwrap_or(30);
+    let days = Days::read(engine, None, count).await?;
+    let period = SummaryFilter {
+        from: Some(Day(engine.now().day().0 - i64::from(count) + 1)),
+        ..SummaryFilter::default()
+    };
+    let routes = engine.leaders(GroupBy::Route, period.clone(), LEADERS).await?;
+    let customers = engine.leaders(GroupBy::Customer, period, LEADERS).await?;
+    let names = engine
+        .customer_names(customers.iter().filter_map(|totals| totals.group.parse().ok()).collect())
+        .await?;
+
+    let periods = html! {
+        @for days in PERIODS {
+            a.button href={ "?days=" (days) } aria-current=[(days == count).then_some("true")] {
+                (ui.fill("last-days", &[("days", days.to_string())]))
+            }
+        }
+    };
+    let customer = |id: &str| html! { @if let Ok(id) = id.parse() { (usage::customer_link(&names, id)) } };
+    let route = |name: &str| html! { a href={ "/console/usage?route=" (name) } { (name) } };
+    let body = html! {
+        .figures { @for measure in MEASURES { (widgets::figure(&ui.t(measure.name()), &measure.text(&days.total()))) } }
+        .columns {
+            @for measure in MEASURES { (days.chart(&ui, measure)) }
+            (leaders(&ui, "top-customers", "customer", &customers, customer))
+            (leaders(&ui, "top-routes", "field-route", &routes, route))
+        }
+        (upstream_card(&ui, &upstreams::statuses(&app)))
+    };
+    Ok(AREA.page(&ui, &ui.t("overview"), periods, body))
+}
+
+fn leaders(ui: &Ui, title: &str, column: &str, totals: &[Totals], link: impl Fn(&str) -> Markup) -> Markup {
+    let rows = totals.iter().map(|totals| {
+        html! { td.clip { (link(&totals.group)) } td.number { (number(totals.calls)) } td.number { (number(totals.credits)) } }
+    });
+    card(&ui.t(title), widgets::table(ui, &ui.t(title), &[column, "#calls", "#credits"], "no-calls", rows))
+}
+
+fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
+    let rows = upstreams.iter().map(|upstream| {
+        let path = |action: &str| AREA.path(&format!("upstreams/{}/{action}", upstream.name));
+        html! {
+            td { (upstream.name) }
+            td { (widgets::badge(ui, "breaker", upstream.breaker.state)) }
+            td.number { @if let Some(rate) = upstream.breaker.failure_rate { (format!("{rate:.0}%")) } @else { (NOTHING) } }
+            td.number { (number(upstream.in_flight)) " / " (number(upstream.max_concurrent_calls)) }
+            td.number { (number(upstream.waiting)) }
+            td {
+                @if upstream.breaker.state != "forced_open" { (widgets::grave_action(ui, &path("open"), "force-open")) }
+                @if upstream.breaker.state != "closed" { (widgets::action(ui, &path("close"), "close-breaker")) }
+            }
+        }
+    });
+    let columns = ["field-name", "breaker", "#failure-rate", "#bulkhead", "#waiting", "actions"];
+    card(&ui.t("upstreams"), widgets::table(ui, &ui.t("upstreams"), &columns, "no-upstreams", rows))
+}
+
+pub async fn force_open(State(app): Shared, Id(name): Id<String>) -> PageResult {
+    upstreams::switch(&app, &name, SwitchPosition::ForcedOpen)?;
+    done(HOME, "forced-open")
+}
+
+pub async fn close(State(app): Shared, Id(name): Id<String>) -> PageResult {
+    upstreams::switch(&app, &name, SwitchPosition::Closed)?;
+    done(HOME, "closed")
+}

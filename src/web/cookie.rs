@@ -1,0 +1,40 @@
+//! Every name starts with `paystile_`, which is how the proxy keeps these from upstreams.
+
+use std::time::Duration;
+
+use axum::response::{IntoResponse, Response};
+use http::HeaderMap;
+use http::header::{COOKIE, SET_COOKIE};
+
+use super::Ui;
+
+pub fn get<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let cookies =
+        headers.get_all(COOKIE).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b';'));
+    cookies
+        .filter_map(|cookie| str::from_utf8(cookie).ok())
+        .find_map(|cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
+}
+
+pub struct Cookie<'a> {
+    pub name: &'a str,
+    pub path: &'a str,
+}
+
+impl Cookie<'_> {
+    pub fn set(&self, ui: &Ui, value: &str, lasts: Duration, response: impl IntoResponse) -> Response {
+        let (Self { name, path }, seconds) = (self, lasts.as_secs());
+        let secure = if ui.is_https { "; Secure" } else { "" };
+        let mut response = response.into_response();
+        if let Ok(cookie) =
+            format!("{name}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}").parse()
+        {
+            response.headers_mut().append(SET_COOKIE, cookie);
+        }
+        response
+    }
+
+    pub fn clear(&self, ui: &Ui, response: impl IntoResponse) -> Response {
+        self.set(ui, "", Duration::ZERO, response)
+    }
+}

@@ -1,0 +1,33 @@
+//! A customer's grants, as both the operator and the customer see them.
+
+use maud::{Markup, html};
+use paystile_engine::{Grant, Page};
+
+use super::Ui;
+use super::widgets::{self, NOTHING, maybe_time, number, time};
+
+pub const CURSOR: &str = "grants";
+
+/// For the operator, a grant that has credits left can be expired.
+pub fn table(ui: &Ui, grants: &Page<Grant>, for_operator: bool) -> Markup {
+    let columns = ["time", "kind", "#credits", "#remaining", "expires", "field-reason", "actions"];
+    let rows = grants.items.iter().map(|grant| {
+        html! {
+            td { (time(grant.created_at)) }
+            td { (ui.name("kind", grant.kind.as_str())) }
+            td.number { (number(grant.credits)) }
+            td.number { (number(grant.remaining)) }
+            td { (maybe_time(grant.expires_at)) }
+            @if for_operator {
+                td.prose { (grant.reason.as_deref().unwrap_or(NOTHING)) }
+                td { @if !grant.remaining.is_zero() {
+                    (widgets::grave_action(ui, &format!("/console/grants/{}/expire", grant.id), "expire-grant"))
+                } }
+            }
+        }
+    });
+    html! {
+        (widgets::table(ui, &ui.t("grants"), &columns[..if for_operator { 7 } else { 5 }], "no-grants", rows))
+        (widgets::pager(ui, CURSOR, grants.next_cursor.as_deref()))
+    }
+}

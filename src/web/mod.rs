@@ -1,0 +1,85 @@
+//! The pages: the operator's console, the customers' portal and the invite page. They call the same engine
+//! functions as the JSON APIs, and hold no rule of their own.
+
+mod chart;
+pub mod console;
+mod cookie;
+mod form;
+mod grants;
+mod guard;
+mod keys;
+mod language;
+mod layout;
+pub mod portal;
+mod usage;
+mod widgets;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use http::request::Parts;
+use paystile_engine::Problem;
+
+use crate::app::App;
+use form::Fields;
+use language::Language;
+
+type Shared = State<Arc<App>>;
+type PageResult = Result<Response, Failed>;
+
+/// What every page knows of its request.
+#[derive(Clone)]
+pub struct Ui {
+    language: Language,
+    path: String,
+    /// The query's fields, without `lang`.
+    query: Fields,
+    is_get: bool,
+    /// Whether cookies may be marked `Secure`.
+    is_https: bool,
+    shows_sample_data: bool,
+}
+
+impl FromRequestParts<Arc<App>> for Ui {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Infallible> {
+        let mut query = Fields::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let chosen = query.take("lang");
+        let says_https =
+            |name| parts.headers.get(name).is_some_and(|value| value.as_bytes().starts_with(b"https"));
+        let site = app.site.load();
+        let is_public_https =
+            parts.uri.path().starts_with(portal::HOME) && site.public_url.starts_with("https");
+        Ok(Self {
+            language: Language::of(chosen.as_deref(), &parts.headers),
+            path: parts.uri.path().to_owned(),
+            query,
+            is_get: parts.method.is_safe(),
+            is_https: says_https("origin") || says_https("x-forwarded-proto") || is_public_https,
+            shows_sample_data: site.config.is_demo,
+        })
+    }
+}
+
+/// A problem that `guard` shows as a page.
+pub struct Failed(Problem);
+
+impl From<Problem> for Failed {
+    fn from(problem: Problem) -> Self {
+        Self(problem)
+    }
+}
+
+impl IntoResponse for Failed {
+    fn into_response(self) -> Response {
+        (self.0.code().status(), axum::Extension(self.0), ()).into_response()
+    }
+}
+
+/// Leads on from a form that worked. The next page says `done-{what}`.
+fn done(path: &str, what: &str) -> PageResult {
+    Ok(Redirect::to(&format!("{path}?done={what}")).into_response())
+}

@@ -1,0 +1,52 @@
+use axum::extract::State;
+use maud::html;
+use paystile_engine::GrantFilter;
+
+use super::AREA;
+use super::sign_in::SignedIn;
+use crate::stripe::buy_links;
+use crate::web::chart::{Days, Measure};
+use crate::web::widgets::{self, card, figure, number, time};
+use crate::web::{PageResult, Shared, Ui, grants};
+
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
+    let (engine, customer, site) = (&app.customers_engine, &visitor.customer, app.site.load_full());
+    let own = Some(customer.id.to_string());
+    let granted = engine
+        .grants(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
+        .await?;
+    let expiring = engine.expiring_credits(customer.id).await?;
+    let days = Days::read(engine, own, 30).await?;
+    let plan = site.config.plans.get(&customer.plan);
+    let allowance = plan.and_then(|plan| plan.rules.terms.allowance.as_ref());
+    let packs = buy_links(&site.config, customer.id);
+
+    let expiry_rows =
+        expiring.iter().map(|&(at, credits)| html! { td { (time(at)) } td.number { (number(credits)) } });
+    let body = html! {
+        .figures {
+            (figure(&ui.t("balance"), &number(customer.balance)))
+            (figure(&ui.t("field-plan"), plan.map_or(&customer.plan, |plan| &plan.title)))
+            (figure(&ui.t("calls-30"), &Measure::Calls.text(&days.total())))
+            (figure(&ui.t("credits-30"), &Measure::Credits.text(&days.total())))
+        }
+        @if !packs.is_empty() {
+            (card(&ui.t("buy-credits"), html! { .tools { @for pack in &packs {
+                a.button.primary href=(pack.url) { (ui.fill("pack", &[("credits", number(pack.credits)), ("label", pack.label.clone())])) }
+            } } }))
+        }
+        .columns {
+            (days.chart(&ui, Measure::Credits))
+            (days.chart(&ui, Measure::Calls))
+            (card(&ui.t("expiring"), widgets::table(&ui, &ui.t("expiring"), &["expires", "#credits"], "nothing-expires", expiry_rows)))
+            (card(&ui.t("next-allowance"), html! {
+                @if let Some(allowance) = allowance {
+                    p { (super::prices::allowance(&ui, allowance)) }
+                    p { (ui.t("renews")) " " (time(allowance.next_renewal(engine.now()))) }
+                } @else { p.empty { (ui.t("no-allowance")) } }
+            }))
+        }
+        (card(&ui.t("grants"), grants::table(&ui, &granted, false)))
+    };
+    Ok(AREA.page(&ui, &customer.name, html! {}, body))
+}

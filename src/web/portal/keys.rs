@@ -1,0 +1,100 @@
+use axum::extract::State;
+use maud::{Markup, html};
+use paystile_engine::{Code, KeyId, Problem, Visitor};
+
+use super::AREA;
+use super::sign_in::{self, SignedIn};
+use crate::api::extract::Id;
+use crate::app::App;
+use crate::web::form::{Fields, Refused};
+use crate::web::{PageResult, Shared, Ui, done, keys, widgets};
+
+const PATH: &str = "/_paystile/keys";
+
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
+    page(&app, &ui, &visitor, html! {}, None).await
+}
+
+async fn page(
+    app: &App,
+    ui: &Ui,
+    visitor: &Visitor,
+    notice: Markup,
+    refused: Option<&Refused>,
+) -> PageResult {
+    let issued = app.customers_engine.keys(visitor.customer.id, ui.query.paging(keys::CURSOR)?).await?;
+    let body = html! {
+        (notice)
+        section.card {
+            (keys::table(ui, AREA, &issued, app.engine.now(), |key| visitor.may_change(key)))
+            @if visitor.may_issue_keys() { (keys::form(ui, PATH, refused)) } @else { p.hint { (ui.t("limited-key")) } }
+        }
+    };
+    Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("keys"), html! {}, body)))
+}
+
+fn limited(ui: &Ui) -> Problem {
+    Problem::new(Code::RouteNotAllowed, ui.t("limited-key"))
+}
+
+pub async fn issue(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn, fields: Fields) -> PageResult {
+    if !visitor.may_issue_keys() {
+        return Err(limited(&ui).into());
+    }
+    match async { app.customers_engine.issue_key(visitor.customer.id, keys::read(&fields)?).await }.await {
+        Ok(issued) => {
+            page(
+                &app,
+                &ui,
+                &visitor,
+                widgets::secret(&ui, "key-shown-once", &issued.key.unwrap_or_default()),
+                None,
+            )
+            .await
+        }
+        Err(problem) => {
+            page(&app, &ui, &visitor, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await
+        }
+    }
+}
+
+async fn require_changeable(app: &App, ui: &Ui, visitor: &Visitor, id: KeyId) -> Result<(), Problem> {
+    match app.customers_engine.key(id).await? {
+        key if visitor.may_change(&key) => Ok(()),
+        key if key.customer_id == visitor.customer.id => Err(limited(ui)),
+        _ => Err(Problem::not_found("key")),
+    }
+}
+
+pub async fn rotate(
+    State(app): Shared,
+    ui: Ui,
+    SignedIn(mut visitor): SignedIn,
+    Id(id): Id<KeyId>,
+) -> PageResult {
+    require_changeable(&app, &ui, &visitor, id).await?;
+    let issued = app.customers_engine.rotate_key(id, keys::GRACE).await?;
+    let secret = issued.key.unwrap_or_default();
+    // The sign-in follows its key, since the old one is now about to expire.
+    let mut ticket = None;
+    if visitor.signed_in_with(id) {
+        ticket = sign_in::ticket_for(&app, &secret).await.ok();
+        visitor.key = Some(issued.details);
+    }
+    let page = page(&app, &ui, &visitor, widgets::secret(&ui, "key-shown-once", &secret), None).await?;
+    Ok(match ticket {
+        Some(ticket) => sign_in::keep(&app, &ui, &ticket, page),
+        None => page,
+    })
+}
+
+pub async fn revoke(
+    State(app): Shared,
+    ui: Ui,
+    SignedIn(visitor): SignedIn,
+    Id(id): Id<KeyId>,
+) -> PageResult {
+    require_changeable(&app, &ui, &visitor, id).await?;
+    app.customers_engine.revoke_key(id).await?;
+    done(PATH, "revoked")
+}

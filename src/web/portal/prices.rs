@@ -1,0 +1,46 @@
+use axum::extract::State;
+use axum::response::Response;
+use maud::{Markup, html};
+use paystile_ledger::Allowance;
+
+use super::AREA;
+use super::sign_in::SignedIn;
+use crate::config::Config;
+use crate::customer_api::price_list;
+use crate::web::widgets::{self, number};
+use crate::web::{Shared, Ui};
+
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> Response {
+    let body = html! { section.card { (table(&ui, &app.site.load().config, &visitor.customer.plan)) } };
+    AREA.page(&ui, &ui.t("prices"), html! {}, body)
+}
+
+pub fn table(ui: &Ui, config: &Config, plan: &str) -> Markup {
+    let rows = price_list(config, plan).into_iter().map(|price| {
+        html! {
+            td { (price.route) }
+            td { code { @if let Some(method) = &price.method { (method) " " } (price.path) } }
+            td.number {
+                (number(price.price))
+                @if let Some(metered) = &price.metered {
+                    @for unit in &metered.units {
+                        p.hint { (ui.fill("per-unit", &[("credits", number(unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())])) }
+                    }
+                    p.hint { (ui.fill("at-most", &[("credits", number(metered.max))])) }
+                }
+            }
+        }
+    });
+    html! {
+        (widgets::table(ui, &ui.t("prices"), &["field-route", "request", "#credits-a-call"], "no-routes", rows))
+        p.hint { (ui.t("errors-are-free")) }
+    }
+}
+
+pub fn allowance(ui: &Ui, allowance: &Allowance) -> String {
+    let zone = allowance.time_zone.iana_name().unwrap_or("UTC").to_owned();
+    ui.fill(
+        &format!("allowance-{}", allowance.every.as_str()),
+        &[("credits", number(allowance.credits)), ("zone", zone)],
+    )
+}

@@ -1,0 +1,113 @@
+//! Only a key or a one-time link opens an account.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{FromRequestParts, State};
+use axum::response::{IntoResponse, Redirect, Response};
+use http::request::Parts;
+use http::{HeaderMap, Method, StatusCode};
+use maud::html;
+use paystile_engine::{CustomerId, Problem, Ticket, Visitor};
+use paystile_ledger::Moment;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::{AREA, HOME};
+use crate::app::App;
+use crate::web::cookie::{self, Cookie};
+use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::{Failed, PageResult, Shared, Ui};
+
+const COOKIE: Cookie<'_> = Cookie { name: "paystile_portal", path: HOME };
+const PATH: &str = "/_paystile/sign-in";
+
+#[derive(Serialize, ToSchema)]
+pub struct SignInLink {
+    /// It works once.
+    pub url: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub expires_at: Moment,
+}
+
+pub async fn sign_in_link(app: &App, customer: CustomerId) -> Result<SignInLink, Problem> {
+    let Ticket { secret, expires_at } = app.engine.make_sign_in_link(customer).await?;
+    Ok(SignInLink { url: format!("{}{PATH}?ticket={secret}", app.site.load().public_url), expires_at })
+}
+
+/// Whoever is not signed in gets the sign-in page instead.
+pub struct SignedIn(pub Visitor);
+
+impl FromRequestParts<Arc<App>> for SignedIn {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        if let Some(secret) = cookie::get(&parts.headers, COOKIE.name)
+            && let Some(visitor) = app
+                .customers_engine
+                .visitor(secret)
+                .await
+                .map_err(|problem| Failed(problem).into_response())?
+        {
+            return Ok(Self(visitor));
+        }
+        let Ok(ui) = Ui::from_request_parts(parts, app).await;
+        Err(if ui.path == HOME { page(&ui, None) } else { Redirect::to(HOME).into_response() })
+    }
+}
+
+pub async fn by_link(State(app): Shared, ui: Ui, method: Method) -> PageResult {
+    // Mail scanners look at links with HEAD, which must not use them up.
+    if method == Method::HEAD {
+        return Ok(StatusCode::OK.into_response());
+    }
+    let Some(secret) = ui.query.get("ticket") else { return Ok(page(&ui, None)) };
+    Ok(match app.customers_engine.sign_in_by_link(secret).await {
+        Ok(ticket) => keep(&app, &ui, &ticket, Redirect::to(HOME)),
+        Err(problem) => page(
+            &ui,
+            Some(&Refused {
+                form: "sign-in",
+                fields: Fields::default(),
+                problem: problem.with("field", "ticket"),
+            }),
+        ),
+    })
+}
+
+pub async fn by_key(State(app): Shared, ui: Ui, fields: Fields) -> Response {
+    match ticket_for(&app, fields.get("key").unwrap_or_default()).await {
+        Ok(ticket) => keep(&app, &ui, &ticket, Redirect::to(HOME)),
+        Err(problem) => {
+            page(&ui, Some(&Refused { form: "sign-in", fields, problem: problem.with("field", "key") }))
+        }
+    }
+}
+
+pub async fn ticket_for(app: &App, key: &str) -> Result<Ticket, Problem> {
+    let engine = &app.customers_engine;
+    engine.sign_in_by_key(&engine.authenticate(key.as_bytes(), Instant::now(), |_| false).await?).await
+}
+
+pub fn keep(app: &App, ui: &Ui, ticket: &Ticket, response: impl IntoResponse) -> Response {
+    COOKIE.set(ui, &ticket.secret, ticket.expires_at.since(app.engine.now()), response)
+}
+
+pub async fn sign_out(State(app): Shared, ui: Ui, headers: HeaderMap) -> PageResult {
+    if let Some(secret) = cookie::get(&headers, COOKIE.name) {
+        app.customers_engine.sign_out(secret).await?;
+    }
+    Ok(COOKIE.clear(&ui, Redirect::to(HOME)))
+}
+
+fn page(ui: &Ui, refused: Option<&Refused>) -> Response {
+    let form = Form::new(ui, "sign-in", Fields::default(), refused);
+    let body = html! {
+        form method="post" action=(PATH) {
+            (form.input(Input { label: Some("api-key"), hint: Some(&ui.t("api-key-hint")), ..Input::of("password", "key").required() }))
+            (form.submit("sign-in"))
+        }
+        p { a href="/_paystile/join" { (ui.t("have-a-code")) } }
+    };
+    Refused::status_on(refused, AREA.narrow_page(ui, &ui.t("portal-sign-in"), body))
+}

@@ -1,0 +1,39 @@
+use axum::extract::State;
+use maud::html;
+use paystile_engine::{Problem, UsageFilter, UsageId, Visitor};
+
+use super::AREA;
+use super::sign_in::SignedIn;
+use crate::api;
+use crate::api::extract::{Id, PageQuery};
+use crate::customer_api::{own_row, own_usage, price_list};
+use crate::web::{PageResult, Shared, Ui, usage};
+
+fn filter(ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
+    own_usage(visitor.customer.id, usage::query(&ui.query)?)
+}
+
+pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
+    let found = async {
+        Ok((app.customers_engine.usage(filter(&ui, &visitor)?, ui.query.paging("cursor")?).await?, None))
+    };
+    let routes = price_list(&app.site.load().config, &visitor.customer.plan)
+        .into_iter()
+        .map(|price| price.route)
+        .collect();
+    usage::search_page(&ui, AREA, routes, found.await)
+}
+
+pub async fn export(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
+    Ok(api::usage::export(app.customers_engine.clone(), filter(&ui, &visitor)?, PageQuery::default()).await?)
+}
+
+pub async fn show(
+    State(app): Shared,
+    ui: Ui,
+    SignedIn(visitor): SignedIn,
+    Id(id): Id<UsageId>,
+) -> PageResult {
+    let row = own_row(&app, visitor.customer.id, id).await?;
+    Ok(AREA.page(&ui, &ui.t("call"), html! {}, usage::call(&ui, &row, None, html! {})))
+}

@@ -1,0 +1,146 @@
+//! The usage log and one call, as both the operator and the customer see them.
+
+use std::collections::HashMap;
+
+use maud::{Markup, html};
+use paystile_engine::{CustomerId, Page, Problem, UsageRow};
+use paystile_ledger::Outcome;
+
+use super::Ui;
+use super::form::{Fields, Form, Input, Refused};
+use super::layout::Area;
+use super::widgets::{self, NOTHING, badge, number, time};
+use crate::api::usage::UsageQuery;
+
+pub type Names = HashMap<CustomerId, String>;
+
+pub fn query(fields: &Fields) -> Result<UsageQuery, Problem> {
+    Ok(UsageQuery {
+        customer: fields.text("customer"),
+        key: fields.text("key"),
+        route: fields.text("route"),
+        method: fields.text("method"),
+        status: fields.text("status"),
+        outcome: fields.text("outcome"),
+        idempotency_key: fields.text("idempotency_key"),
+        from: fields.text("from"),
+        to: fields.text("to"),
+        min_duration_ms: fields.parsed("min_duration_ms")?,
+    })
+}
+
+/// The filters and what they found. A filter that is at fault is marked, and keeps what was typed.
+pub fn search_page(
+    ui: &Ui,
+    area: Area,
+    routes: Vec<String>,
+    found: Result<(Page<UsageRow>, Option<Names>), Problem>,
+) -> super::PageResult {
+    let (found, refused) = match found {
+        Ok(found) => (Some(found), None),
+        Err(problem) if problem.field().is_some() => {
+            (None, Some(Refused { form: "usage", fields: ui.query.clone(), problem }))
+        }
+        Err(problem) => return Err(problem.into()),
+    };
+    let form = Form::new(ui, "usage", ui.query.clone(), refused.as_ref());
+    let outcomes = Outcome::ALL
+        .iter()
+        .map(|outcome| (outcome.as_str().to_owned(), ui.name("outcome", outcome.as_str())));
+    let body = html! {
+        section.card {
+            form.fields.filters {
+                @if let Area::Console = area { (form.input(Input::text("customer"))) }
+                (form.filter("route", routes.into_iter().map(|name| (name.clone(), name))))
+                (form.filter("outcome", outcomes))
+                (form.input(Input::text("status")))
+                (form.input(Input::text("method")))
+                (form.input(Input::of("date", "from")))
+                (form.input(Input::of("date", "to")))
+                (form.input(Input::text("key")))
+                (form.input(Input::text("idempotency_key")))
+                (form.input(Input::of("number", "min_duration_ms")))
+                (form.submit("filter"))
+            }
+        }
+        @if let Some((page, names)) = &found {
+            section.card {
+                (table(ui, area, &page.items, names.as_ref()))
+                (widgets::pager(ui, "cursor", page.next_cursor.as_deref()))
+            }
+        }
+    };
+    let export = html! { a.button href=(ui.query.link(&area.path("usage.csv"), &[("cursor", "")])) { (ui.t("export")) } };
+    Ok(Refused::status_on(refused.as_ref(), area.page(ui, &ui.t("usage"), export, body)))
+}
+
+pub fn customer_link(names: &Names, id: CustomerId) -> Markup {
+    html! { a href={ "/console/customers/" (id) } { (names.get(&id).cloned().unwrap_or_else(|| id.to_string())) } }
+}
+
+/// With `names`, it has a column of customers.
+pub fn table(ui: &Ui, area: Area, rows: &[UsageRow], names: Option<&Names>) -> Markup {
+    let mut columns = vec!["time", "customer", "request", "#status", "outcome", "#charged", "#duration"];
+    columns.retain(|&column| column != "customer" || names.is_some());
+    let rows = rows.iter().map(|row| {
+        html! {
+            td { a href=(area.path(&format!("usage/{}", row.id))) { (time(row.time)) } }
+            @if let Some(names) = names { td.clip { (customer_link(names, row.customer_id)) } }
+            td.clip { code { (row.method) " " (row.path) } }
+            td.number { (row.status) }
+            td { (badge(ui, "outcome", row.outcome.as_str())) }
+            td.number { (number(row.charged)) }
+            td.number { (number(row.duration_ms)) " ms" }
+        }
+    });
+    widgets::table(ui, &ui.t("calls"), &columns, "no-calls", rows)
+}
+
+/// `actions` go under the answer to "why was I charged?".
+pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) -> Markup {
+    let figures = [
+        ("status", row.status.to_string()),
+        ("route", row.route.to_string()),
+        ("plan", row.plan.to_string()),
+        ("price", number(row.price)),
+        ("charged", number(row.charged)),
+        ("forgiven", number(row.forgiven)),
+    ];
+    let why = match row.reason.as_deref() {
+        Some("not_enforced") => "why-not_enforced".to_owned(),
+        _ => format!("why-{}", row.outcome.as_str()),
+    };
+    let or_nothing =
+        |text: &Option<String>| html! { @if let Some(text) = text { code { (text) } } @else { (NOTHING) } };
+    html! {
+        section.card {
+            h2 { (ui.t(if row.charged.is_zero() { "why-free" } else { "why-charged" })) }
+            p { (ui.fill(&why, &figures)) }
+            @if let Some(reason) = row.reason.as_ref().and_then(|reason| ui.find(&format!("reason-{reason}"))) { p { (reason) } }
+            @if !row.forgiven.is_zero() { p { (ui.fill("why-forgiven", &figures)) } }
+            @if let Some(at) = row.refunded_at { p.notice.good { (ui.t("was-refunded")) " " (time(at)) } }
+            (actions)
+        }
+        section.card {
+            h2 { (ui.t("details")) }
+            dl {
+                dt { (ui.t("transaction-id")) } dd { code { (row.id) } }
+                dt { (ui.t("time")) } dd { (time(row.time)) }
+                @if let Some(customer) = customer { dt { (ui.t("customer")) } dd { (customer) } }
+                dt { (ui.t("request")) } dd { code { (row.method) " " (row.path) @if let Some(query) = &row.query { "?" (query) } } }
+                dt { (ui.t("field-route")) } dd { (row.route) }
+                dt { (ui.t("field-plan")) } dd { (row.plan) }
+                dt { (ui.t("status")) } dd { (row.status) }
+                dt { (ui.t("outcome")) } dd { (badge(ui, "outcome", row.outcome.as_str())) @if let Some(reason) = &row.reason { " " code { (reason) } } }
+                @for (source, count) in row.units.iter().flatten() { dt { code { (source) } } dd { (number(count)) } }
+                dt { (ui.t("price")) } dd { (number(row.price)) }
+                dt { (ui.t("charged")) } dd { (number(row.charged)) }
+                dt { (ui.t("duration")) } dd { (number(row.duration_ms)) " ms" }
+                dt { (ui.t("attempts")) } dd { (row.attempts) }
+                dt { (ui.t("field-key")) } dd { code { (row.key_id) } }
+                dt { (ui.t("field-idempotency_key")) } dd { (or_nothing(&row.idempotency_key)) }
+                dt { (ui.t("client-ip")) } dd { (row.client_ip) }
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Small parts that many pages share. maud escapes whatever is put into them.
+
+use std::fmt::Display;
+
+use maud::{Markup, html};
+use paystile_ledger::Moment;
+
+use super::Ui;
+
+pub const NOTHING: &str = "–";
+
+/// With a comma between thousands, as both languages write it.
+pub fn number(value: impl Display) -> String {
+    let digits = value.to_string();
+    let mut grouped = String::new();
+    for (position, digit) in digits.char_indices() {
+        let follows_digit = grouped.ends_with(|last: char| last.is_ascii_digit());
+        grouped.extend((follows_digit && (digits.len() - position).is_multiple_of(3)).then_some(','));
+        grouped.push(digit);
+    }
+    grouped
+}
+
+pub fn time(moment: Moment) -> Markup {
+    html! { time datetime=(moment) { (moment.timestamp().strftime("%Y-%m-%d %H:%M:%S")) " UTC" } }
+}
+
+pub fn maybe_time(moment: Option<Moment>) -> Markup {
+    moment.map_or_else(|| html! { (NOTHING) }, time)
+}
+
+/// A state in words, coloured by its fixed name.
+pub fn badge(ui: &Ui, kind: &str, name: &str) -> Markup {
+    let tone = match name {
+        "served" | "active" | "closed" => "good",
+        "unknown" | "half_open" | "failing" | "streaming" => "wary",
+        "upstream_error" | "timeout" | "suspended" | "open" | "forced_open" | "failed" => "bad",
+        _ => "plain",
+    };
+    html! { span class={ "badge " (tone) } { (ui.name(kind, name)) } }
+}
+
+pub fn card(title: &str, body: Markup) -> Markup {
+    html! { section.card { h2 { (title) } (body) } }
+}
+
+pub fn figure(label: &str, value: &str) -> Markup {
+    html! { .figure { span.label { (label) } strong { (value) } } }
+}
+
+/// `columns` are ids of headings; one that starts with `#` is of numbers. `empty` is the id of what to say of no rows.
+pub fn table(
+    ui: &Ui,
+    title: &str,
+    columns: &[&str],
+    empty: &str,
+    rows: impl IntoIterator<Item = Markup>,
+) -> Markup {
+    let mut rows = rows.into_iter().peekable();
+    if rows.peek().is_none() {
+        return html! { p.empty { (ui.t(empty)) } };
+    }
+    html! {
+        .scroll tabindex="0" role="group" aria-label=(title) {
+            table {
+                thead { tr { @for column in columns {
+                    th.number[column.starts_with('#')] scope="col" { (ui.t(column.trim_start_matches('#'))) }
+                } } }
+                tbody { @for row in rows { tr { (row) } } }
+            }
+        }
+    }
+}
+
+/// `cursor` is the query field that this list pages by.
+pub fn pager(ui: &Ui, cursor: &str, next: Option<&str>) -> Markup {
+    html! {
+        @if ui.is_get && (next.is_some() || ui.query.get(cursor).is_some()) {
+            p.pager {
+                @if ui.query.get(cursor).is_some() { a.button href=(ui.query.link(&ui.path, &[(cursor, "")])) { (ui.t("newest")) } }
+                @if let Some(next) = next { a.button href=(ui.query.link(&ui.path, &[(cursor, next)])) { (ui.t("older")) } }
+            }
+        }
+    }
+}
+
+/// A button that posts.
+pub fn action(ui: &Ui, path: &str, label: &str) -> Markup {
+    html! { form.inline method="post" action=(path) { button { (ui.t(label)) } } }
+}
+
+/// One that asks first, since it cannot be taken back.
+pub fn grave_action(ui: &Ui, path: &str, label: &str) -> Markup {
+    html! { form.inline method="post" action=(path) data-confirm=(ui.t(&format!("{label}-confirm"))) { button { (ui.t(label)) } } }
+}
+
+/// A key or a link that is shown this once. `label` is the id of what to say of it.
+pub fn secret(ui: &Ui, label: &str, value: &str) -> Markup {
+    html! {
+        .notice.good role="status" {
+            label for="secret" { (ui.t(label)) }
+            .copy {
+                input #secret readonly value=(value);
+                button type="button" data-copy="secret" data-copied=(ui.t("copied")) { (ui.t("copy")) }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn thousands_are_grouped() {
+        assert_eq!(
+            [0, 999, 1000, -123_456, 1_234_567].map(super::number),
+            ["0", "999", "1,000", "-123,456", "1,234,567"]
+        );
+    }
+}
