@@ -1,0 +1,27 @@
+# UNTESTED: this image has never been built. From the root of the repository:
+#
+#   docker build -f deploy/Dockerfile -t paystile .
+#   docker run --name paystile --stop-timeout 60 -p 8080:8080 -v paystile:/data \
+#     -v "$PWD/paystile.toml:/data/paystile.toml:ro" paystile
+#   docker exec paystile paystile customer list
+#
+# The books and the admin token are kept in /data, beside the config.
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked --bin paystile
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 10001 --no-create-home paystile \
+    && install -d -o paystile -m 0700 /data
+COPY --from=build /source/target/release/paystile /usr/local/bin/paystile
+USER 10001
+WORKDIR /data
+VOLUME /data
+EXPOSE 8080
+ENTRYPOINT ["paystile"]
+CMD ["serve", "--listen", "0.0.0.0:8080"]
