@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod customer_api;
 mod demo;
+mod init;
 mod jobs;
 mod logging;
 mod metering;

@@ -2,8 +2,10 @@
 
 mod check;
 mod client;
+mod completions;
 mod credit;
 mod customer;
+mod init;
 mod key;
 mod migrate_store;
 pub mod output;
@@ -40,6 +42,8 @@ enum Command {
     Demo,
     /// Run the gateway
     Serve(serve::Options),
+    /// Print a config file to start from
+    Init(init::Options),
     /// Validate the config file and print its routes
     Check,
     /// Recompute every balance from the books
@@ -62,6 +66,8 @@ enum Command {
     Payment(Remote<payment::Command>),
     /// List undelivered webhook events, and send them again
     Webhook(Remote<webhook::Command>),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Options),
     /// Send every customer to the search index again
     Reindex(remote::Access),
 }
@@ -73,6 +79,8 @@ impl Cli {
             Command::Demo => crate::demo::run().await,
             Command::Serve(options) => serve::run(options, &file).await,
             Command::MigrateStore(options) => migrate_store::run(options, &file).await,
+            Command::Init(options) => init::run(options),
+            Command::Completions(options) => completions::run(&options),
             Command::Check => check::run(&file),
             Command::Verify(options) => verify::run(options, &file).await,
             Command::Reindex(access) => reindex::run(&access.connect(&file)?).await,

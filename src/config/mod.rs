@@ -29,12 +29,13 @@ use document::Document;
 pub use error::ConfigError;
 pub use once::Once;
 pub use plans::Plan;
+pub use routes::{derive_name, parse_method};
 pub use search_index::SearchIndex;
 pub use server::{Server, parse_address, parse_database, token_file};
 pub use stripe::{CUSTOMER_PARAMETER, Stripe};
 pub use timeouts::Timeouts;
 pub use upstreams::{Upstream, parse_base_url};
-pub use value::parse_duration;
+pub use value::{check_name, parse_duration};
 pub use webhooks::Webhook;
 
 pub const DEFAULT_FILE: &str = "paystile.toml";

@@ -132,7 +132,7 @@ fn allowed_plans(value: &Value<'_>, known: &[&str]) -> Result<Vec<String>, Confi
 }
 
 /// `GET /devices/{id}` becomes `get-devices-id`, with a number after it if that is taken.
-fn derive_name(route: &Route, taken: &mut HashSet<String>) -> String {
+pub fn derive_name(route: &Route, taken: &mut HashSet<String>) -> String {
     let method = route.method.as_ref().map_or("any", Method::as_str);
     let words = route.path.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut stem = Vec::from_iter([method].into_iter().chain(words)).join("-").to_ascii_lowercase();
