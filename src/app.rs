@@ -41,11 +41,18 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(config: Config, metrics: &Metrics, announcer: &Announcer) -> anyhow::Result<Arc<Self>> {
-        let upstreams = config
-            .upstreams
-            .iter()
-            .map(|upstream| Upstream::new(upstream, config.server.workers, metrics, announcer));
+    pub fn new(
+        config: Config,
+        metrics: &Metrics,
+        announcer: &Announcer,
+        previous: Option<&Self>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let upstreams = config.upstreams.iter().map(|upstream| {
+            let earlier = previous
+                .and_then(|site| site.upstreams.iter().find(|earlier| earlier.config.name == upstream.name));
+            Upstream::new(upstream, config.server.workers, metrics, announcer, earlier)
+        });
+        let scheme = if config.server.tls.is_some() { "https" } else { "http" };
         let routes = config.routes.all().iter();
         Ok(Arc::new(Self {
             upstreams: upstreams.collect::<anyhow::Result<_>>()?,
@@ -56,7 +63,7 @@ impl Site {
                 .server
                 .public_url
                 .clone()
-                .unwrap_or_else(|| format!("http://{}", config.server.listen)),
+                .unwrap_or_else(|| format!("{scheme}://{}", config.server.listen)),
             longest_stall: config
                 .routes
                 .all()

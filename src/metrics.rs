@@ -23,6 +23,7 @@ pub struct Metrics {
     durations: HistogramVec,
     problems: IntCounterVec,
     backlog: IntGauge,
+    pub config_is_current: IntGauge,
     pub retries: IntCounterVec,
     pub breaker_transitions: IntCounterVec,
     breaker_states: IntGaugeVec,
@@ -59,7 +60,10 @@ impl Metrics {
         let durations = HistogramOpts::new("call_duration_seconds", "Time from a call's arrival to its end.");
         let backlog =
             IntGauge::new("journal_backlog_bytes", "Charges in the journal that are not yet in SQLite.")?;
+        let config_is_current = IntGauge::new("config_is_current", "0 if the last reload was refused.")?;
+        config_is_current.set(1);
         Ok(Self {
+            config_is_current: registered(&registry, config_is_current)?,
             calls: counter("calls_total", "Calls made with a valid key.", &["route", "outcome"])?,
             credits: counter("credits_charged_total", "Credits taken from balances.", &["route"])?,
             problems: counter(

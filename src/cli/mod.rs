@@ -77,7 +77,7 @@ impl Cli {
         let file = ConfigFile(self.config);
         match self.command {
             Command::Demo => crate::demo::run().await,
-            Command::Serve(options) => serve::run(options, &file).await,
+            Command::Serve(options) => serve::run(options, file).await,
             Command::MigrateStore(options) => migrate_store::run(options, &file).await,
             Command::Init(options) => init::run(options),
             Command::Completions(options) => completions::run(&options),

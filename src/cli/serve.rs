@@ -32,7 +32,13 @@ pub struct Options {
     database: Option<String>,
 }
 
-pub async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<()> {
+pub async fn run(options: Options, file: ConfigFile) -> anyhow::Result<()> {
+    let config = read(&options, &file)?;
+    let admin_token = token::load_or_create(&config.server)?;
+    Gateway::start(config, admin_token, Some(Box::new(move || read(&options, &file)))).await?.run().await
+}
+
+fn read(options: &Options, file: &ConfigFile) -> anyhow::Result<Config> {
     let mut config = match &options.upstream {
         Some(url) => flat_rate(url, options.price, file)?,
         None => {
@@ -49,8 +55,7 @@ pub async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<()> {
     if let Some(url) = &options.database {
         server.database = database_flag(url)?;
     }
-    let admin_token = token::load_or_create(server)?;
-    Gateway::start(config, admin_token).await?.run().await
+    Ok(config)
 }
 
 /// Parsed here, since clap's error would quote a URL that may hold a password.

@@ -15,6 +15,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod timeouts;
+mod tls;
 mod upstreams;
 mod value;
 mod webhooks;

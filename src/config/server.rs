@@ -1,12 +1,14 @@
 //! `[server]`
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderName;
 use http::header::AUTHORIZATION;
+use ipnet::IpNet;
 use paystile_engine::{Database, Durability, Redis, check_postgres_url};
 use url::{Position, Url};
 
@@ -28,7 +30,9 @@ const KEYS: &[&str] = &[
     "workers",
     "durability",
     "public_url",
+    "tls",
     "key_headers",
+    "trusted_proxies",
     "cors_origins",
     "max_request_body",
     "drain_timeout",
@@ -48,6 +52,8 @@ pub struct Server {
     pub durability: Durability,
     /// Has no trailing slash.
     pub public_url: Option<String>,
+    pub tls: Option<Arc<rustls::ServerConfig>>,
+    pub trusted_proxies: Vec<IpNet>,
     pub key_headers: Vec<HeaderName>,
     /// Each as a browser sends it in `Origin`, or `*`.
     pub cors_origins: Vec<String>,
@@ -70,6 +76,8 @@ impl Server {
             workers: std::thread::available_parallelism().map_or(1, NonZero::get),
             durability: Durability::Process,
             public_url: None,
+            tls: None,
+            trusted_proxies: Vec::new(),
             key_headers: vec![AUTHORIZATION, HeaderName::from_static("x-api-key")],
             cors_origins: Vec::new(),
             max_request_body: 100 << 20,
@@ -113,6 +121,10 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         workers: table.optional("workers", |value| value.integer(1..=1024))?.unwrap_or(default.workers),
         durability: table.optional("durability", durability)?.unwrap_or(default.durability),
         public_url: table.optional("public_url", public_url)?,
+        tls: table.optional("tls", super::tls::read)?,
+        trusted_proxies: table
+            .optional("trusted_proxies", |value| value.list(|item| item.parsed(parse_network)))?
+            .unwrap_or_default(),
         key_headers: table.optional("key_headers", key_headers)?.unwrap_or(default.key_headers),
         cors_origins: table
             .optional("cors_origins", |value| value.list(|item| item.parsed(parse_origin)))?
@@ -198,6 +210,13 @@ fn key_headers(value: &Value<'_>) -> Result<Vec<HeaderName>, ConfigError> {
     } else {
         Ok(names)
     }
+}
+
+fn parse_network(text: &str) -> Result<IpNet, &'static str> {
+    let single = || text.parse::<IpAddr>().map(|ip| ip.to_canonical().into());
+    text.parse()
+        .or_else(|_| single())
+        .map_err(|_| r#"expected an address or a network, such as "10.0.0.0/8""#)
 }
 
 fn parse_origin(text: &str) -> Result<String, &'static str> {

@@ -139,9 +139,7 @@ pub fn headers(value: &Value<'_>) -> Result<HeaderMap, ConfigError> {
 pub fn certificates(value: &Value<'_>) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
     let path = value.path()?;
     let shown = path.display();
-    let pem = std::fs::read_to_string(&path)
-        .map_err(|error| value.error(format!("cannot read {shown}: {error}")))?;
-    let certificates = CertificateDer::pem_slice_iter(pem.trim_start_matches('\u{feff}').as_bytes())
+    let certificates = CertificateDer::pem_slice_iter(value.pem()?.as_bytes())
         .collect::<Result<Vec<_>, _>>()
         .map_err(|_| value.error(format!("{shown} is not valid PEM")))?;
     match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {

@@ -164,6 +164,14 @@ impl<'a> Value<'a> {
         Ok(directory_of(self.document.file).join(self.string()?))
     }
 
+    /// The text of the PEM file that this value names.
+    pub fn pem(&self) -> Result<String, ConfigError> {
+        let path = self.path()?;
+        let text = std::fs::read_to_string(&path)
+            .map_err(|error| self.error(format!("cannot read {}: {error}", path.display())))?;
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    }
+
     fn whole_number(&self) -> Result<u64, ConfigError> {
         let integer = self.node.as_integer().ok_or_else(|| self.expected("a whole number"))?;
         u64::from_str_radix(integer.as_str(), integer.radix()).map_err(|_| {

@@ -80,7 +80,12 @@ async fn start(device_api: SocketAddr, port: Option<u16>) -> anyhow::Result<Demo
     config.is_demo = true;
     let busiest = history::write(&config).await?;
     let admin_token = token::from_environment()?.map_or_else(token::generate, Ok)?;
-    Ok(Demo { gateway: Gateway::start(config, admin_token.clone()).await?, admin_token, busiest, directory })
+    Ok(Demo {
+        gateway: Gateway::start(config, admin_token.clone(), None).await?,
+        admin_token,
+        busiest,
+        directory,
+    })
 }
 
 fn is_port_taken(error: &anyhow::Error) -> bool {

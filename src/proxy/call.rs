@@ -51,7 +51,7 @@ pub async fn keyed(
         method: head.method.as_str().into(),
         path: head.uri.path().into(),
         query: head.uri.query().and_then(|query| kept_parameters(query, &route.log_query)),
-        client_ip: peer.address.clone(),
+        client_ip: peer.client.address.clone(),
         price: route.price_for(caller.plan()),
         metered_max: route.metered.as_ref().map(|metered| metered.tariff.max()),
         started,
@@ -95,7 +95,12 @@ pub async fn keyed(
 }
 
 /// No key, no charge and no row.
-pub async fn public(peer: &Peer, site: &Site, route: &Route, request: Request<Incoming>) -> Response<Reply> {
+pub async fn public(
+    peer: &Peer,
+    site: &Arc<Site>,
+    route: &Route,
+    request: Request<Incoming>,
+) -> Response<Reply> {
     let context = Context { peer, site, route };
     let (mut head, body) = request.into_parts();
     let answer = async {
@@ -108,7 +113,12 @@ pub async fn public(peer: &Peer, site: &Site, route: &Route, request: Request<In
         }
         Ok(Answer { head, body: AnswerBody::Stream(stream) }) => {
             let (reply, relay) = stream.into_relay(Tap::default());
-            peer.app.work.spawn(relay.run(head.status.as_u16(), |_, _| async { true }));
+            // The site has the upstream's threads, which must outlive a reload while this runs.
+            let site = Arc::clone(site);
+            peer.app.work.spawn(relay.run(head.status.as_u16(), |_, _| async {
+                drop(site);
+                true
+            }));
             Response::from_parts(head, reply)
         }
         Err(stop) => peer.problem(stop.problem),

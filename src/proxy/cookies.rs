@@ -1,7 +1,7 @@
 //! An upstream can neither read nor set Paystile's cookies, though it shares their origin.
 
-use http::header::{COOKIE, Entry, SET_COOKIE};
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::header::{COOKIE, SET_COOKIE};
+use http::{HeaderMap, HeaderValue};
 
 const PREFIX: &[u8] = b"paystile_";
 
@@ -11,29 +11,28 @@ fn is_ours(cookie: &[u8]) -> bool {
     cookie[start..].get(..PREFIX.len()).is_some_and(|name| name.eq_ignore_ascii_case(PREFIX))
 }
 
+/// Also joins what HTTP/2 sends as several headers, since HTTP/1.1 takes only one.
 pub fn hide_from_upstream(headers: &mut HeaderMap) {
-    rewrite(headers, COOKIE, |value| {
-        let cookies = || value.as_bytes().split(|&byte| byte == b';').map(<[u8]>::trim_ascii);
-        if !cookies().any(is_ours) {
-            return Some(value);
-        }
+    let sent = headers.get_all(COOKIE);
+    let cookies =
+        || sent.iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b';')).map(<[u8]>::trim_ascii);
+    if sent.iter().count() > 1 || cookies().any(is_ours) {
         let others = cookies().filter(|cookie| !is_ours(cookie)).collect::<Vec<_>>().join(&b"; "[..]);
-        HeaderValue::from_bytes(&others).ok().filter(|others| !others.is_empty())
-    });
+        headers.remove(COOKIE);
+        headers.extend(
+            HeaderValue::from_bytes(&others)
+                .ok()
+                .filter(|others| !others.is_empty())
+                .map(|others| (COOKIE, others)),
+        );
+    }
 }
 
 pub fn refuse_from_upstream(headers: &mut HeaderMap) {
-    rewrite(headers, SET_COOKIE, |value| Some(value).filter(|value| !is_ours(value.as_bytes())));
-}
-
-fn rewrite(headers: &mut HeaderMap, name: HeaderName, edit: impl Fn(HeaderValue) -> Option<HeaderValue>) {
-    if headers.contains_key(&name)
-        && let Entry::Occupied(entry) = headers.entry(&name)
-    {
-        let kept: Vec<HeaderValue> = entry.iter().cloned().filter_map(edit).collect();
-        entry.remove();
-        for value in kept {
-            headers.append(&name, value);
-        }
+    let sent = headers.get_all(SET_COOKIE);
+    if sent.iter().any(|cookie| is_ours(cookie.as_bytes())) {
+        let others: Vec<_> = sent.iter().filter(|cookie| !is_ours(cookie.as_bytes())).cloned().collect();
+        headers.remove(SET_COOKIE);
+        headers.extend(others.into_iter().map(|cookie| (SET_COOKIE, cookie)));
     }
 }

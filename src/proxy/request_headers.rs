@@ -14,9 +14,9 @@ use crate::config::{Server, Upstream};
 const CUSTOMER: HeaderName = HeaderName::from_static("x-paystile-customer");
 const EXTERNAL_ID: HeaderName = HeaderName::from_static("x-paystile-external-id");
 const PLAN: HeaderName = HeaderName::from_static("x-paystile-plan");
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 pub fn prepare(
     head: &mut Parts,
@@ -26,7 +26,7 @@ pub fn prepare(
     call: Option<&Call>,
 ) -> Result<(), Problem> {
     let authority = head.uri.authority().and_then(|authority| authority.as_str().parse().ok());
-    let host = authority.or_else(|| head.headers.get(HOST).cloned());
+    let host = peer.client.host.clone().or(authority).or_else(|| head.headers.get(HOST).cloned());
     head.uri = target(&head.uri, &upstream.base_path)?;
 
     let headers = &mut head.headers;
@@ -35,8 +35,8 @@ pub fn prepare(
     });
     cookies::hide_from_upstream(headers);
     headers.reserve(8);
-    headers.insert(FORWARDED_PROTO, const { HeaderValue::from_static("http") });
-    for (name, value) in [(FORWARDED_FOR, peer.address_header.clone()), (FORWARDED_HOST, host)] {
+    headers.insert(FORWARDED_PROTO, peer.client.scheme.clone());
+    for (name, value) in [(FORWARDED_FOR, peer.client.forwarded_for.clone()), (FORWARDED_HOST, host)] {
         value.map(|value| headers.insert(name, value));
     }
     if let Some(call) = call {

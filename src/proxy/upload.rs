@@ -175,6 +175,8 @@ impl Body for Flow {
                 }
             }),
             Poll::Ready(Some(Err(_))) => Some(Err(Failure::UploadUnfinished)),
+            // HTTP/2 can reset a stream in a way that reads as its end.
+            Poll::Ready(None) if flow.body.size_hint().lower() > 0 => Some(Err(Failure::UploadUnfinished)),
             Poll::Ready(None) => None,
         };
         flow.alarm = None;

@@ -45,21 +45,29 @@ struct Dialer {
 }
 
 impl Upstream {
+    /// It goes on with the breaker and the bulkhead of an `earlier` one, which [`Self::apply_limits`] then adjusts.
     pub fn new(
         config: &config::Upstream,
         workers: usize,
         metrics: &Metrics,
         announcer: &Announcer,
+        earlier: Option<&Self>,
     ) -> anyhow::Result<Self> {
         let (name, limits) = (config.name.clone(), config.protection.bulkhead);
         let tls =
             config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{name}"))?;
-        let threads = limits
-            .threads
-            .map(|count| DedicatedThreads::new(&format!("upstream-{name}"), count))
-            .transpose()?;
+        let same_threads =
+            earlier.filter(|earlier| earlier.config.protection.bulkhead.threads == limits.threads);
+        let new_threads = || {
+            limits.threads.map(|count| DedicatedThreads::new(&format!("upstream-{name}"), count)).transpose()
+        };
+        let threads = same_threads.map_or_else(new_threads, |earlier| Ok(earlier.threads.clone()))?;
+        let bulkhead = Bulkhead::new(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?;
         let breaker = config.protection.breaker.clone().map(CircuitBreaker::new).transpose()?;
-        let breaker = breaker.unwrap_or_else(CircuitBreaker::switch_only);
+        let breaker = earlier
+            .map(|earlier| earlier.breaker.clone())
+            .or(breaker)
+            .unwrap_or_else(CircuitBreaker::switch_only);
         let transitions = metrics.breaker_transitions.clone();
         let (announcer, now) = (announcer.clone(), system_clock());
         breaker.on_transition(move |from, to| {
@@ -80,13 +88,19 @@ impl Upstream {
         Ok(Self {
             config: config.clone(),
             breaker,
-            bulkhead: Bulkhead::new(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?,
+            bulkhead: earlier.map_or(bulkhead, |earlier| earlier.bulkhead.clone()),
             retries: metrics.retries.with_label_values(&[&config.name]),
             pools: (0..=workers).map(|_| Pool::default()).collect(),
             errands: Semaphore::new(ERRANDS_AT_ONCE),
             dialer: Arc::new(Dialer { host: config.host.clone(), port: config.port, tls }),
             threads,
         })
+    }
+
+    pub fn apply_limits(&self) -> anyhow::Result<()> {
+        let (protection, limits) = (&self.config.protection, self.config.protection.bulkhead);
+        self.breaker.reconfigure(protection.breaker.clone())?;
+        Ok(self.bulkhead.reconfigure(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?)
     }
 
     pub(super) fn own_pool(&self) -> usize {

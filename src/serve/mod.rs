@@ -2,6 +2,7 @@
 
 mod connection;
 mod listener;
+mod reload;
 mod workers;
 
 use std::net::SocketAddr;
@@ -19,6 +20,8 @@ use crate::app::{self, App, Site};
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::{admin, customer_api, jobs};
+use connection::{Connection, HEAD_WITHIN};
+pub use reload::ReadConfig;
 use workers::Workers;
 
 pub struct Gateway {
@@ -31,7 +34,12 @@ pub struct Gateway {
 
 impl Gateway {
     /// Serves from the moment it returns. The runtime that calls it runs the admin API and the jobs.
-    pub async fn start(mut config: Config, admin_token: String) -> anyhow::Result<Self> {
+    /// With `reread`, SIGHUP reloads the config.
+    pub async fn start(
+        mut config: Config,
+        admin_token: String,
+        reread: Option<ReadConfig>,
+    ) -> anyhow::Result<Self> {
         let stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         // Each call needs two sockets. Where the limit cannot rise, accepting waits for one to close.
         let _ = rlimit::increase_nofile_limit(4 * listener::MOST_CALLERS as u64);
@@ -42,7 +50,7 @@ impl Gateway {
 
         let metrics = Metrics::new()?;
         let (announcer, notices) = jobs::Announcer::new();
-        let site = Site::new(config, &metrics, &announcer)?;
+        let site = Site::new(config, &metrics, &announcer, None)?;
         let engine = Engine::open(app::settings(&site.config)).await?;
         let app = Arc::new(App {
             customers_engine: engine.for_customers(),
@@ -53,6 +61,9 @@ impl Gateway {
             work: TaskTracker::new(),
         });
 
+        if let Some(read) = reread {
+            tokio::spawn(reload::on_each(signal(SignalKind::hangup())?, Arc::clone(&app), read, announcer));
+        }
         jobs::start(&app, notices)?;
         let workers = Workers::start(site.config.server.workers)?;
         tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
@@ -93,7 +104,9 @@ async fn serve_operators(listener: TcpListener, router: axum::Router) {
         let (stream, _, seat) = listener.accept().await;
         let service = hyper_util::service::TowerToHyperService::new(router.clone());
         tokio::spawn(async move {
-            connection::serve(stream, service, connection::HEAD_WITHIN, CancellationToken::new()).await;
+            Connection { tls: None, stall: HEAD_WITHIN, draining: CancellationToken::new() }
+                .serve(stream, service)
+                .await;
             drop(seat);
         });
     }

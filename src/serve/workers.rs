@@ -7,9 +7,10 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 
-use super::{connection, listener};
+use super::connection::Connection;
+use super::listener;
 use crate::app::App;
-use crate::proxy::{self, Peer};
+use crate::proxy::{self, Client, Peer};
 
 pub struct Workers {
     runtimes: Vec<Handle>,
@@ -46,13 +47,15 @@ impl Workers {
                     return;
                 };
                 let Ok(stream) = stream.into_std() else { continue };
-                let peer =
-                    Arc::new(Peer::new(Arc::clone(&app), own_routes.clone(), worker, address.ip(), seat));
-                let (stall, draining) = (app.site.load().longest_stall, app.draining.child_token());
+                let site = app.site.load();
+                let (tls, stall) = (site.config.server.tls.clone(), site.longest_stall);
+                let client = Client::new(address.ip(), tls.is_some());
+                let peer = Arc::new(Peer::new(Arc::clone(&app), own_routes.clone(), worker, client, seat));
+                let connection = Connection { tls, stall, draining: app.draining.child_token() };
                 let serving = async move {
                     let Ok(stream) = TcpStream::from_std(stream) else { return };
                     let service = hyper::service::service_fn(|request| proxy::handle(&peer, request));
-                    connection::serve(stream, service, stall, draining).await;
+                    connection.serve(stream, service).await;
                 };
                 app.work.spawn_on(serving, runtime);
             }

@@ -121,6 +121,19 @@ impl Engine {
         drop(self.core.spawner.spawn(async move { core.give_up_lease().await }).await);
     }
 
+    /// Refuses rules that lack a plan which a customer is on.
+    pub async fn set_rules(&self, rules: Rules) -> Result<(), StoreError> {
+        let core = Arc::clone(&self.core);
+        let set = self.core.spawner.spawn(async move {
+            if core.rules.load().plans.keys().any(|plan| !rules.plans.contains_key(plan)) {
+                require_plans_in_use(&mut core.store.peek().await?, &rules).await?;
+            }
+            core.rules.store(Arc::new(rules));
+            Ok(())
+        });
+        set.await.map_err(StoreError::other)?
+    }
+
     pub fn now(&self) -> Moment {
         self.core.now()
     }
@@ -164,11 +177,7 @@ impl Core {
         let mut store = Store::open(&settings.database, settings.connections, settings.durability).await?;
         store.set_webhooks(&settings.webhooks).await?;
         let mut connection = store.write(|| ()).await?.patient();
-        for plan in store::customers::plans_in_use(&mut connection).await? {
-            if !settings.rules.plans.contains_key(&plan) {
-                return Err(StoreError::PlanMissing(plan));
-            }
-        }
+        require_plans_in_use(&mut connection, &settings.rules).await?;
         let directory = Directory::default();
         if store.journal().is_some() {
             for member in store::members::load(&mut connection, Scope::All).await? {
@@ -253,4 +262,12 @@ impl Core {
             journal.sync();
         }
     }
+}
+
+async fn require_plans_in_use(connection: &mut store::Connection, rules: &Rules) -> Result<(), StoreError> {
+    let missing = store::customers::plans_in_use(connection)
+        .await?
+        .into_iter()
+        .find(|plan| !rules.plans.contains_key(plan));
+    missing.map_or(Ok(()), |plan| Err(StoreError::PlanMissing(plan)))
 }

@@ -207,9 +207,10 @@ impl Gateway {
         self.process.exit().await
     }
 
-    /// Changes the config for the next start.
+    /// Changes the config for the next start or reload.
     pub fn reconfigure(&mut self, toml: &str) {
         merge(&mut self.files.config, toml.parse().unwrap());
+        fs::write(self.directory().join("paystile.toml"), self.files.config.to_string()).unwrap();
     }
 
     /// Starts again on the same store and new ports, after `kill -9` if it is still running.

@@ -1,0 +1,120 @@
+//! Who is calling: the other end of a connection, or the client that a trusted proxy speaks for.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use compact_str::{CompactString, ToCompactString};
+use http::{HeaderValue, Request, Response, Version};
+use ipnet::IpNet;
+use paystile_engine::Problem;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Reply;
+use super::request_headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
+use crate::app::App;
+
+/// Who sent a request to one of Paystile's own routes.
+#[derive(Clone, Copy)]
+pub struct ClientAddress(pub IpAddr);
+
+pub struct Peer {
+    pub(super) app: Arc<App>,
+    pub(super) own_routes: axum::Router,
+    pub(super) worker: usize,
+    pub(super) client: Client,
+    pub(super) hung_up: AtomicBool,
+    /// Its place among the open connections, which a call keeps after a hang-up.
+    seat: Arc<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone)]
+pub struct Client {
+    pub(super) ip: IpAddr,
+    pub(super) address: CompactString,
+    pub(super) forwarded_for: Option<HeaderValue>,
+    pub(super) scheme: HeaderValue,
+    /// The host that a trusted proxy was asked for.
+    pub(super) host: Option<HeaderValue>,
+}
+
+impl Client {
+    pub fn new(ip: IpAddr, is_tls: bool) -> Self {
+        let (ip, scheme) =
+            (ip.to_canonical(), HeaderValue::from_static(if is_tls { "https" } else { "http" }));
+        let address = ip.to_compact_string();
+        Self { ip, forwarded_for: address.parse().ok(), address, scheme, host: None }
+    }
+
+    /// The nearest address that no trusted proxy has. Whatever stands before it, the client may have made up.
+    fn behind<B>(&self, trusted: &[IpNet], request: &Request<B>) -> Self {
+        let listed = |name| {
+            let values = request.headers().get_all(name).iter().rev();
+            values.flat_map(|value| value.as_bytes().rsplit(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
+        };
+        let (mut ip, mut chain) = (self.ip, self.address.to_string());
+        for hop in listed(FORWARDED_FOR).map(address_of).take(MOST_HOPS) {
+            let Some(hop) = hop.filter(|_| is_among(trusted, ip)) else { break };
+            (ip, chain) = (hop, format!("{hop}, {chain}"));
+        }
+        let nearest = |name| listed(name).next().and_then(|value| HeaderValue::from_bytes(value).ok());
+        Self {
+            ip,
+            address: ip.to_compact_string(),
+            forwarded_for: chain.parse().ok(),
+            scheme: nearest(FORWARDED_PROTO)
+                .filter(|scheme| scheme == "http" || scheme == "https")
+                .unwrap_or(self.scheme.clone()),
+            host: nearest(FORWARDED_HOST),
+        }
+    }
+}
+
+const MOST_HOPS: usize = 16;
+
+fn is_among(networks: &[IpNet], ip: IpAddr) -> bool {
+    networks.iter().any(|network| network.contains(&ip))
+}
+
+/// Some load balancers add the port.
+fn address_of(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?;
+    hop.parse()
+        .or_else(|_| hop.parse().map(|socket: SocketAddr| socket.ip()))
+        .ok()
+        .map(|ip: IpAddr| ip.to_canonical())
+}
+
+impl Peer {
+    pub fn new(
+        app: Arc<App>,
+        own_routes: axum::Router,
+        worker: usize,
+        client: Client,
+        seat: OwnedSemaphorePermit,
+    ) -> Self {
+        Self { app, own_routes, worker, client, hung_up: AtomicBool::new(false), seat: Arc::new(seat) }
+    }
+
+    /// The connection's own peer, unless its requests can come from different clients or hang up one by one.
+    pub(super) fn of_request<B>(self: &Arc<Self>, trusted: &[IpNet], request: &Request<B>) -> Arc<Self> {
+        let client = match (is_among(trusted, self.client.ip), request.version()) {
+            (true, _) => self.client.behind(trusted, request),
+            (false, Version::HTTP_2) => self.client.clone(),
+            (false, _) => return Arc::clone(self),
+        };
+        Arc::new(Self {
+            app: Arc::clone(&self.app),
+            own_routes: self.own_routes.clone(),
+            worker: self.worker,
+            client,
+            hung_up: AtomicBool::new(false),
+            seat: Arc::clone(&self.seat),
+        })
+    }
+
+    pub(super) fn problem(&self, problem: Problem) -> Response<Reply> {
+        self.app.metrics.count_problem(problem.code());
+        problem.into_response().map(Reply::Whole)
+    }
+}

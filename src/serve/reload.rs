@@ -1,0 +1,76 @@
+//! SIGHUP: a new config takes over whole, or the old one stays. Calls keep the one that they started under.
+
+use std::sync::Arc;
+
+use tokio::signal::unix::Signal;
+
+use crate::app::{self, App, Site};
+use crate::config::Config;
+use crate::jobs::Announcer;
+
+pub type ReadConfig = Box<dyn Fn() -> anyhow::Result<Config> + Send + Sync>;
+
+pub async fn on_each(mut hang_up: Signal, app: Arc<App>, read: ReadConfig, announcer: Announcer) {
+    while hang_up.recv().await.is_some() {
+        let reloaded = async { reload(&app, read()?, &announcer).await }.await;
+        app.metrics.config_is_current.set(reloaded.is_ok().into());
+        match reloaded {
+            Ok(()) => tracing::info!("reloaded"),
+            Err(error) => {
+                tracing::error!(error = format!("{error:#}"), "the new config is refused; the old one stays")
+            }
+        }
+    }
+}
+
+async fn reload(app: &App, mut config: Config, announcer: &Announcer) -> anyhow::Result<()> {
+    let old = app.site.load_full();
+    let unapplied = keep_what_needs_a_restart(&mut config, &old.config);
+    let site = Site::new(config, &app.metrics, announcer, Some(&old))?;
+    app.engine.set_rules(app::rules(&site.config)).await?;
+    for upstream in &site.upstreams {
+        upstream.apply_limits()?;
+    }
+    app.site.store(site);
+    if !unapplied.is_empty() {
+        tracing::warn!(keys = unapplied.join(", "), "these changes take effect only after a restart");
+    }
+    Ok(())
+}
+
+/// Returns the keys whose new values are set aside.
+fn keep_what_needs_a_restart(new: &mut Config, old: &Config) -> Vec<&'static str> {
+    let (server, running) = (&mut new.server, &old.server);
+    if server.listen.port() == 0 {
+        server.listen.set_port(running.listen.port());
+    }
+    let changed = [
+        ("server.listen", keep(&mut server.listen, &running.listen)),
+        ("server.admin_listen", keep(&mut server.admin_listen, &running.admin_listen)),
+        ("server.database", keep(&mut server.database, &running.database)),
+        (
+            "server.database_connections",
+            keep(&mut server.database_connections, &running.database_connections),
+        ),
+        ("server.node_lease", keep(&mut server.node_lease, &running.node_lease)),
+        ("server.workers", keep(&mut server.workers, &running.workers)),
+        ("server.durability", keep(&mut server.durability, &running.durability)),
+        ("server.redis", server.redis.is_some() != running.redis.is_some()),
+        (
+            "webhooks",
+            !new.webhooks
+                .iter()
+                .map(|hook| &hook.destination)
+                .eq(old.webhooks.iter().map(|hook| &hook.destination)),
+        ),
+        ("search_index", new.search_index.is_some() != old.search_index.is_some()),
+    ];
+    server.redis.clone_from(&running.redis);
+    new.webhooks.clone_from(&old.webhooks);
+    new.search_index.clone_from(&old.search_index);
+    changed.into_iter().filter(|(_, changed)| *changed).map(|(key, _)| key).collect()
+}
+
+fn keep<T: Clone + PartialEq>(new: &mut T, running: &T) -> bool {
+    std::mem::replace(new, running.clone()) != *running
+}
