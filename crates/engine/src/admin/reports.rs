@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use crate::page::id_filter;
 use crate::store::totals::{self, Group};
-use crate::store::{keys, usage};
+use crate::store::{keys, usage, usage_search};
 use crate::{CustomerId, Engine, Page, Paging, Problem, UsageFilter, UsageId, UsageRow};
 
 paystile_ledger::named_enum! {
@@ -65,8 +65,8 @@ impl Engine {
                 }
             }
             let search =
-                usage::Search { filter: &filter, customer, key, before, limit: paging.rows_to_read() };
-            Ok(paging.page(usage::search(&mut connection, &search).await?, |row| row.id))
+                usage_search::Search { filter: &filter, customer, key, before, limit: paging.rows_to_read() };
+            Ok(paging.page(usage_search::search(&mut connection, search).await?, |row| row.id))
         })
         .await
     }

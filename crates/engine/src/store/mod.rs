@@ -26,6 +26,7 @@ pub mod statements;
 pub mod totals;
 pub mod transfer;
 pub mod usage;
+pub mod usage_search;
 mod value;
 
 use std::error::Error;

@@ -1,12 +1,12 @@
-//! Writing and searching usage rows.
+//! Writing and reading usage rows.
 
-use paystile_ledger::{ChargeOn, Ending, Outcome};
+use paystile_ledger::{ChargeOn, Ending};
 
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError, nodes};
-use crate::{CustomerId, KeyId, UsageFilter, UsageId, UsageRow};
+use crate::{UsageId, UsageRow};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO usage {rows}",
@@ -54,11 +54,8 @@ static REWRITE: Bulk = Bulk {
     ],
 };
 
-const SELECT: &str = "SELECT seq, tail, customer_id, key_id, plan, route, method, path, query, client_ip,
+pub(super) const SELECT: &str = "SELECT seq, tail, customer_id, key_id, plan, route, method, path, query, client_ip,
     idempotency_key, status, outcome, reason, units, price, charged, forgiven, refunded_at, duration_ms, attempts";
-
-/// The bound of the `usage_slow` index.
-const SLOW_MS: u64 = 100;
 
 pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
     INSERT.of(rows.iter().map(|row| {
@@ -106,7 +103,7 @@ pub(super) fn rewrite<'a>(rows: impl Iterator<Item = &'a UsageRow>) -> Sql<'a> {
     }))
 }
 
-fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
+pub(super) fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
     let id = UsageId { seq: row.take()?, tail: row.take()? };
     Ok(UsageRow {
         id,
@@ -158,67 +155,4 @@ pub async fn interrupt_orphaned_streams(connection: &mut Connection) -> Result<(
         connection.skip_locked(),
     );
     connection.execute(sql!(text, verdict.outcome, verdict.reason)).await.map(drop)
-}
-
-/// A [`UsageFilter`] with its ids read.
-pub struct Search<'a> {
-    pub filter: &'a UsageFilter,
-    pub customer: Option<CustomerId>,
-    pub key: Option<KeyId>,
-    pub before: Option<UsageId>,
-    pub limit: usize,
-}
-
-pub async fn search(connection: &mut Connection, search: &Search<'_>) -> Result<Vec<UsageRow>, StoreError> {
-    let query = search.query(connection.is_sqlite());
-    connection.all(query, read).await
-}
-
-impl Search<'_> {
-    fn query(&self, sqlite: bool) -> Sql<'_> {
-        let filter = self.filter;
-        let first = filter.from.map(UsageId::first_seq);
-        let end = filter.to.map(UsageId::first_seq);
-        let by_chunk = sqlite && self.customer.is_some() && filter.idempotency_key.is_none();
-        let mut query = Sql::new(SELECT);
-        query.push(match by_chunk {
-            true => {
-                " FROM usage_chunks CROSS JOIN usage INDEXED BY usage_by_customer USING (chunk) WHERE TRUE"
-            }
-            false => " FROM usage WHERE TRUE",
-        });
-        query.and("customer_id = ?", self.customer).and("key_id = ?", self.key);
-        query.and("route = ?", filter.route.as_deref());
-        query.and("method = ?", filter.method.as_deref().map(str::to_ascii_uppercase));
-        query.and("idempotency_key = ?", filter.idempotency_key.as_deref());
-        query.and("seq >= ?", first).and("seq < ?", end);
-        if let Some(before) = self.before {
-            query.bind(" AND seq <= ? AND (seq < ?", before.seq).bind(" OR tail < ?)", before.tail);
-        }
-
-        // A partial index is used only by a query that repeats its condition to the letter.
-        if let Some(statuses) = &filter.status {
-            if statuses.start() == statuses.end() {
-                query.bind(" AND status = ?", *statuses.start());
-            } else {
-                query.bind(" AND status BETWEEN ?", *statuses.start()).bind(" AND ?", *statuses.end());
-            }
-            query.push(if statuses.contains(&200) { "" } else { " AND status <> 200" });
-        }
-        query.and("outcome = ?", filter.outcome).and("duration_ms >= ?", filter.min_duration_ms);
-        if filter.outcome.is_some_and(|outcome| outcome != Outcome::Served) {
-            query.push(" AND outcome <> 'served'");
-        }
-        if filter.min_duration_ms >= Some(SLOW_MS) {
-            query.push(&format!(" AND duration_ms >= {SLOW_MS}"));
-        }
-
-        query.push(match (sqlite, by_chunk) {
-            (true, true) => " ORDER BY usage_chunks.chunk DESC, seq DESC",
-            (true, false) => " ORDER BY seq DESC",
-            (false, _) => " ORDER BY seq DESC, tail DESC",
-        });
-        query.bind(" LIMIT ?", self.limit);
-        query
-    }
 }

@@ -25,12 +25,14 @@ CREATE TABLE usage (
     PRIMARY KEY (seq, tail)
 );
 CREATE INDEX usage_by_customer ON usage (customer_id, seq);
+CREATE INDEX usage_by_route ON usage (route, seq);
 
 -- An ordinary call is in none of these.
+CREATE INDEX usage_by_method ON usage (method, seq) WHERE method <> 'GET';
 CREATE INDEX usage_by_status ON usage (status, seq) WHERE status <> 200;
 CREATE INDEX usage_by_outcome ON usage (outcome, seq) WHERE outcome <> 'served';
 CREATE INDEX usage_by_idempotency_key ON usage (idempotency_key) WHERE idempotency_key IS NOT NULL;
-CREATE INDEX usage_slow ON usage (seq, duration_ms) WHERE duration_ms >= 100;
+CREATE INDEX usage_by_duration ON usage (duration_ms) WHERE duration_ms >= 100;
 
 -- Room on the page lets the constant updates of these rows skip their indexes.
 ALTER TABLE accounts SET (fillfactor = 50);
