@@ -21,7 +21,8 @@ impl From<Problem> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        self.0.into_response().map(Into::into)
+        // The copy lets the pages, which share extractors with the APIs, show it as a page.
+        (axum::Extension(self.0.clone()), self.0.into_response().map(axum::body::Body::from)).into_response()
     }
 }
 

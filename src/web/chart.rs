@@ -102,6 +102,9 @@ impl Days {
                         line x1=(LEFT) x2=(WIDTH - RIGHT) y1=(at(y(tick))) y2=(at(y(tick))) {}
                         text x=(LEFT - 8.0) y=(at(y(tick) + 4.0)) text-anchor="end" { (short(tick)) }
                     }
+                    @if self.0.iter().all(|day| day.calls == 0) {
+                        text.nothing x=((LEFT + WIDTH - RIGHT) / 2.0) y=(at(y(2.5 * step) + 4.0)) text-anchor="middle" { (ui.t("no-calls-in-period")) }
+                    }
                     @for (position, day) in self.0.iter().enumerate() {
                         @let (left, top) = (LEFT + slot * position as f64, y(measure.height(day)));
                         rect x=(at(left + slot * 0.15)) y=(at(top)) width=(at(slot * 0.7)) height=(at(y(0.0) - top)) rx="1.5" {

@@ -20,7 +20,7 @@ pub fn table(ui: &Ui, grants: &Page<Grant>, for_operator: bool) -> Markup {
             td { (maybe_time(grant.expires_at)) }
             @if for_operator {
                 td.prose { (grant.reason.as_deref().unwrap_or(NOTHING)) }
-                td { @if !grant.remaining.is_zero() {
+                td.actions { @if !grant.remaining.is_zero() {
                     (widgets::grave_action(ui, &format!("/console/grants/{}/expire", grant.id), "expire-grant"))
                 } }
             }

@@ -40,6 +40,7 @@ pub fn around(pages: Router<Arc<App>>, app: &Arc<App>, area: Area) -> Router<Arc
             &area.asset("page.js"),
             asset("text/javascript; charset=utf-8", include_str!("assets/page.js")),
         )
+        .method_not_allowed_fallback(crate::api::method_not_allowed)
         .route_layer(middleware::from_fn_with_state(Arc::clone(app), move |app, ui, request, next| {
             guard(area, app, ui, request, next)
         }))

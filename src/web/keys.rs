@@ -28,12 +28,14 @@ pub fn table(
         let path = |action: &str| area.path(&format!("keys/{}/{action}", key.id));
         html! {
             td.prose { (key.name.as_deref().unwrap_or(NOTHING)) }
-            td { @if let Some(prefix) = &key.prefix { code { (prefix) "…" } } @else { (NOTHING) } }
+            td { a href=(area.path(&format!("usage?key={}", key.id))) title=(ui.t("all-calls")) {
+                code { @if let Some(prefix) = &key.prefix { (prefix) "…" } @else { (key.id) } }
+            } }
             td { (widgets::badge(ui, "key", if key.is_live(now) { "active" } else { "ended" })) }
             td.prose { (key.routes.as_ref().map_or_else(|| ui.t("all-routes"), |routes| routes.join(", "))) }
             td.number { @if let Some((spent, cap)) = key.spent.zip(key.cap) { (number(spent)) " / " (number(cap)) } @else { (NOTHING) } }
             td { (maybe_time(key.revoked_at.or(key.expires_at))) }
-            td { @if key.is_live(now) && may_change(key) {
+            td.actions { @if key.is_live(now) && may_change(key) {
                 (widgets::grave_action(ui, &path("rotate"), "rotate"))
                 (widgets::grave_action(ui, &path("revoke"), "revoke"))
             } }
@@ -48,7 +50,7 @@ pub fn table(
 pub fn form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
     let form = Form::new(ui, FORM, Fields::default(), refused);
     html! {
-        details open[form.was_refused()] {
+        details.adder open[form.was_refused()] {
             summary { (ui.t("new-key")) }
             form.fields method="post" action=(action) {
                 (form.input(Input::text("name")))

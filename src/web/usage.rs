@@ -47,19 +47,25 @@ pub fn search_page(
     let outcomes = Outcome::ALL
         .iter()
         .map(|outcome| (outcome.as_str().to_owned(), ui.name("outcome", outcome.as_str())));
+    let rare = [
+        Input::text("status"),
+        Input::text("method"),
+        Input::text("key"),
+        Input::text("idempotency_key"),
+        Input::of("number", "min_duration_ms"),
+    ];
     let body = html! {
         section.card {
             form.fields.filters {
                 @if let Area::Console = area { (form.input(Input::text("customer"))) }
                 (form.filter("route", routes.into_iter().map(|name| (name.clone(), name))))
                 (form.filter("outcome", outcomes))
-                (form.input(Input::text("status")))
-                (form.input(Input::text("method")))
                 (form.input(Input::of("date", "from")))
                 (form.input(Input::of("date", "to")))
-                (form.input(Input::text("key")))
-                (form.input(Input::text("idempotency_key")))
-                (form.input(Input::of("number", "min_duration_ms")))
+                details open[rare.iter().any(|input| ui.query.get(input.name).is_some())] {
+                    summary { (ui.t("more-filters")) }
+                    .fields.filters { @for input in rare { (form.input(input)) } }
+                }
                 (form.submit("filter"))
             }
         }
@@ -86,7 +92,7 @@ pub fn table(ui: &Ui, area: Area, rows: &[UsageRow], names: Option<&Names>) -> M
         html! {
             td { a href=(area.path(&format!("usage/{}", row.id))) { (time(row.time)) } }
             @if let Some(names) = names { td.clip { (customer_link(names, row.customer_id)) } }
-            td.clip { code { (row.method) " " (row.path) } }
+            td.clip title=(row.path) { code { (row.method) " " (row.path) } }
             td.number { (row.status) }
             td { (badge(ui, "outcome", row.outcome.as_str())) }
             td.number { (number(row.charged)) }
@@ -116,6 +122,7 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
         section.card {
             h2 { (ui.t(if row.charged.is_zero() { "why-free" } else { "why-charged" })) }
             p { (ui.fill(&why, &figures)) }
+            @if !row.charged.is_zero() && row.units.iter().flatten().next().is_some() { p { (ui.t("why-metered")) } }
             @if let Some(reason) = row.reason.as_ref().and_then(|reason| ui.find(&format!("reason-{reason}"))) { p { (reason) } }
             @if !row.forgiven.is_zero() { p { (ui.fill("why-forgiven", &figures)) } }
             @if let Some(at) = row.refunded_at { p.notice.good { (ui.t("was-refunded")) " " (time(at)) } }

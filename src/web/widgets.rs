@@ -64,7 +64,7 @@ pub fn table(
         .scroll tabindex="0" role="group" aria-label=(title) {
             table {
                 thead { tr { @for column in columns {
-                    th.number[column.starts_with('#')] scope="col" { (ui.t(column.trim_start_matches('#'))) }
+                    th.number[column.starts_with('#')].actions[*column == "actions"] scope="col" { (ui.t(column.trim_start_matches('#'))) }
                 } } }
                 tbody { @for row in rows { tr { (row) } } }
             }

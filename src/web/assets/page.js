@@ -17,3 +17,11 @@ document.addEventListener("click", async (/** @type {MouseEvent} */ event) => {
   await navigator.clipboard.writeText(field.value);
   button.textContent = button.dataset.copied ?? "";
 });
+
+// On a phone a wide table becomes a list, in which each value needs its column's name.
+for (const table of document.querySelectorAll("table")) {
+  const headings = [...table.querySelectorAll("th")].map((heading) => heading.textContent);
+  if (headings.length <= 3 && !table.querySelector("code")) continue;
+  table.classList.add("wide");
+  for (const cell of table.querySelectorAll("td")) cell.dataset.label = headings[cell.cellIndex] ?? "";
+}

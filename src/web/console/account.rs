@@ -70,7 +70,7 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
 fn grant_form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
     let form = Form::new(ui, GRANT_FORM, Fields::default(), refused);
     html! {
-        details open[form.was_refused()] {
+        details.adder open[form.was_refused()] {
             summary { (ui.t("new-grant")) }
             form.fields method="post" action=(action) {
                 // A form that is sent twice grants once.

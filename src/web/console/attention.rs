@@ -31,7 +31,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             td.clip { (usage::customer_link(&names, row.customer_id)) }
             td.clip { code { (row.method) " " (row.path) } }
             td.number { (number(row.price)) }
-            td { (resolve_buttons(&ui, row)) }
+            td.actions { (resolve_buttons(&ui, row)) }
         }
     });
     let webhook_rows = webhooks.items.iter().map(|delivery| {
@@ -41,18 +41,18 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             td.clip { (delivery.destination) }
             td { (widgets::badge(&ui, "delivery", delivery.status.as_str())) }
             td.prose { (delivery.last_error.as_deref().unwrap_or(NOTHING)) }
-            td { (widgets::action(&ui, &format!("{PATH}/webhooks/{}", delivery.id), "resend")) }
+            td.actions { (widgets::action(&ui, &format!("{PATH}/webhooks/{}", delivery.id), "resend")) }
         }
     });
     let payment_rows = payments.items.iter().map(|payment| {
         let path = format!("{PATH}/payments/{}", payment.id);
         html! {
             td { (time(payment.created_at)) }
-            td.clip { code { (payment.session.session_id) } }
+            td.clip.short title=(payment.session.session_id) { code { (payment.session.session_id) } }
             td.clip { (payment.session.email.as_deref().unwrap_or(NOTHING)) }
             td.number { (amount(&payment.session)) }
             td.prose { (ui.name("unmatched", payment.reason.as_deref().unwrap_or(NOTHING))) }
-            td { a.button href=(path) { (ui.t("assign")) } " " (widgets::grave_action(&ui, &format!("{path}/dismiss"), "dismiss")) }
+            td.actions { a.button href=(path) { (ui.t("assign")) } " " (widgets::grave_action(&ui, &format!("{path}/dismiss"), "dismiss")) }
         }
     });
     let list = |name: &str, columns: &[&str], rows: Vec<Markup>, next: &Option<String>| {
@@ -70,9 +70,18 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
 
 fn amount(session: &PaidSession) -> String {
     let paid = session.amount.zip(session.currency.as_ref());
-    paid.map_or(NOTHING.to_owned(), |(amount, currency)| {
-        format!("{} {}", number(amount), currency.to_uppercase())
-    })
+    paid.map_or(NOTHING.to_owned(), |(amount, currency)| money(amount, &currency.to_uppercase()))
+}
+
+/// Stripe counts in a currency's smallest unit, by a list of its own that differs from ISO 4217.
+fn money(amount: i64, currency: &str) -> String {
+    let (per_whole, decimals) = match currency {
+        "BIF" | "CLP" | "DJF" | "GNF" | "JPY" | "KMF" | "KRW" | "MGA" | "PYG" | "RWF" | "VND" | "VUV"
+        | "XAF" | "XOF" | "XPF" => return format!("{} {currency}", number(amount)),
+        "BHD" | "JOD" | "KWD" | "OMR" | "TND" => (1000, 3),
+        _ => (100, 2),
+    };
+    format!("{}.{:0decimals$} {currency}", number(amount / per_whole), (amount % per_whole).abs())
 }
 
 pub async fn resend(State(app): Shared, Id(id): Id<DeliveryId>) -> PageResult {
@@ -108,11 +117,21 @@ fn assign_page(ui: &Ui, refused: Option<&Refused>) -> PageResult {
     let body = html! {
         section.card.sheet {
             form method="post" action=(ui.path) {
-                (form.input(Input { label: Some("field-customer"), ..Input::text("customer_id").required() }))
+                (form.input(Input { label: Some("field-customer"), hint: Some(&ui.t("customer-id-hint")), ..Input::text("customer_id").required() }))
                 (form.input(Input { hint: Some(&ui.t("pack-hint")), ..Input::of("number", "credits") }))
                 (form.submit("assign"))
             }
         }
     };
     Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("assign-payment"), html! {}, body)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn amounts_are_in_whole_units() {
+        let shown = [(100_005, "USD"), (13_000, "KRW"), (1050, "KWD")]
+            .map(|(amount, code)| super::money(amount, code));
+        assert_eq!(shown, ["1,000.05 USD", "13,000 KRW", "1.050 KWD"]);
+    }
 }

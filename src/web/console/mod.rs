@@ -52,6 +52,7 @@ pub fn routes(app: &Arc<App>, token: AdminToken) -> Router<Arc<App>> {
         .route("/console/attention/payments/{id}/dismiss", post(attention::dismiss))
         .route("/console/statements", get(statements::show))
         .route("/console/statements.csv", get(statements::export))
+        .route("/console/{*rest}", get(crate::api::not_found))
         .route_layer(middleware::from_fn_with_state(Arc::clone(app), sign_in::require))
         .route("/console/sign-in", get(sign_in::show).post(sign_in::submit))
         .route("/console/sign-out", post(sign_in::sign_out))
