@@ -5,6 +5,7 @@ Build first with `cargo build`, or name another binary in PAYSTILE_BINARY.
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from dataclasses import dataclass
@@ -12,9 +13,18 @@ from pathlib import Path
 
 import pytest
 import requests
+from playwright.sync_api import expect, sync_playwright
 
 ADMIN_TOKEN = "admin-token-for-tests-0123456789abcdef"
 PATIENCE_SECONDS = 60
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 @dataclass
@@ -105,3 +115,35 @@ def find_gateway(lines):
         if fields.get("message") == "listening":
             return Gateway(f"http://{fields['listen']}", f"http://{fields['admin_listen']}")
     return None
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "chromium is not on PATH"
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS)
+
+
+@pytest.fixture
+def open_browser(browser):
+    """Opens a tab with cookies of its own. A script's error or a breach of the CSP in it fails the test."""
+    contexts, faults = [], []
+
+    def note(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def open_tab(locale="en-US"):
+        contexts.append(browser.new_context(locale=locale, permissions=["clipboard-read", "clipboard-write"]))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.on("pageerror", faults.append)
+        page.on("console", note)
+        return page
+
+    yield open_tab
+    for context in contexts:
+        context.close()
+    assert not faults

@@ -1,13 +1,20 @@
-"""The demo's curl lines work as printed."""
+"""The demo's curl lines and links work as printed."""
 
 import subprocess
 from itertools import groupby
 
+import pytest
+from playwright.sync_api import expect
 
-def test_each_curl_line_works_in_a_shell(start_server, binary):
-    tour = start_server(
+
+@pytest.fixture(scope="module")
+def tour(start_server, binary):
+    return start_server(
         [binary, "demo"], lambda lines: lines if any("Ctrl-C" in line for line in lines) else None
     )
+
+
+def test_each_curl_line_works_in_a_shell(tour):
     first, account, log, command, stream, failure, unlock = (
         line for line in tour if line.lstrip().startswith("curl ")
     )
@@ -28,3 +35,12 @@ def test_each_curl_line_works_in_a_shell(start_server, binary):
 
     (loop,) = (line for line in tour if line.lstrip().startswith("for "))
     assert [status for status, _ in groupby(paste(loop).split())] == ["500", "503", "200"]
+
+
+def test_each_link_opens_its_page_signed_in(tour, open_browser):
+    page = open_browser()
+    for label, title in [("Console", "Overview"), ("Portal", "Sample Cold Chain"), ("Invite page", "Pro")]:
+        (link,) = (line.split()[-1] for line in tour if line.startswith(f"  {label}  "))
+        page.goto(link)
+        expect(page.get_by_role("heading", level=1)).to_have_text(title)
+        expect(page.get_by_role("banner")).to_contain_text("sample data")

@@ -1,0 +1,128 @@
+"""A gateway with every feature that the pages show, and the means to fill it."""
+
+import base64
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import requests
+import stripe
+
+PATIENCE_SECONDS = 60
+SCRIPT = "<script>alert(1)</script>"
+STRIPE_SECRET = "whsec_forTests0123456789"
+WEBHOOK_SECRET = "whsec_" + base64.b64encode(bytes(32)).decode()
+CONFIG = """
+[upstreams.devices]
+url = "{url}"
+circuit_breaker = {{ minimum_number_of_calls = 10 }}
+
+[[routes]]
+name = "read-device"
+method = "GET"
+path = "/devices/{{id}}"
+price = 3
+
+[[routes]]
+name = "command"
+method = "POST"
+path = "/devices/{{id}}/commands"
+price = 5
+
+[[routes]]
+name = "summarise"
+method = "POST"
+path = "/v1/chat/completions"
+price = 1
+metered = {{ max = 500, units = [
+  {{ json = "/usage/prompt_tokens", credits = 1, per = 1000 }},
+  {{ json = "/usage/completion_tokens", credits = 4, per = 1000 }},
+] }}
+
+[plans.pro]
+title = "Pro"
+page = "## For fleets\\n\\nWelcome to **Pro**.\\n\\n- Cheaper commands\\n- Credits every month"
+prices = {{ command = 4 }}
+allowance = {{ credits = 10000, every = "month", time_zone = "Asia/Seoul" }}
+
+[[webhooks]]
+name = "ops"
+url = "{url}/failing"
+secret = "{webhook_secret}"
+
+[stripe]
+webhook_secret = "{stripe_secret}"
+packs = [
+  {{ payment_link_id = "plink_1", url = "https://pay.example/small", credits = 10000, label = "$10" }},
+  {{ payment_link_id = "plink_2", url = "https://pay.example/large", credits = 120000, label = "$100" }},
+]
+"""
+
+
+class DeviceApi(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = json.dumps({"usage": {"prompt_tokens": 12400, "completion_tokens": 3100}}).encode()
+        self.send_response(500 if "failing" in self.path else 504 if "silent" in self.path else 200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    do_POST = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def running(start_gateway):
+    with ThreadingHTTPServer(("127.0.0.1", 0), DeviceApi) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        yield start_gateway(
+            CONFIG.format(url=url, webhook_secret=WEBHOOK_SECRET, stripe_secret=STRIPE_SECRET)
+        )
+        server.shutdown()
+
+
+def call(gateway, key, path="/devices/boiler-3", method="GET", headers=None):
+    headers = {"X-API-Key": key, **(headers or {})}
+    return requests.request(method, gateway.url + path, headers=headers, timeout=PATIENCE_SECONDS)
+
+
+def call_with_unknown_outcome(gateway, key):
+    response = call(gateway, key, "/devices/silent/commands", "POST", {"Idempotency-Key": SCRIPT})
+    return response.headers["X-Transaction-Id"]
+
+
+def pay_as_nobody(gateway):
+    """Returns the id of the unmatched payment."""
+    session = {
+        "id": "cs_test_" + "a1B2" * 14,
+        "customer_details": {"email": "accounts@kiosks.example"},
+        "payment_link": "plink_1",
+        "payment_status": "paid",
+        "amount_total": 1000,
+        "currency": "usd",
+    }
+    body = json.dumps({"id": "evt_1", "type": "checkout.session.completed", "data": {"object": session}})
+    now = int(time.time())
+    signature = stripe.WebhookSignature._compute_signature(f"{now}.{body}", STRIPE_SECRET)
+    headers = {"Stripe-Signature": f"t={now},v1={signature}"}
+    requests.post(f"{gateway.url}/_paystile/stripe", body, headers=headers, timeout=PATIENCE_SECONDS)
+    (payment,) = gateway.admin("GET", "/v1/payments?status=unmatched")["items"]
+    return payment["id"]
+
+
+def sign_in_link(gateway, customer_id):
+    return gateway.admin("POST", f"/v1/customers/{customer_id}/sign-in-links")["url"]
+
+
+def sign_in_to_console(page, gateway):
+    page.goto(gateway.admin_url)
+    page.locator("[name=token]").fill(gateway.admin_token)
+    page.keyboard.press("Enter")
+    page.wait_for_url("**/console/")
