@@ -25,7 +25,7 @@ use paystile_engine::{Code, Problem};
 pub use token::AdminToken;
 use utoipa_axum::router::OpenApiRouter;
 
-use crate::api::{self, ApiResult, key};
+use crate::api::{self, ApiResult};
 use crate::app::App;
 
 type Routes = OpenApiRouter<Arc<App>>;
@@ -59,7 +59,7 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
 }
 
 async fn require_token(State(token): State<AdminToken>, request: Request, next: Next) -> ApiResult<Response> {
-    match request.headers().get(AUTHORIZATION).and_then(key::credential) {
+    match request.headers().get(AUTHORIZATION).and_then(paystile_engine::credential) {
         Some(offered) if token.matches(offered) => Ok(next.run(request).await),
         Some(_) => {
             Err(Problem::new(Code::InvalidKey, "This is not the admin token. Check PAYSTILE_ADMIN_TOKEN.")

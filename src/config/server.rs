@@ -7,9 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderName;
-use http::header::AUTHORIZATION;
 use ipnet::IpNet;
-use paystile_engine::{Database, Durability, Redis, check_postgres_url};
+use paystile_engine::{DEFAULT_KEY_HEADERS, Database, Durability, Redis, parse_database};
 use url::{Position, Url};
 
 use super::document::{self, Document};
@@ -78,7 +77,7 @@ impl Server {
             public_url: None,
             tls: None,
             trusted_proxies: Vec::new(),
-            key_headers: vec![AUTHORIZATION, HeaderName::from_static("x-api-key")],
+            key_headers: DEFAULT_KEY_HEADERS.to_vec(),
             cors_origins: Vec::new(),
             max_request_body: 100 << 20,
             drain_timeout: Duration::from_secs(30),
@@ -151,20 +150,6 @@ pub fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
         None => text.parse(),
     };
     address.map_err(|_| r#"expected an IP address and a port, such as "127.0.0.1:8080" or "[::]:8080""#)
-}
-
-/// A relative SQLite path starts from `directory`.
-pub fn parse_database(text: &str, directory: &Path) -> Result<Database, String> {
-    if text.starts_with("postgres://") || text.starts_with("postgresql://") {
-        check_postgres_url(text)?;
-        return Ok(Database::Postgres(text.to_owned()));
-    }
-    let path = text.strip_prefix("sqlite:").ok_or(r#"expected "sqlite:FILE" or "postgres://…""#)?;
-    match path.strip_prefix("//").unwrap_or(path) {
-        "" | ":memory:" => Err(r#"the books need a file, as in "sqlite:paystile.db""#.into()),
-        path if path.contains('?') => Err("a SQLite file takes no `?` options".into()),
-        path => Ok(Database::Sqlite(directory.join(path))),
-    }
 }
 
 fn load_key<T, E: std::fmt::Display>(

@@ -142,11 +142,7 @@ impl Context<'_> {
         let (engine, route) = (&self.peer.app.engine, self.route);
         call.caller().require_active()?;
         if !may_call(call.caller(), found) {
-            let detail = format!(
-                "Your plan or key does not include the route {}. Ask the API's operator.",
-                route.name
-            );
-            return Err(Problem::new(Code::RouteNotAllowed, detail).into());
+            return Err(Problem::route_not_allowed(&route.name).into());
         }
         engine.throttle(call).await?;
 

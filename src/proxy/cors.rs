@@ -25,11 +25,6 @@ pub fn allowed_origin(allowed: &[String], request: &HeaderMap) -> Option<HeaderV
         .cloned()
 }
 
-pub fn is_preflight<B>(request: &Request<B>) -> bool {
-    let has = |name| request.headers().contains_key(name);
-    request.method() == Method::OPTIONS && has(ORIGIN) && has(ACCESS_CONTROL_REQUEST_METHOD)
-}
-
 /// With no origins listed, a public route's CORS is the upstream's business. No other preflight is forwarded,
 /// since it is free.
 pub fn is_upstreams_preflight<B>(site: &Site, request: &Request<B>) -> bool {

@@ -64,7 +64,7 @@ async fn dispatch(
     if let Some(problem) = unsupported::refusal(request.headers()) {
         return peer.problem(problem);
     }
-    if cors::is_preflight(&request) && !cors::is_upstreams_preflight(site, &request) {
+    if paystile_engine::is_preflight(&request) && !cors::is_upstreams_preflight(site, &request) {
         return cors::preflight(request.headers(), origin_allowed);
     }
     if path.strip_prefix(OWN_PREFIX).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {

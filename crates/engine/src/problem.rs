@@ -103,6 +103,11 @@ impl Problem {
         Self::new(Code::NotFound, format!("There is no such {what}. Check the id."))
     }
 
+    pub fn route_not_allowed(route: &str) -> Self {
+        let detail = format!("Your plan or key does not include the route {route}. Ask the API's operator.");
+        Self::new(Code::RouteNotAllowed, detail)
+    }
+
     pub fn store_unavailable() -> Self {
         Self::new(Code::StoreUnavailable, "The gateway cannot use its database just now. Try again shortly.")
     }

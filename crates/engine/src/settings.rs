@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use paystile_ledger::{Moment, Terms};
 use paystile_resilience::RateLimit;
 use serde::Deserialize;
+
+use crate::store::postgres_url::check_postgres_url;
 
 pub type Clock = Arc<dyn Fn() -> Moment + Send + Sync>;
 
@@ -61,6 +63,20 @@ pub enum Database {
     Sqlite(PathBuf),
     /// A `postgres://` URL.
     Postgres(String),
+}
+
+/// A relative SQLite path starts from `directory`.
+pub fn parse_database(text: &str, directory: &Path) -> Result<Database, String> {
+    if text.starts_with("postgres://") || text.starts_with("postgresql://") {
+        check_postgres_url(text)?;
+        return Ok(Database::Postgres(text.to_owned()));
+    }
+    let path = text.strip_prefix("sqlite:").ok_or(r#"expected "sqlite:FILE" or "postgres://…""#)?;
+    match path.strip_prefix("//").unwrap_or(path) {
+        "" | ":memory:" => Err(r#"the books need a file, as in "sqlite:paystile.db""#.into()),
+        path if path.contains('?') => Err("a SQLite file takes no `?` options".into()),
+        path => Ok(Database::Sqlite(directory.join(path))),
+    }
 }
 
 impl fmt::Debug for Database {
