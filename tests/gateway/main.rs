@@ -33,6 +33,7 @@ mod invites;
 mod key_limits;
 mod keys;
 mod leaks;
+mod library;
 mod metered;
 mod migrate_store;
 mod nodes;
