@@ -6,14 +6,17 @@ import os
 import pkgutil
 import signal
 import sys
+import time
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 
 import scenarios
-from harness import build, machine, report
+from harness import build, history, machine, report
 from harness.errors import BenchError
-from harness.session import open_session
+from harness.session import Session
 
 
 def main() -> int:
@@ -26,26 +29,40 @@ def main() -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     try:
-        _run({name: available[name] for name in options.scenarios or available}, options)
+        passed = _run({name: available[name] for name in options.scenarios or available}, options)
     except BenchError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0
+    return 0 if passed else 1
 
 
-def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> None:
+def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
+    """Returns whether every check passed. A scenario that fails does not stop the others."""
     cores = machine.choose_cores()
     # Before the build, so that a missing tool is reported at once.
     facts = machine.describe(cores)
     binary = build.existing(options.binary) if options.binary else build.release()
     os.sched_setaffinity(0, {cores.load})
     report.facts(facts | {"Rounds": f"{options.rounds} of {options.seconds} s each, after a warm-up"})
-    for name, scenario in chosen.items():
-        print(f"\n## {name}: {_title(scenario)}", flush=True)
-        with open_session(binary, options.rounds, options.seconds, cores) as session:
-            scenario.run(session)
+    failed = []
+    with TemporaryDirectory(prefix="paystile-bench-") as shared:
+        for name, scenario in chosen.items():
+            print(f"\n## {name}: {_title(scenario)}", flush=True)
+            started = time.monotonic()
+            try:
+                with ExitStack() as cleanup:
+                    sizes = options.rounds, options.seconds, options.rows
+                    scenario.run(Session(binary, *sizes, cores, Path(shared), cleanup))
+            except BenchError as error:
+                failed.append(name)
+                print(f"error: {error}", file=sys.stderr)
+            sys.stdout.flush()
+            print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
+    if failed:
+        print(f"error: a check failed in {', '.join(failed)}", file=sys.stderr)
+    return not failed
 
 
 def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
@@ -56,15 +73,24 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help="default: all")
-    parser.add_argument("--rounds", type=_positive, default=5, metavar="N", help="default: %(default)s")
+    parser.add_argument("--rounds", type=_positive, default=3, metavar="N", help="default: %(default)s")
     parser.add_argument(
-        "--seconds", type=_positive, default=5, metavar="N", help="of load in a round; default: %(default)s"
+        "--seconds", type=_positive, default=4, metavar="N", help="of load in a round; default: %(default)s"
+    )
+    parser.add_argument(
+        "--rows",
+        type=_positive,
+        default=10_000_000,
+        metavar="N",
+        help="in the large log; default: %(default)s",
     )
     parser.add_argument("--binary", type=Path, metavar="PATH", help="default: build the release binary")
     options = parser.parse_intermixed_args()
     for name in options.scenarios:
         if name not in available:
             parser.error(f"no scenario is named {name!r}; choose from {', '.join(available)}")
+    if options.rows < history.FEWEST_ROWS:
+        parser.error(f"--rows must be at least {history.FEWEST_ROWS}")
     return options
 
 

@@ -7,18 +7,20 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from harness.client import answers_ok, request
 from harness.errors import BenchError
 from harness.machine import HOST, free_port
-from harness.processes import run_to_end
+from harness.processes import Process, run_to_end
 from harness.server import Server, Tally
 from harness.session import Session
 
 PATH = "/devices/42"
 PRICE = 1
+FIRST_DAY = datetime.now(UTC).date()
 AMPLE_CREDITS = 10**12
 SETTLE_SECONDS = 30
 VERIFY_SECONDS = 600
@@ -68,6 +70,12 @@ class Gateway(Server):
                 f"expected {least:,} to {most:,}"
             )
 
+    def restart(self, session: Session) -> None:
+        """Starts it again on the same files and ports, on the proxy's core."""
+        self.process.stop()
+        cores = [session.cores.proxy]
+        self.process = _serve(session, self.process.name, self.config, cores, self.admin_port, self.token)
+
     def stop_and_verify(self) -> None:
         if (code := self.process.stop()) != 0:
             raise self.process.failure(f"exited with {code} on SIGTERM")
@@ -75,7 +83,7 @@ class Gateway(Server):
         run_to_end("paystile verify", command, VERIFY_SECONDS, _environment(self.token))
 
     def _credits_charged(self) -> int:
-        summary = self.admin("GET", "/v1/usage/summary?group_by=route")
+        summary = self.admin("GET", f"/v1/usage/summary?group_by=day&from={FIRST_DAY}")
         return sum(item["credits"] for item in summary["items"])
 
     def _credits_charged_once_quiet(self) -> int:
@@ -120,9 +128,16 @@ def start(
 
         {tables}
     """)
+    process = _serve(session, name, config, cores, admin_port, token)
+    return Gateway(process, port, session.binary, config, admin_port, token)
+
+
+def _serve(
+    session: Session, name: str, config: Path, cores: Sequence[int], admin_port: int, token: str
+) -> Process:
     process = session.start(name, [session.binary, "serve", "--config", config], cores, _environment(token))
     process.wait_until(lambda: answers_ok(admin_port, "/readyz"))
-    return Gateway(process, port, session.binary, config, admin_port, token)
+    return process
 
 
 def _environment(token: str) -> dict[str, str]:

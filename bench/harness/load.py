@@ -4,7 +4,9 @@ import json
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from harness.client import request
 from harness.machine import tool
@@ -26,6 +28,10 @@ class Load:
     connections: int = 64
     # Names a header that gets a new value on every request.
     unique_header: str = ""
+    # If given, the keys take these in turn, and only the probe goes to `path`.
+    paths: Sequence[str] = ()
+    # 0 is as fast as the server answers.
+    calls_per_second: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,24 +57,29 @@ class Sample:
 
 def measure(session: Session, server: Server, load: Load, seconds: int) -> Sample:
     """Fails unless every call succeeded and, where the server bills, was charged."""
-    command = _wrk_command(session, server, load, seconds)
     with server.audit() as tally:
         _probe(server, load)
-        cpu_before = server.process.cpu_seconds()
-        result = json.loads(run_to_end("wrk", command, timeout=seconds + 60).splitlines()[-1])
+        cpu_before = server.cpu_seconds()
+        result = send(session, server, load, seconds)
         _check_answers(server, result["calls"], result["errors"])
         tally.answered = result["calls"] + 1  # With the probe.
         tally.abandoned_at_most = load.connections
     # Read after the audit, so that storage work which the server put off is counted too.
-    cpu_seconds = server.process.cpu_seconds() - cpu_before
+    cpu_seconds = server.cpu_seconds() - cpu_before
     return Sample(
         result["calls"], result["duration_us"] / 1e6, cpu_seconds, result["p50_us"], result["p99_us"]
     )
 
 
+def send(session: Session, server: Server, load: Load, seconds: int) -> Any:
+    """Returns wrk's figures, unchecked."""
+    output = run_to_end("wrk", _wrk_command(session, server, load, seconds), timeout=seconds + 60)
+    return json.loads(output.splitlines()[-1])
+
+
 def _wrk_command(session: Session, server: Server, load: Load, seconds: int) -> Command:
     keys = session.directory() / "keys"
-    keys.write_text("\n".join(load.keys))
+    keys.write_text("\n".join(map(" ".join, zip(load.keys, cycle(load.paths or [load.path])))))
     command: Command = [
         tool("wrk"),
         "--threads=1",
@@ -84,6 +95,7 @@ def _wrk_command(session: Session, server: Server, load: Load, seconds: int) -> 
         load.body,
         load.unique_header,
         secrets.token_hex(8),
+        str(load.calls_per_second),
     ]
     return pinned(command, [session.cores.load])
 
@@ -91,7 +103,7 @@ def _wrk_command(session: Session, server: Server, load: Load, seconds: int) -> 
 def _probe(server: Server, load: Load) -> None:
     """wrk takes a redirect for a success, and never shows why a call was refused."""
     headers = {**load.headers, "Authorization": f"Bearer {load.keys[0]}"}
-    response = request(server.port, load.method, load.path, headers, load.body)
+    response = request(server.port, load.method, load.path, headers, load.body, server.certificate)
     if not 200 <= response.status < 300:
         raise server.process.failure(
             f"answered {load.method} {load.path} with {response.status}: {response.text}"

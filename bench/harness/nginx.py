@@ -17,18 +17,21 @@ def start_upstream(session: Session) -> Server:
     return start(session, "upstream", session.cores.load, location)
 
 
-def start_proxy(session: Session, upstream: Server) -> Server:
+def start_proxy(
+    session: Session, upstream: Server, *, name: str = "nginx", location: str = "", main: str = ""
+) -> Server:
     pool = f"upstream api {{ server {HOST}:{upstream.port}; keepalive 256; {KEEP_ALIVE} }}"
-    location = 'proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection "";'
-    return start(session, "nginx", session.cores.proxy, location, http=pool)
+    location += 'proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection "";'
+    return start(session, name, session.cores.proxy, location, http=pool, main=main)
 
 
-def start(session: Session, name: str, core: int, location: str, http: str = "") -> Server:
-    """`location` holds the directives for every path, `http` any more for the http block."""
+def start(session: Session, name: str, core: int, location: str, http: str = "", main: str = "") -> Server:
+    """`location` holds the directives for every path, `http` and `main` any more for those contexts."""
     directory, port = session.directory(), free_port()
     config = directory / "nginx.conf"
     # With no master, the child is the one worker: its CPU time is all of nginx's.
     config.write_text(f"""
+        {main}
         daemon off;
         master_process off;
         pid nginx.pid;
@@ -45,10 +48,11 @@ def start(session: Session, name: str, core: int, location: str, http: str = "")
             {http}
             server {{
                 listen {HOST}:{port};
+                location = /ready {{ return 200; }}
                 location / {{ {location} }}
             }}
         }}
     """)
     process = session.start(name, [tool("nginx"), "-p", directory, "-c", config], [core])
-    process.wait_until(lambda: answers_ok(port, "/"))
+    process.wait_until(lambda: answers_ok(port, "/ready"))
     return Server(process, port)

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from harness.errors import BenchError
 from harness.machine import HOST, free_port
-from harness.processes import START_SECONDS, pinned, run_to_end
+from harness.processes import START_SECONDS, Process, pinned, run_to_end
 from harness.session import Session
 
 
 @dataclass(frozen=True)
 class Postgres:
     url: str
+    process: Process
 
     def run(self, sql: str) -> None:
         run_to_end(
@@ -50,7 +51,7 @@ def start(session: Session) -> Postgres:
     server.wait_until(
         lambda: subprocess.run([_program("pg_isready"), "-qd", url], check=False).returncode == 0
     )
-    return Postgres(url)
+    return Postgres(url, server)
 
 
 def _program(name: str) -> Path:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import BenchError
@@ -55,12 +56,16 @@ class Process:
             raise self.failure(f"exited with {self._child.returncode}")
 
     def cpu_seconds(self) -> float:
-        """User and system time of all its threads so far."""
+        """User and system time so far, of all its threads and its children."""
         self.check_running()
-        # The command name may hold spaces, so count from its closing bracket; see proc(5).
-        fields = Path(f"/proc/{self._child.pid}/stat").read_text().rpartition(")")[2].split()
-        user_ticks, system_ticks = int(fields[11]), int(fields[12])
-        return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
+        ticks = 0
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                # The command name may hold spaces, so count from its closing bracket; see proc(5).
+                fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+                if self._child.pid in (int(pid), int(fields[1])):
+                    ticks += sum(map(int, fields[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK")
 
     def peak_memory(self) -> int:
         """The most bytes that it has had resident since it started, or since `reset_peak_memory`."""
@@ -72,6 +77,10 @@ class Process:
         """Returns the bytes resident now, where the peak starts again; see proc_pid_clear_refs(5)."""
         Path(f"/proc/{self._child.pid}/clear_refs").write_text("5")
         return self.peak_memory()
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
 
     def stop(self) -> int:
         """Returns the exit code. Stopping twice is harmless."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import median
 
 from harness.load import Sample
-from harness.rounds import Results, median_of
+from harness.rounds import Results, median_of, ratios
 
 COLUMNS: Mapping[str, tuple[Callable[[Sample], float], str]] = {
     "Calls/s": (lambda sample: sample.calls_per_second, ",.0f"),
@@ -39,25 +39,43 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     print()
 
 
+def against(
+    results: Results, ours: str, peer: str, *, at_least: float | None = None, aim: float | None = None
+) -> None:
+    """Compares calls a second, which the targets are for, and CPU per call."""
+    pair, label = (results[ours], results[peer]), f"{ours} against {peer}"
+    ratio(f"{label}, calls/s", ratios(*pair, lambda s: s.calls_per_second), at_least=at_least, aim=aim)
+    ratio(f"{label}, CPU per call", ratios(*pair, lambda s: s.cpu_us_per_call))
+
+
 def ratio(
-    label: str, per_round: Sequence[float], *, at_least: float | None = None, at_most: float | None = None
+    label: str,
+    per_round: Sequence[float],
+    *,
+    at_least: float | None = None,
+    at_most: float | None = None,
+    aim: float | None = None,
 ) -> None:
     middle = median(per_round)
     line = f"{label}: {middle:.2f}× (rounds {min(per_round):.2f} to {max(per_round):.2f})"
     if at_least is not None:
-        line += f"; target at least {at_least:g}×: {_verdict(middle >= at_least)}"
+        line += _targets("at least", "×", at_least, aim, lambda bound: middle >= bound)
     if at_most is not None:
-        line += f"; target at most {at_most:g}×: {_verdict(middle <= at_most)}"
+        line += _targets("at most", "×", at_most, aim, lambda bound: middle <= bound)
     print(line)
 
 
 def rate(label: str, figure: float, at_least: int) -> None:
-    print(f"{label}: {figure:,.0f}; target at least {at_least:,}: {_verdict(figure >= at_least)}")
+    print(f"{label}: {figure:,.0f}" + _targets("at least", "", at_least, None, lambda bound: figure >= bound))
 
 
-def limit(label: str, value: float, unit: str, *, under: float) -> None:
-    print(f"{label}: {value:.1f} {unit}; target under {under:g} {unit}: {_verdict(value < under)}")
+def limit(label: str, value: float, unit: str, *, under: float, aim: float | None = None) -> None:
+    targets = _targets("under", f" {unit}", under, aim, lambda bound: value < bound)
+    print(f"{label}: {value:.1f} {unit}{targets}")
 
 
-def _verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
+def _targets(relation: str, unit: str, must: float, aim: float | None, meets: Callable[[float], bool]) -> str:
+    text = f"; must be {relation} {must:,g}{unit}: {'met' if meets(must) else 'MISSED'}"
+    if aim is not None:
+        text += f"; aim {aim:,g}{unit}: {'met' if meets(aim) else 'not met'}"
+    return text

@@ -8,15 +8,25 @@ from harness.load import Load, Sample, measure
 from harness.server import Server
 from harness.session import Session
 
-WARM_UP_SECONDS = 2
+WARM_UP_SECONDS = 1
+LONGEST_WARM_UP_SECONDS = 64
 
 Results = Mapping[str, Sequence[Sample]]
+
+
+def warm_up(session: Session, server: Server, load: Load) -> None:
+    """Goes on until every key has been used, so that no round pays for a first look-up."""
+    seconds = WARM_UP_SECONDS
+    while measure(session, server, load, seconds).calls < len(load.keys):
+        if seconds >= LONGEST_WARM_UP_SECONDS:
+            raise server.process.failure(f"did not answer {len(load.keys):,} calls in {seconds} s")
+        seconds *= 2
 
 
 def alternate(session: Session, contenders: Mapping[str, tuple[Server, Load]]) -> Results:
     """Returns each contender's samples, one a round."""
     for server, load in contenders.values():
-        measure(session, server, load, WARM_UP_SECONDS)
+        warm_up(session, server, load)
 
     results: dict[str, list[Sample]] = {name: [] for name in contenders}
     order = list(contenders)

@@ -1,7 +1,7 @@
 """What one scenario is given: its options, and an owner for its files and servers."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +15,11 @@ class Session:
     binary: Path
     rounds: int
     seconds: int
+    rows: int
     cores: Cores
+    # Outlives the scenario, for what is too slow to make twice.
+    shared_directory: Path
+    # However the scenario ends, this stops its servers and removes its directories.
     cleanup: ExitStack
 
     def directory(self) -> Path:
@@ -27,10 +31,3 @@ class Session:
         process = Process(name, pinned(command, cores), self.directory() / "output.log", env)
         self.cleanup.callback(process.stop)
         return process
-
-
-@contextmanager
-def open_session(binary: Path, rounds: int, seconds: int, cores: Cores) -> Iterator[Session]:
-    """However the block ends, its servers are stopped and its directories removed."""
-    with ExitStack() as cleanup:
-        yield Session(binary, rounds, seconds, cores, cleanup)

@@ -35,7 +35,6 @@ METERED = FIXED + 'metered = { max = 9999, units = [{ json = "/usage/total_token
 def run(session: Session) -> None:
     directory = session.directory()
     location = f"root {directory}; types {{ text/event-stream sse; application/json json; }}"
-    (directory / "index.html").touch()
     upstream = nginx.start(session, "upstream", session.cores.load, location)
 
     rows, most = [], 0

@@ -1,25 +1,30 @@
-"""Calls a second on one core, with SQLite and 1,000 customers, against plain nginx."""
+"""Calls a second on one core, with SQLite and 1,000 customers, against nginx, HAProxy and a Lua plugin."""
 
-from harness import gateway, nginx, report
+from harness import gateway, haproxy, nginx, plugin, report
 from harness.load import Load
-from harness.rounds import alternate, ratios
+from harness.rounds import alternate
 from harness.session import Session
 
 CUSTOMERS = 1000
-TARGET = 0.6
 
 
 def run(session: Session) -> None:
     upstream = nginx.start_upstream(session)
-    peer = nginx.start_proxy(session, upstream)
     paystile = gateway.start(session, upstream)
     load = Load(paystile.add_customers(CUSTOMERS), gateway.PATH)
+    servers = [
+        nginx.start_proxy(session, upstream),
+        paystile,
+        plugin.start_proxy(session, upstream, load.keys),
+        haproxy.start_proxy(session, upstream),
+    ]
 
-    results = alternate(session, {"nginx": (peer, load), "Paystile": (paystile, load)})
+    results = alternate(session, {server.process.name: (server, load) for server in servers})
     paystile.stop_and_verify()
 
-    ours, peers = results["Paystile"], results["nginx"]
     report.medians(results)
-    report.ratio("Calls/s against nginx", ratios(ours, peers, lambda s: s.calls_per_second), at_least=TARGET)
-    report.ratio("CPU per call against nginx", ratios(ours, peers, lambda s: s.cpu_us_per_call))
-    print(f"All {sum(sample.calls for sample in ours):,} counted calls were charged, and the books verify.")
+    report.against(results, "Paystile", "nginx", at_least=0.7, aim=1)
+    report.against(results, "Paystile", plugin.NAME, at_least=4.5, aim=7)
+    report.against(results, "Paystile", "HAProxy")
+    calls = sum(sample.calls for sample in results["Paystile"])
+    print(f"All {calls:,} counted calls were charged, and the books verify.")
