@@ -1,5 +1,6 @@
 """Paystile itself: starting it, giving it customers, and checking its books."""
 
+import csv
 import json
 import os
 import secrets
@@ -24,6 +25,8 @@ FIRST_DAY = datetime.now(UTC).date()
 AMPLE_CREDITS = 10**12
 SETTLE_SECONDS = 30
 VERIFY_SECONDS = 600
+IMPORT_SECONDS = 600
+ROWS_AN_IMPORT = 200_000
 
 ROUTES = f"""
 [[routes]]
@@ -57,6 +60,20 @@ class Gateway(Server):
             customer = self.admin("POST", "/v1/customers", body)
             keys.append(self.admin("POST", f"/v1/customers/{customer['id']}/keys", {})["key"])
         return keys
+
+    def import_customers(self, count: int) -> list[str]:
+        """Like `add_customers`, for large numbers."""
+        keys: list[str] = []
+        file = self.config.with_name("customers.csv")
+        while len(keys) < count:
+            keys += write_customers(file, min(count - len(keys), ROWS_AN_IMPORT))
+            self.import_file(file)
+        return keys
+
+    def import_file(self, file: Path) -> Any:
+        command: list[str | Path] = [self.binary, "customer", "import", file, "--json"]
+        command += ["--config", self.config]
+        return json.loads(run_to_end("paystile import", command, IMPORT_SECONDS, _environment(self.token)))
 
     @contextmanager
     def audit(self) -> Iterator[Tally]:
@@ -96,6 +113,18 @@ class Gateway(Server):
             previous = charged
             time.sleep(0.25)
         return charged
+
+
+def write_customers(file: Path, count: int) -> list[str]:
+    """Writes a file for `paystile customer import`, and returns its keys."""
+    keys = [secrets.token_hex(24) for _ in range(count)]
+    with file.open("w", newline="") as output:
+        rows = csv.writer(output)
+        rows.writerow(["name", "email", "external_id", "credits", "key"])
+        for number, key in enumerate(keys):
+            tag = secrets.token_hex(8)
+            rows.writerow([f"Customer {number}", f"{tag}@example.com", f"crm-{tag}", AMPLE_CREDITS, key])
+    return keys
 
 
 def start(

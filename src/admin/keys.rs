@@ -19,7 +19,7 @@ pub fn routes() -> Routes {
         .routes(routes!(rotate_key))
 }
 
-/// Issue a key
+/// Issue a key, or adopt an existing one
 #[utoipa::path(post, path = "/v1/customers/{id}/keys", tag = "keys", params(("id" = String, Path)),
     request_body = Option<NewKey>, responses((status = CREATED, description = "The key, shown once", body = IssuedKey)))]
 async fn issue_key(

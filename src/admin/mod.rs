@@ -2,6 +2,7 @@
 
 mod customers;
 mod grants;
+pub mod import;
 mod keys;
 mod openapi;
 mod payments;
@@ -35,6 +36,7 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
     let (guarded, mut description) = Routes::new()
         .merge(customers::routes())
         .merge(search_index::routes())
+        .merge(import::routes())
         .merge(keys::routes())
         .merge(grants::routes())
         .merge(statements::routes())

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder, Response, redirect};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -48,6 +49,12 @@ impl AdminClient {
 
     pub async fn post(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
         self.write(Method::POST, path, body).await
+    }
+
+    /// Asks for an answer that comes a line of JSON at a time.
+    pub async fn post_for_lines(&self, path: &[&str], json: Vec<u8>) -> anyhow::Result<Response> {
+        let request = self.request(Method::POST, path).header(CONTENT_TYPE, "application/json");
+        self.send(request.header(ACCEPT, "application/x-ndjson").body(json)).await
     }
 
     pub async fn patch(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {

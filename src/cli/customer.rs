@@ -4,6 +4,7 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::json;
 
+use super::import;
 use super::remote::{Admin, Page, parse_id};
 
 const FIELDS: &[&str] = &["id", "name", "email", "external_id", "plan", "invite_code", "status", "balance"];
@@ -12,6 +13,8 @@ const FIELDS: &[&str] = &["id", "name", "email", "external_id", "plan", "invite_
 pub enum Command {
     /// Add a customer
     Create(New),
+    /// Add the customers of a CSV file, all or none
+    Import(import::Options),
     /// List customers, newest first
     List(Search),
     /// Show one customer and their balance
@@ -94,6 +97,7 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     let api = &admin.api;
     let customer = match command {
         Command::List(search) => return admin.list(&["customers"], &search, FIELDS).await,
+        Command::Import(options) => return import::run(admin, options).await,
         Command::Create(new) => api.post(&["customers"], &new).await?,
         Command::Show(Id { id }) => api.get(&["customers", &id], &()).await?,
         Command::Update { customer, changes } => api.patch(&["customers", &customer.id], &changes).await?,

@@ -1,5 +1,9 @@
 //! `paystile key`
 
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::Context;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -12,7 +16,7 @@ const COLUMNS: &[&str] =
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Issue a key, which is shown only this once
+    /// Issue a key, which is shown only this once, or adopt an existing one
     Create {
         #[command(flatten)]
         customer: customer::Id,
@@ -57,11 +61,22 @@ pub struct NewKey {
     /// The most that it may ever be charged
     #[arg(long, value_name = "CREDITS", allow_negative_numbers = true)]
     cap: Option<u64>,
+    /// Adopt the key in this file, or with - the one on standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "key_sha256")]
+    #[serde(skip)]
+    key_file: Option<PathBuf>,
+    /// Never a flag: other users of a machine can read a command's arguments.
+    #[arg(skip)]
+    key: Option<String>,
+    /// Adopt the key that has this SHA-256
+    #[arg(long, value_name = "HEX")]
+    key_sha256: Option<String>,
 }
 
 pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Create { customer, key } => {
+        Command::Create { customer, mut key } => {
+            key.key = key.key_file.as_deref().map(read_key).transpose()?;
             show_issued(admin, &admin.api.post(&["customers", &customer.id, "keys"], &key).await?)
         }
         Command::Rotate { id, grace } => {
@@ -80,6 +95,16 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
 
 fn show_issued(admin: &Admin, key: &Value) -> anyhow::Result<()> {
     admin.show(key, &["key", "id", "customer_id", "name"])?;
-    output::note("Keep this key now: only its hash is stored.");
+    if key["key"].is_string() {
+        output::note("Keep this key now: only its hash is stored.");
+    }
     Ok(())
+}
+
+fn read_key(file: &Path) -> anyhow::Result<String> {
+    let text =
+        if file == Path::new("-") { io::read_to_string(io::stdin()) } else { fs::read_to_string(file) };
+    // The path is left out, in case the key itself was given in its place.
+    let text = text.context("cannot read the file of --key-file")?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -5,6 +5,7 @@ mod client;
 mod completions;
 mod credit;
 mod customer;
+mod import;
 mod init;
 mod key;
 mod migrate_store;

@@ -70,5 +70,6 @@ pub fn read(fields: &Fields) -> Result<NewKey, Problem> {
         expires_at: fields.end_of_day("expires_at")?,
         routes: routes.map(|names| names.map(str::to_owned).collect()),
         cap: fields.credits("cap")?,
+        ..NewKey::default()
     })
 }

@@ -7,6 +7,7 @@
 mod support;
 
 mod admin_input;
+mod adopted_keys;
 mod bodies;
 mod breaker;
 mod budget;
@@ -28,6 +29,7 @@ mod expiry;
 mod grants;
 mod hang_ups;
 mod headers;
+mod import;
 mod init;
 mod invites;
 mod key_limits;

@@ -23,6 +23,7 @@ mod usage;
 
 pub use admin::customers::{Customer, CustomerChange, CustomerFilter, CustomerStatus, NewCustomer};
 pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
+pub use admin::import::{Import, ImportRow, Imported};
 pub use admin::keys::{IssuedKey, Key, NewKey};
 pub use admin::payments::{Assignment, PaidSession, Payment, PaymentFilter, PaymentStatus};
 pub use admin::portal::{Ticket, Visitor};

@@ -11,7 +11,7 @@ use paystile_ledger::{
 use crate::calls::admit::HoldRequest;
 use crate::calls::charge;
 use crate::claims::Claim;
-use crate::directory::{Member, StoredAccount};
+use crate::directory::{Member, StoredAccount, StoredMember};
 use crate::engine::Core;
 use crate::store::members::{self, Locking, Scope};
 use crate::store::{Batch, Connection, StoreError, claims, holds, search_index};
@@ -35,6 +35,8 @@ pub(crate) struct Transaction<'a> {
     batch: Batch<'a>,
     /// Customers whose details or keys changed.
     touched: Vec<CustomerId>,
+    /// What the directory learns at the commit.
+    reread: Vec<StoredMember>,
 }
 
 /// SQLite's account lock: charges decided in memory wait while it is held.
@@ -90,6 +92,7 @@ impl Core {
             rules: self.rules.load_full(),
             batch,
             touched,
+            reread: Vec::new(),
         })
     }
 }
@@ -195,24 +198,48 @@ impl Transaction<'_> {
         Ok(changes)
     }
 
+    /// Writes the accounts opened so far and lets go of them, so that a large transaction goes in small steps.
+    /// Only for a transaction that locked no account.
+    pub async fn save_opened(&mut self) -> Result<(), StoreError> {
+        self.save().await?;
+        // A shared store's cache fills as keys are used.
+        if !self.core.store.is_shared() {
+            self.reread_touched().await?;
+        }
+        self.accounts.clear();
+        self.touched.clear();
+        self.batch = Batch::new(&self.core.webhooks);
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<(), StoreError> {
+        self.batch.save(&mut self.connection).await?;
+        if self.rules.search_index {
+            search_index::add(&mut self.connection, &self.touched, self.now).await?;
+        }
+        Ok(())
+    }
+
+    async fn reread_touched(&mut self) -> Result<(), StoreError> {
+        let members = members::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
+        self.reread.extend(members);
+        Ok(())
+    }
+
     pub async fn commit(mut self) -> Result<(), StoreError> {
         let read_at = Instant::now();
-        let mut reread = Vec::new();
         if self.touched.is_empty() {
             self.batch.save_and_commit(&mut self.connection).await?;
         } else {
-            self.batch.save(&mut self.connection).await?;
-            if self.rules.search_index {
-                search_index::add(&mut self.connection, &self.touched, self.now).await?;
-            }
-            reread = members::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
+            self.save().await?;
+            self.reread_touched().await?;
             self.connection.commit().await?;
         }
         for (customer, mut stored) in self.accounts.drain() {
             stored.version += i64::from(self.batch.changes_account(customer));
             self.core.directory.install_account(stored, read_at);
         }
-        for member in reread {
+        for member in self.reread.drain(..) {
             self.core.directory.install(member, read_at);
         }
         Ok(())

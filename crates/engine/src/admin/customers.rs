@@ -1,12 +1,15 @@
 use std::collections::HashMap;
 
+use foldhash::HashSet;
 use paystile_ledger::{Command, Credits, GrantKind, InviteCode, Moment, NewGrant};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::text;
 use crate::engine::Core;
-use crate::store::{Connection, customers, sign_ins};
+use crate::store::customers::{self, Unique};
+use crate::store::{Connection, sign_ins};
+use crate::transaction::Transaction;
 use crate::{Code, CustomerId, Engine, Page, Paging, Problem, Rules};
 
 /// How often `"auto"` picks again after losing a race for a code.
@@ -96,7 +99,7 @@ impl CustomerFilter {
 }
 
 impl CustomerChange {
-    fn wants_auto_code(&self) -> bool {
+    pub(super) fn wants_auto_code(&self) -> bool {
         matches!(&self.invite_code, Some(Some(code)) if code.trim() == "auto")
     }
 
@@ -195,7 +198,7 @@ impl Engine {
 }
 
 impl Core {
-    async fn create_customer(&self, fields: &CustomerChange, credits: Credits) -> Result<Customer, Problem> {
+    pub(super) fn describe_customer(&self, fields: &CustomerChange) -> Result<Customer, Problem> {
         let mut customer = Customer {
             id: CustomerId(self.new_record_id()),
             name: String::new(),
@@ -208,19 +211,18 @@ impl Core {
             created_at: self.now(),
         };
         fields.apply_to(&mut customer, &self.rules.load())?;
+        Ok(customer)
+    }
+
+    async fn create_customer(&self, fields: &CustomerChange, credits: Credits) -> Result<Customer, Problem> {
+        let mut customer = self.describe_customer(fields)?;
         let mut transaction = self.transact(&[]).await?;
         if fields.wants_auto_code() {
-            customer.invite_code = Some(self.free_invite_code(&mut transaction.connection).await?);
+            customer.invite_code =
+                self.free_invite_codes(&mut transaction.connection, 1, HashSet::default()).await?.pop();
         }
         customers::insert(&mut transaction.connection, std::slice::from_ref(&customer)).await?;
-        transaction.open_account(customer.id, &customer.plan);
-        customer.balance = transaction.decide(customer.id, Command::CatchUp)?.balance;
-        if !credits.is_zero() {
-            let reason = Some("Opening balance".to_owned());
-            let grant =
-                NewGrant { kind: GrantKind::Manual, credits, reason, reference: None, expires_at: None };
-            customer.balance = transaction.decide(customer.id, Command::Grant(grant))?.balance;
-        }
+        customer.balance = transaction.open_with(&customer, credits)?;
         transaction.commit().await?;
         Ok(customer)
     }
@@ -230,7 +232,8 @@ impl Core {
         let mut customer = existing(&mut transaction.connection, id).await?;
         change.apply_to(&mut customer, &self.rules.load())?;
         if change.wants_auto_code() {
-            customer.invite_code = Some(self.free_invite_code(&mut transaction.connection).await?);
+            customer.invite_code =
+                self.free_invite_codes(&mut transaction.connection, 1, HashSet::default()).await?.pop();
         }
         customers::update(&mut transaction.connection, &customer).await?;
         if customer.status == CustomerStatus::Suspended {
@@ -245,24 +248,50 @@ impl Core {
         Ok(customer)
     }
 
-    /// Only a courtesy: the unique constraint decides.
-    async fn free_invite_code(&self, connection: &mut Connection) -> Result<String, Problem> {
-        const AT_A_TIME: u64 = 500;
+    /// Picks `wanted` codes, none of them in `spoken_for`. Only a courtesy: the unique constraint decides.
+    pub(super) async fn free_invite_codes(
+        &self,
+        connection: &mut Connection,
+        wanted: usize,
+        mut spoken_for: HashSet<String>,
+    ) -> Result<Vec<String>, Problem> {
+        const AT_A_TIME: usize = 500;
         let digits = self.rules.load().invite_digits;
         let count = InviteCode::count(digits);
+        // Guesses first, so that one code tells nothing of the next; then every code, so that none is missed.
+        let guesses: Vec<u64> = (0..2 * wanted + AT_A_TIME).map(|_| fastrand::u64(..count)).collect();
         let start = fastrand::u64(..count);
-        for offset in (0..count).step_by(AT_A_TIME as usize) {
-            let mut codes: Vec<String> = (0..AT_A_TIME)
-                .map(|step| InviteCode::nth(start + offset + step, digits).to_string())
+        let mut numbers = guesses.into_iter().chain(start..start + count).peekable();
+        let mut free = Vec::new();
+        while numbers.peek().is_some() {
+            let codes: Vec<String> = numbers
+                .by_ref()
+                .take(AT_A_TIME)
+                .map(|number| InviteCode::nth(number, digits).to_string())
                 .collect();
-            let taken = customers::invite_codes_among(connection, codes.clone()).await?;
-            codes.retain(|code| !taken.contains(code));
-            if let Some(code) = fastrand::choice(codes) {
-                return Ok(code);
+            spoken_for.extend(customers::taken(connection, Unique::InviteCode, &codes).await?);
+            free.extend(codes.into_iter().filter(|code| spoken_for.insert(code.clone())));
+            if free.len() >= wanted {
+                free.truncate(wanted);
+                return Ok(free);
             }
         }
         Err(Problem::new(Code::Conflict, "Every invite code is taken. Raise `invites.digits`.")
             .with("field", "invite_code"))
+    }
+}
+
+impl Transaction<'_> {
+    /// Opens the account of a customer that this transaction inserted. Returns the balance.
+    pub(super) fn open_with(&mut self, customer: &Customer, credits: Credits) -> Result<Credits, Problem> {
+        self.open_account(customer.id, &customer.plan);
+        let allowance = self.decide(customer.id, Command::CatchUp)?.balance;
+        if credits.is_zero() {
+            return Ok(allowance);
+        }
+        let reason = Some("Opening balance".to_owned());
+        let grant = NewGrant { kind: GrantKind::Manual, credits, reason, reference: None, expires_at: None };
+        Ok(self.decide(customer.id, Command::Grant(grant))?.balance)
     }
 }
 

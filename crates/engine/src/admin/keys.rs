@@ -13,6 +13,10 @@ use crate::{Code, CustomerId, Engine, KeyId, Page, Paging, Problem, StoreError};
 
 const MOST_LIVE_KEYS: usize = 1000;
 const SHOWN_PREFIX: usize = 10;
+const LONGEST_ADOPTED: usize = 2048;
+/// How random an adopted key is cannot be known, so less of it is shown, and nothing of a short one.
+const SHOWN_OF_ADOPTED: usize = 6;
+const SHORTEST_SHOWN: usize = 32;
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Key {
@@ -21,7 +25,7 @@ pub struct Key {
     #[schema(value_type = String)]
     pub customer_id: CustomerId,
     pub name: Option<String>,
-    /// The key's first characters, to tell it from others.
+    /// The key's first characters, to tell it from others. Null for an adopted key that is short or hashed.
     pub prefix: Option<String>,
     /// The only routes that it may call. Null for all.
     pub routes: Option<Vec<String>>,
@@ -51,7 +55,7 @@ impl Key {
 pub struct IssuedKey {
     #[serde(flatten)]
     pub details: Key,
-    /// Shown this once: only its hash is stored.
+    /// Shown this once: only its hash is stored. Null for an adopted key.
     pub key: Option<String>,
 }
 
@@ -66,6 +70,35 @@ pub struct NewKey {
     /// The most that it may ever be charged.
     #[schema(value_type = Option<u64>)]
     pub cap: Option<Credits>,
+    /// An existing key to adopt, in place of a new one.
+    pub key: Option<String>,
+    /// The SHA-256 of an existing key to adopt, in hexadecimal.
+    pub key_sha256: Option<String>,
+}
+
+/// The hash of the key to adopt, if there is one, and what may be shown of it. No error repeats the key.
+fn adopted(new: &NewKey) -> Result<(Option<KeyHash>, Option<String>), Problem> {
+    match (&new.key, &new.key_sha256) {
+        (None, None) => Ok((None, None)),
+        (Some(_), Some(_)) => Err(Problem::invalid("key_sha256", "cannot be given with `key`; give one")),
+        (None, Some(digits)) => {
+            let mut hash = [0; 32];
+            hex::decode_to_slice(digits.trim(), &mut hash)
+                .map_err(|_| Problem::invalid("key_sha256", "must be 64 hexadecimal digits"))?;
+            Ok((Some(KeyHash(hash)), None))
+        }
+        (Some(key), None) => {
+            let key = text::line("key", key, LONGEST_ADOPTED)?;
+            if !key.is_ascii() {
+                return Err(Problem::invalid("key", "must be ASCII, as it is sent in a header"));
+            }
+            if key.split(' ').next().is_some_and(|word| word.eq_ignore_ascii_case("Bearer")) {
+                return Err(Problem::invalid("key", "must be given without the leading \"Bearer\""));
+            }
+            let prefix = key.get(..SHOWN_OF_ADOPTED).filter(|_| key.len() >= SHORTEST_SHOWN);
+            Ok((Some(KeyHash::of(key.as_bytes())), prefix.map(str::to_owned)))
+        }
+    }
 }
 
 pub(super) fn new_secret(prefix: &str) -> Result<String, StoreError> {
@@ -76,10 +109,10 @@ pub(super) fn new_secret(prefix: &str) -> Result<String, StoreError> {
 
 impl Engine {
     pub async fn issue_key(&self, customer: CustomerId, new: NewKey) -> Result<IssuedKey, Problem> {
-        let key = self.core.describe_key(customer, new)?;
+        let (key, adopted) = self.core.describe_key(customer, new)?;
         self.run(|core| async move {
             let mut transaction = core.transact(&[customer]).await?;
-            let issued = transaction.add_key(key).await?;
+            let issued = transaction.add_key(key, adopted).await?;
             transaction.commit().await?;
             Ok(issued)
         })
@@ -101,8 +134,9 @@ impl Engine {
             } else if old.is_live(now.plus(grace)) {
                 keys::set_expiry(&mut transaction.connection, id, now.plus(grace)).await?;
             }
-            let issued =
-                transaction.add_key(Key { id: KeyId(core.new_record_id()), created_at: now, ..old }).await?;
+            let issued = transaction
+                .add_key(Key { id: KeyId(core.new_record_id()), created_at: now, ..old }, None)
+                .await?;
             transaction.commit().await?;
             Ok(issued)
         })
@@ -142,8 +176,13 @@ impl Engine {
 }
 
 impl Core {
-    /// The one place that validates a key's fields.
-    fn describe_key(&self, customer: CustomerId, new: NewKey) -> Result<Key, Problem> {
+    /// The one place that validates a key's fields. An adopted key comes with its hash.
+    pub(super) fn describe_key(
+        &self,
+        customer: CustomerId,
+        new: NewKey,
+    ) -> Result<(Key, Option<KeyHash>), Problem> {
+        let (hash, prefix) = adopted(&new)?;
         let (id, now, rules) = (self.new_record_id(), self.now(), self.rules.load());
         if new.expires_at.is_some_and(|expiry| expiry <= now) {
             return Err(Refusal::AlreadyExpired.into());
@@ -162,11 +201,11 @@ impl Core {
                 ));
             }
         }
-        Ok(Key {
+        let key = Key {
             id: KeyId(id),
             customer_id: customer,
             name: text::optional_line("name", new.name.as_deref(), 200)?,
-            prefix: None,
+            prefix,
             routes,
             cap_id: new.cap.map(|_| CapId(id)),
             cap: new.cap,
@@ -174,23 +213,30 @@ impl Core {
             created_at: now,
             expires_at: new.expires_at,
             revoked_at: None,
-        })
+        };
+        Ok((key, hash))
     }
 }
 
 impl Transaction<'_> {
-    async fn add_key(&mut self, key: Key) -> Result<IssuedKey, Problem> {
-        self.account(key.customer_id)?;
-        if keys::count_live(&mut self.connection, key.customer_id, self.now).await? >= MOST_LIVE_KEYS {
+    async fn add_key(&mut self, mut details: Key, adopted: Option<KeyHash>) -> Result<IssuedKey, Problem> {
+        self.account(details.customer_id)?;
+        if keys::count_live(&mut self.connection, details.customer_id, self.now).await? >= MOST_LIVE_KEYS {
             return Err(Problem::new(
                 Code::Conflict,
                 format!("A customer can have {MOST_LIVE_KEYS} keys. Revoke one first."),
             ));
         }
-        let secret = new_secret("psk_")?;
-        let details = Key { prefix: secret.get(..SHOWN_PREFIX).map(str::to_owned), ..key };
-        keys::insert(&mut self.connection, &[(details.clone(), KeyHash::of(secret.as_bytes()))]).await?;
+        let (hash, key) = match adopted {
+            Some(hash) => (hash, None),
+            None => {
+                let secret = new_secret("psk_")?;
+                details.prefix = secret.get(..SHOWN_PREFIX).map(str::to_owned);
+                (KeyHash::of(secret.as_bytes()), Some(secret))
+            }
+        };
+        keys::insert(&mut self.connection, &[(details.clone(), hash)]).await?;
         self.touch(details.customer_id);
-        Ok(IssuedKey { details, key: Some(secret) })
+        Ok(IssuedKey { details, key })
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod customers;
 pub mod grants;
+pub mod import;
 pub mod keys;
 pub mod payments;
 pub mod portal;

@@ -42,6 +42,16 @@ impl Connection {
         Self { patience: Duration::from_secs(3600), ..self }
     }
 
+    /// For a transaction that makes tables many times larger. PostgreSQL would keep to plans that it made for
+    /// small ones, and scan a whole table for each row.
+    pub async fn expect_growth(&mut self) -> Result<(), StoreError> {
+        self.patience = Duration::from_secs(30);
+        if self.is_sqlite() {
+            return Ok(());
+        }
+        self.script("DISCARD PLANS; SET LOCAL enable_seqscan = off").await
+    }
+
     pub(super) fn is_sqlite(&self) -> bool {
         matches!(self.link, Link::Sqlite(_))
     }

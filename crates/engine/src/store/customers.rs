@@ -138,12 +138,52 @@ pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, St
     connection.all(Sql::new("SELECT DISTINCT plan FROM customers"), Row::take).await
 }
 
-pub async fn invite_codes_among(
+/// What no two customers share.
+#[derive(Clone, Copy)]
+pub enum Unique {
+    /// Folded.
+    Email,
+    ExternalId,
+    InviteCode,
+    /// In hexadecimal.
+    KeyHash,
+}
+
+impl Unique {
+    /// The error that the database gives for a second one.
+    pub fn conflict(self) -> StoreError {
+        let (table, column) = self.place();
+        StoreError::Conflict(format!("{table}_{column}_key"))
+    }
+
+    fn place(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Email => ("customers", "email_folded"),
+            Self::ExternalId => ("customers", "external_id"),
+            Self::InviteCode => ("customers", "invite_code"),
+            Self::KeyHash => ("keys", "hash"),
+        }
+    }
+}
+
+/// Those of `values` that are stored already.
+pub async fn taken(
     connection: &mut Connection,
-    codes: Vec<String>,
+    unique: Unique,
+    values: &[String],
 ) -> Result<Vec<String>, StoreError> {
-    let query = sql!("SELECT invite_code FROM customers WHERE invite_code = ANY($1)", Value::list(codes));
-    connection.all(query, Row::take).await
+    let (table, column) = unique.place();
+    let text = match unique {
+        Unique::KeyHash if connection.is_sqlite() => {
+            "SELECT value FROM json_each($1) WHERE EXISTS (SELECT 1 FROM keys WHERE hash = unhex(value))"
+                .to_owned()
+        }
+        Unique::KeyHash => "SELECT encode(hash, 'hex') FROM keys
+            WHERE hash = ANY(ARRAY(SELECT decode(given, 'hex') FROM unnest($1::text[]) AS given))"
+            .to_owned(),
+        _ => format!("SELECT {column} FROM {table} WHERE {column} = ANY($1)"),
+    };
+    connection.all(sql!(text, Value::list(values.iter().map(String::as_str))), Row::take).await
 }
 
 pub async fn plan_of_invite(connection: &mut Connection, code: &str) -> Result<Option<String>, StoreError> {

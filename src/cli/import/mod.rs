@@ -1,0 +1,110 @@
+//! `paystile customer import`
+
+mod cells;
+mod sheet;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use clap::Args;
+use encoding_rs::Encoding;
+use indicatif::ProgressBar;
+use paystile_engine::Import;
+use serde_json::Value;
+
+use super::output;
+use super::remote::Admin;
+use crate::admin::import::LARGEST_IMPORT;
+
+const BROKE_OFF: &str =
+    "the answer broke off; all rows or none were imported, and `customer list` shows which";
+
+#[derive(Args)]
+pub struct Options {
+    /// Has the column name, and any of email, external_id, plan, invite_code, credits, key and key_sha256
+    #[arg(value_name = "FILE.csv")]
+    file: PathBuf,
+    /// Check everything, and keep nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The file's encoding, such as cp949 or windows-1252
+    #[arg(long, value_name = "NAME", default_value = "utf-8", value_parser = parse_encoding)]
+    encoding: &'static Encoding,
+    /// A column to leave out; repeat for several
+    #[arg(long = "ignore-column", value_name = "HEADING")]
+    ignored: Vec<String>,
+}
+
+fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    // Windows's names for these are not among the web's.
+    let label = match name.to_ascii_lowercase().as_str() {
+        "cp932" => "shift_jis",
+        "cp936" => "gbk",
+        "cp949" => "euc-kr",
+        "cp950" => "big5",
+        _ => name,
+    };
+    Encoding::for_label_no_replacement(label.as_bytes())
+        .ok_or("not an encoding, such as cp949 or windows-1252")
+}
+
+pub async fn run(admin: &Admin, options: Options) -> anyhow::Result<()> {
+    let file = options.file.display();
+    let bytes = fs::read(&options.file).with_context(|| format!("cannot read {file}"))?;
+    let customers = decode(&bytes, options.encoding)
+        .and_then(|text| sheet::read(&text, &options.ignored))
+        .with_context(|| format!("nothing was imported from {file}"))?;
+    let rows = customers.len() as u64;
+    let body = serde_json::to_vec(&Import { customers, dry_run: options.dry_run })?;
+    ensure!(body.len() <= LARGEST_IMPORT, "{file} is over {} MiB as JSON; split it", LARGEST_IMPORT >> 20);
+
+    let bar = ProgressBar::new(rows);
+    bar.tick();
+    let answer = send(admin, body, &bar).await;
+    bar.finish_and_clear();
+    let answer = answer?;
+    if let Some(detail) = answer["detail"].as_str() {
+        let Some(errors) = answer["errors"].as_array() else { bail!("{detail}") };
+        for error in errors {
+            output::note(format!("line {}: {}", error["line"], output::cell(&error["detail"])));
+        }
+        bail!("nothing was imported from {file}: it has {}", output::count(&answer["error_count"], "error"));
+    }
+    admin.show(&answer, &["customers", "keys"])?;
+    if options.dry_run {
+        output::note("The file can be imported. Nothing was kept, as this was a dry run.");
+    }
+    Ok(())
+}
+
+fn decode(bytes: &[u8], encoding: &'static Encoding) -> anyhow::Result<String> {
+    let (text, encoding, is_malformed) = encoding.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if is_malformed {
+        let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
+        bail!(
+            "line {line} is not {} text; save the file as \"CSV UTF-8\", or name its encoding with --encoding \
+             (Korean Excel saves cp949, Western Excel windows-1252)",
+            encoding.name()
+        );
+    }
+    Ok(text)
+}
+
+/// Follows the progress, and returns the result or the problem that ends it.
+async fn send(admin: &Admin, body: Vec<u8>, bar: &ProgressBar) -> anyhow::Result<Value> {
+    let mut response = admin.api.post_for_lines(&["customers", "import"], body).await?;
+    let mut unread = Vec::new();
+    while let Some(chunk) = response.chunk().await.context(BROKE_OFF)? {
+        unread.extend_from_slice(&chunk);
+        while let Some(end) = memchr::memchr(b'\n', &unread) {
+            let line: Value = serde_json::from_slice(unread.drain(..=end).as_slice()).context(BROKE_OFF)?;
+            match line["written"].as_u64() {
+                Some(rows) => bar.set_position(rows),
+                None => return Ok(line),
+            }
+        }
+    }
+    Err(anyhow!(BROKE_OFF))
+}
