@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::extract::ConnectInfo;
+use axum::extract::{ConnectInfo, MatchedPath, OriginalUri};
 use http::request::Parts;
 use http::{Request, Uri};
 use http_body_util::BodyExt;
@@ -60,7 +60,7 @@ impl Visit {
             call: Mutex::new(None),
             ending: OnceLock::new(),
             admission: OnceCell::new(),
-            uri: request.uri().clone(),
+            uri: request.extensions().get::<OriginalUri>().map_or(request.uri(), |whole| &whole.0).clone(),
             started: Instant::now(),
         }
     }
@@ -76,7 +76,7 @@ impl Visit {
         request: Request<Body>,
     ) -> Result<Request<Body>, Problem> {
         let (mut head, body) = request.into_parts();
-        let route = name.unwrap_or("unnamed");
+        let route = name.or(head.extensions.get().map(MatchedPath::as_str)).unwrap_or("unnamed");
         let caller = self.admission.get_or_init(|| self.begin(price, route, &head)).await.clone()?;
         head.extensions.insert(caller);
         let visit = Arc::clone(self);

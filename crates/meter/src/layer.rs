@@ -56,7 +56,7 @@ impl Meter {
 impl MeterLayer {
     /// Names a price's route, for usage rows and for keys that are limited to some routes.
     ///
-    /// Without a name, the route is `unnamed`.
+    /// Without a name, the route is axum's matched path, such as `/devices/{id}`, or else `unnamed`.
     pub fn named(self, route: &str) -> Self {
         Self { name: Some(route.into()), ..self }
     }

@@ -66,6 +66,7 @@ async fn the_handlers_status_decides(store: Store) {
         );
     }
     assert_eq!((shop.rows().await.len(), shop.balance().await), (7, 80));
+    assert_eq!(shop.rows().await[5].route(), "/fail/{status}");
 }
 
 async fn middleware_outside_the_price_decides(store: Store) {
