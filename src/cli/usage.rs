@@ -7,8 +7,19 @@ use serde_json::json;
 use super::credit;
 use super::remote::{Admin, Page, parse_id};
 
-const COLUMNS: &[&str] =
-    &["id", "time", "customer_id", "route", "method", "path", "status", "outcome", "charged", "duration_ms"];
+const COLUMNS: &[&str] = &[
+    "id",
+    "time",
+    "customer_id",
+    "route",
+    "method",
+    "path",
+    "status",
+    "outcome",
+    "price",
+    "charged",
+    "duration_ms",
+];
 
 #[derive(Subcommand)]
 pub enum Command {

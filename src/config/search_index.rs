@@ -14,7 +14,7 @@ const KEYS: &[&str] = &["url", "index", "headers", "ca_file", "timeout"];
 const DEFAULT_INDEX: &str = "paystile-customers";
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(500);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct SearchIndex {
     pub url: Url,
     pub index: String,

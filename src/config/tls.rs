@@ -14,10 +14,11 @@ pub fn read(value: &Value<'_>) -> Result<Arc<ServerConfig>, ConfigError> {
     let table = value.table(&["cert", "key"])?;
     let cert = table.required("cert", "give the PEM file of the certificate and its chain")?;
     let key = table.required("key", "give the PEM file of the private key")?;
-    let chain = CertificateDer::pem_slice_iter(cert.pem()?.as_bytes()).collect::<Result<Vec<_>, _>>().ok();
-    let chain = chain
-        .filter(|chain| !chain.is_empty())
-        .ok_or_else(|| cert.error("this file holds no PEM certificate"))?;
+    let chain = CertificateDer::pem_slice_iter(cert.pem()?.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let chain = chain.map_err(|_| cert.error("this file has a damaged PEM block"))?;
+    if chain.is_empty() {
+        return Err(cert.error("this file holds no PEM certificate"));
+    }
     let secret = PrivateKeyDer::from_pem_slice(key.pem()?.as_bytes());
     let secret =
         secret.map_err(|_| key.error("this file holds no PEM private key, or one with a passphrase"))?;

@@ -21,6 +21,14 @@ pub struct Webhook {
     pub key: SigningKey,
 }
 
+impl PartialEq for Webhook {
+    fn eq(&self, other: &Self) -> bool {
+        // Two keys are the same if they sign alike.
+        (&self.destination, &self.url, self.key.sign("", 0, ""))
+            == (&other.destination, &other.url, other.key.sign("", 0, ""))
+    }
+}
+
 impl fmt::Debug for Webhook {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.destination)

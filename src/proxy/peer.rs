@@ -11,7 +11,7 @@ use paystile_engine::Problem;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Reply;
-use super::request_headers::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
+use super::request_headers::{FORWARDED_FOR, FORWARDED_PROTO};
 use crate::app::App;
 
 /// Who sent a request to one of Paystile's own routes.
@@ -34,8 +34,6 @@ pub struct Client {
     pub(super) address: CompactString,
     pub(super) forwarded_for: Option<HeaderValue>,
     pub(super) scheme: HeaderValue,
-    /// The host that a trusted proxy was asked for.
-    pub(super) host: Option<HeaderValue>,
 }
 
 impl Client {
@@ -43,7 +41,7 @@ impl Client {
         let (ip, scheme) =
             (ip.to_canonical(), HeaderValue::from_static(if is_tls { "https" } else { "http" }));
         let address = ip.to_compact_string();
-        Self { ip, forwarded_for: address.parse().ok(), address, scheme, host: None }
+        Self { ip, forwarded_for: address.parse().ok(), address, scheme }
     }
 
     /// The nearest address that no trusted proxy has. Whatever stands before it, the client may have made up.
@@ -65,7 +63,6 @@ impl Client {
             scheme: nearest(FORWARDED_PROTO)
                 .filter(|scheme| scheme == "http" || scheme == "https")
                 .unwrap_or(self.scheme.clone()),
-            host: nearest(FORWARDED_HOST),
         }
     }
 }

@@ -16,7 +16,7 @@ const EXTERNAL_ID: HeaderName = HeaderName::from_static("x-paystile-external-id"
 const PLAN: HeaderName = HeaderName::from_static("x-paystile-plan");
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 pub fn prepare(
     head: &mut Parts,
@@ -26,7 +26,7 @@ pub fn prepare(
     call: Option<&Call>,
 ) -> Result<(), Problem> {
     let authority = head.uri.authority().and_then(|authority| authority.as_str().parse().ok());
-    let host = peer.client.host.clone().or(authority).or_else(|| head.headers.get(HOST).cloned());
+    let host = authority.or_else(|| head.headers.get(HOST).cloned());
     head.uri = target(&head.uri, &upstream.base_path)?;
 
     let headers = &mut head.headers;

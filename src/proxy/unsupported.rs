@@ -4,14 +4,16 @@ use http::header::{CONTENT_TYPE, HOST, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use paystile_engine::{Code, Problem};
 
+const GRPC: &[u8] = b"application/grpc";
 const NO_GRPC: &str = "This gateway does not carry gRPC. Use the API over plain HTTP.";
 
 pub fn refusal(headers: &HeaderMap) -> Option<Problem> {
     let refuse = |detail| Problem::new(Code::InvalidRequest, detail);
     let mut upgrades =
         headers.get_all(UPGRADE).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    let grpc_suffix =
-        headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().strip_prefix(b"application/grpc"));
+    let media_type =
+        headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().split_at_checked(GRPC.len()));
+    let grpc_suffix = media_type.filter(|(start, _)| start.eq_ignore_ascii_case(GRPC)).map(|(_, rest)| rest);
     if headers.get_all(HOST).iter().nth(1).is_some() {
         Some(refuse("Send one Host header, not several."))
     } else if upgrades.any(|protocol| protocol.trim_ascii().eq_ignore_ascii_case(b"websocket")) {

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Request, Response};
+use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper::server::conn::{http1, http2};
-use hyper::service::Service;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
@@ -17,6 +18,8 @@ use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+
+use super::activity::Activity;
 
 /// How long a connection may idle, or take to send a request's head.
 pub const HEAD_WITHIN: Duration = Duration::from_secs(75);
@@ -92,9 +95,20 @@ impl Connection {
                 .keep_alive_interval(HEAD_WITHIN)
                 .max_header_list_size(BUFFER_BYTES);
             builder.max_concurrent_streams(STREAMS_A_CONNECTION).max_send_buf_size(BUFFER_BYTES as usize);
+            let activity = Activity::default();
+            let service = service_fn(|request| {
+                let (running, response) = (activity.note_request(), service.call(request));
+                let keep_running = move |frame| {
+                    let _ = &running;
+                    frame
+                };
+                async { Ok::<_, Infallible>(response.await?.map(|body| body.map_frame(keep_running))) }
+            });
             let connection = Box::pin(builder.serve_connection(TokioIo::new(stream), service));
-            self.until_drained(connection, |connection| connection.get_mut().as_mut().graceful_shutdown())
-                .await
+            tokio::select! {
+                ended = self.until_drained(connection, |connection| connection.get_mut().as_mut().graceful_shutdown()) => ended,
+                () = activity.idle_for(HEAD_WITHIN) => Ok(()),
+            }
         } else {
             let mut builder = http1::Builder::new();
             builder

@@ -1,5 +1,6 @@
 //! Starting and stopping the gateway.
 
+mod activity;
 mod connection;
 mod listener;
 mod reload;

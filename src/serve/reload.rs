@@ -55,19 +55,10 @@ fn keep_what_needs_a_restart(new: &mut Config, old: &Config) -> Vec<&'static str
         ("server.node_lease", keep(&mut server.node_lease, &running.node_lease)),
         ("server.workers", keep(&mut server.workers, &running.workers)),
         ("server.durability", keep(&mut server.durability, &running.durability)),
-        ("server.redis", server.redis.is_some() != running.redis.is_some()),
-        (
-            "webhooks",
-            !new.webhooks
-                .iter()
-                .map(|hook| &hook.destination)
-                .eq(old.webhooks.iter().map(|hook| &hook.destination)),
-        ),
-        ("search_index", new.search_index.is_some() != old.search_index.is_some()),
+        ("server.redis", keep(&mut server.redis, &running.redis)),
+        ("webhooks", keep(&mut new.webhooks, &old.webhooks)),
+        ("search_index", keep(&mut new.search_index, &old.search_index)),
     ];
-    server.redis.clone_from(&running.redis);
-    new.webhooks.clone_from(&old.webhooks);
-    new.search_index.clone_from(&old.search_index);
     changed.into_iter().filter(|(_, changed)| *changed).map(|(key, _)| key).collect()
 }
 

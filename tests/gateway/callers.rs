@@ -90,7 +90,7 @@ async fn only_a_trusted_proxy_says_who_is_calling() {
 async fn websocket_and_grpc_are_refused_by_name() {
     let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
     for (name, value, word) in
-        [("Upgrade", "WebSocket", "WebSocket"), ("Content-Type", "application/grpc+proto", "gRPC")]
+        [("Upgrade", "WebSocket", "WebSocket"), ("Content-Type", "Application/GRPC+proto", "gRPC")]
     {
         let answer = gateway.request(&customer, Method::POST, "/").header(name, value).fetch().await;
         assert!(text(&answer.assert_problem(400, "invalid_request")["detail"]).contains(word));

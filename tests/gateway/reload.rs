@@ -83,8 +83,12 @@ async fn a_bad_file_or_one_that_drops_a_plan_in_use_changes_nothing() {
 #[tokio::test]
 async fn a_change_that_needs_a_restart_is_named() {
     let (mut gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
-    gateway.reconfigure("server.workers = 1");
+    gateway.reconfigure(r#"server = { workers = 1, redis = "redis://127.0.0.1:1" }"#);
     hang_up(&mut gateway.process, "reloaded").await;
-    assert!(gateway.process.stderr().contains(r#""keys":"server.workers""#), "{}", gateway.process.stderr());
+    assert!(
+        gateway.process.stderr().contains(r#""keys":"server.workers, server.redis""#),
+        "{}",
+        gateway.process.stderr()
+    );
     assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 90));
 }

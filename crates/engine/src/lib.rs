@@ -3,6 +3,7 @@
 //! A balance changes in two ways only: `calls::settle` on the hot path, and a `Transaction` for everything else.
 
 mod admin;
+mod caching;
 mod calls;
 mod claims;
 mod directory;
@@ -32,6 +33,7 @@ pub use admin::search_index::{IndexDocument, IndexQuery, UnsentCustomers};
 pub use admin::statements::{GrantedByKind, Statement, StatementFilter};
 pub use admin::transfer::move_to_postgres;
 pub use admin::verify::{Audit, verify};
+pub use caching::keep_from_shared_caches;
 pub use calls::{Call, CallDetails, Caller};
 pub use claims::resolve::{Doubt, Step};
 pub use claims::{Claimed, Keyed, StoredResponse};

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::response::Response;
@@ -11,6 +12,9 @@ use http::header::CONTENT_LENGTH;
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
 use tokio::sync::mpsc;
+
+/// A caller who reads nothing for this long has hung up.
+const STALL: Duration = Duration::from_secs(30);
 
 const WHOLE_UP_TO: u64 = 256 * 1024;
 
@@ -75,7 +79,7 @@ impl Relay {
         let end = AssertUnwindSafe(self.pump()).catch_unwind().await.unwrap_or(End::Broken);
         if let (true, End::Complete(last)) = (settle(matches!(end, End::Broken)).await, end) {
             for message in last.map(Some).into_iter().chain([None]) {
-                drop(self.caller.send(message).await);
+                drop(self.caller.send_timeout(message, STALL).await);
             }
         }
     }
@@ -97,7 +101,7 @@ impl Relay {
             if frame.is_trailers() || self.bytes_left == Some(0) {
                 return End::Complete(Some(frame));
             }
-            if self.caller.send(Some(frame)).await.is_err() {
+            if self.caller.send_timeout(Some(frame), STALL).await.is_err() {
                 return End::HungUp;
             }
         }

@@ -1,8 +1,7 @@
 //! After the handler: the charge and the receipt.
 
 use axum::response::{IntoResponse, Response};
-use http::header::CACHE_CONTROL;
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 use paystile_engine::{Code, RECEIPT_HEADERS};
 use paystile_ledger::{ChargeOn, Ending};
 use tracing::Instrument;
@@ -47,7 +46,7 @@ impl Visit {
         };
         let headers = response.headers_mut();
         RECEIPT_HEADERS.iter().for_each(|name| drop(headers.remove(name)));
-        headers.entry(CACHE_CONTROL).or_insert(HeaderValue::from_static("private"));
+        paystile_engine::keep_from_shared_caches(headers);
         if let Some(receipt) = receipt {
             receipt.write_to(headers);
         }

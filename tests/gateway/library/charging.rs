@@ -215,3 +215,15 @@ async fn a_plan_that_is_not_enforced_only_logs() {
     assert_eq!(shop.get("/").fetch().await.receipt(), (200, 0, 100));
     assert_eq!(shop.row_becomes("served").await.reason(), Some("not_enforced"));
 }
+
+#[tokio::test]
+async fn a_paid_answer_is_kept_from_shared_caches() {
+    let cacheable = async || [("cache-control", "public, max-age=60"), ("cdn-cache-control", "max-age=60")];
+    let app = |meter: &Meter| Router::new().route("/", get(cacheable).layer(meter.price(10)));
+    let shop = Shop::start(Store::Sqlite, Plan::new(), app).await;
+    let answer = shop.get("/").fetch().await;
+    assert_eq!(
+        (answer.header("cache-control"), answer.header("cdn-cache-control")),
+        (Some("private, max-age=60"), None)
+    );
+}

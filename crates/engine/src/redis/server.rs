@@ -28,6 +28,18 @@ pub struct Redis {
     pub(super) timeout: Duration,
 }
 
+impl PartialEq for Redis {
+    /// Whatever certificates they trust.
+    fn eq(&self, other: &Self) -> bool {
+        let place = |redis: &Self| {
+            (redis.host.clone(), redis.port, redis.login.db(), redis.tls.is_some(), redis.timeout)
+        };
+        place(self) == place(other)
+            && (self.login.username(), self.login.password())
+                == (other.login.username(), other.login.password())
+    }
+}
+
 /// The task that reads and writes a connection, which closes with it.
 pub(super) type Driver = AbortOnDropHandle<()>;
 
