@@ -6,7 +6,7 @@ use std::fs::{File, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::types::{Assign, ValueRef};
@@ -24,6 +24,11 @@ const IDLE_READERS: usize = 4;
 
 /// Entries are decoded and written this many at a time, which keeps them in the processor's cache.
 const ROWS_AT_A_TIME: usize = 256;
+
+/// A background flush gives its core to calls after this many rows, or they would wait whole time slices for it.
+const ROWS_A_TURN: usize = 32;
+/// A core that is never idle would starve a flush that went on giving way.
+const GIVE_WAY_FOR: Duration = Duration::from_millis(400);
 
 type Readers = Arc<Mutex<Vec<rusqlite::Connection>>>;
 
@@ -48,7 +53,7 @@ impl Sqlite {
         writer.execute_batch(settings).map_err(|error| cannot_open(path, error))?;
         let writer = Arc::new(tokio::sync::Mutex::new(writer));
 
-        let mut connection = Link::Writer(Arc::clone(&writer).lock_owned().await).into();
+        let mut connection = Link::Writer(Arc::clone(&writer).lock_owned().await, None).into();
         migrate::run(&mut connection).await?;
         let identity = connection.first(Sql::new("SELECT identity, journal_position FROM meta"), |row| {
             Ok((row.take::<Vec<u8>>()?, row.take()?))
@@ -95,14 +100,24 @@ impl Sqlite {
     }
 
     pub async fn write(&self, pause: impl FnOnce()) -> Result<Connection, StoreError> {
-        let mut connection = Link::Writer(Arc::clone(&self.writer).lock_owned().await).into();
+        self.flushed_writer(None, pause).await
+    }
+
+    async fn flushed_writer(
+        &self,
+        gives_way_until: Option<Instant>,
+        pause: impl FnOnce(),
+    ) -> Result<Connection, StoreError> {
+        let writer = Arc::clone(&self.writer).lock_owned().await;
+        let mut connection = Link::Writer(writer, gives_way_until).into();
         pause();
         self.flush(&mut connection).await?;
         Ok(connection)
     }
 
     pub async fn checkpoint(&self) -> Result<(), StoreError> {
-        let _writer = self.write(|| self.journal.rotate()).await?;
+        let _writer =
+            self.flushed_writer(Some(Instant::now() + GIVE_WAY_FOR), || self.journal.rotate()).await?;
         self.journal.trim()
     }
 
@@ -179,7 +194,8 @@ fn cannot_open(path: &Path, error: impl std::fmt::Display) -> StoreError {
 }
 
 pub(super) enum Link {
-    Writer(OwnedMutexGuard<rusqlite::Connection>),
+    /// With the time until which it gives way to calls, if no one waits for its work.
+    Writer(OwnedMutexGuard<rusqlite::Connection>, Option<Instant>),
     Reader(Option<rusqlite::Connection>, Readers),
 }
 
@@ -192,11 +208,17 @@ impl From<Link> for Connection {
 impl Link {
     fn driver(&self) -> Result<&rusqlite::Connection, StoreError> {
         match self {
-            Self::Writer(writer) => Ok(writer),
+            Self::Writer(writer, _) => Ok(writer),
             Self::Reader(reader, _) => {
                 reader.as_ref().ok_or_else(|| StoreError::Other("it was closed".to_owned()))
             }
         }
+    }
+
+    fn gives_way(&self) -> bool {
+        let Self::Writer(writer, Some(until)) = self else { return false };
+        // The store and this guard each hold the lock's `Arc`, and so does everyone who waits for it.
+        Arc::strong_count(OwnedMutexGuard::mutex(writer)) <= 2 && Instant::now() < *until
     }
 
     pub fn in_transaction(&self) -> bool {
@@ -212,7 +234,10 @@ impl Link {
         let mut statement = driver.prepare_cached(&sql.for_sqlite())?;
         let mut answer = Answer::default();
         if let Some(bulk) = sql.bulk {
-            for row in sql.values.chunks(bulk.columns.len()) {
+            for (count, row) in sql.values.chunks(bulk.columns.len()).enumerate() {
+                if count % ROWS_A_TURN == 0 && self.gives_way() {
+                    std::thread::yield_now();
+                }
                 answer.changed += statement.execute(rusqlite::params_from_iter(row))? as u64;
             }
             return Ok(answer);
