@@ -44,6 +44,7 @@ def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
     # Before the build, so that a missing tool is reported at once.
     facts = machine.describe(cores)
     binary = build.existing(options.binary) if options.binary else build.release()
+    baseline = build.existing(options.baseline) if options.baseline else binary
     os.sched_setaffinity(0, {cores.load})
     report.facts(facts | {"Rounds": f"{options.rounds} of {options.seconds} s each, after a warm-up"})
     failed = []
@@ -54,7 +55,7 @@ def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
             try:
                 with ExitStack() as cleanup:
                     sizes = options.rounds, options.seconds, options.rows
-                    scenario.run(Session(binary, *sizes, cores, Path(shared), cleanup))
+                    scenario.run(Session(binary, baseline, *sizes, cores, Path(shared), cleanup))
             except BenchError as error:
                 failed.append(name)
                 print(f"error: {error}", file=sys.stderr)
@@ -85,6 +86,9 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
         help="in the large log; default: %(default)s",
     )
     parser.add_argument("--binary", type=Path, metavar="PATH", help="default: build the release binary")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="PATH", help="the binary that `builds` compares with"
+    )
     options = parser.parse_intermixed_args()
     for name in options.scenarios:
         if name not in available:

@@ -13,6 +13,8 @@ from harness.processes import Command, Process, pinned
 @dataclass(frozen=True)
 class Session:
     binary: Path
+    # Another build, to compare with.
+    baseline: Path
     rounds: int
     seconds: int
     rows: int
