@@ -247,7 +247,8 @@ impl Core {
     async fn flush_until_closed(self: Arc<Self>) {
         loop {
             let closed = self.closing.run_until_cancelled(tokio::time::sleep(FLUSH_EVERY)).await.is_none();
-            if let Err(error) = self.store.checkpoint().await {
+            let pace = if closed { store::Pace::AtOnce } else { store::Pace::BehindCalls };
+            if let Err(error) = self.store.checkpoint(pace).await {
                 tracing::error!(%error, "charges could not be moved from the journal to the database");
             }
             if closed {

@@ -84,6 +84,13 @@ pub(crate) enum Store {
     Postgres(Postgres),
 }
 
+/// How a checkpoint shares its core.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pace {
+    AtOnce,
+    BehindCalls,
+}
+
 impl Store {
     pub async fn open(
         database: &Database,
@@ -156,9 +163,9 @@ impl Store {
     }
 
     /// Moves the journal's charges into SQLite for good, and trims it.
-    pub async fn checkpoint(&self) -> Result<(), StoreError> {
+    pub async fn checkpoint(&self, pace: Pace) -> Result<(), StoreError> {
         match self {
-            Self::Sqlite(sqlite) => sqlite.checkpoint().await,
+            Self::Sqlite(sqlite) => sqlite.checkpoint(pace).await,
             Self::Postgres(_) => Ok(()),
         }
     }

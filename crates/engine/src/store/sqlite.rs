@@ -17,7 +17,7 @@ use super::connection::{self, Answer, Connection};
 use super::journal::{Journal, Records};
 use super::sql::{Sql, sql};
 use super::value::{Json, Row, Value};
-use super::{Batch, StoreError, migrate};
+use super::{Batch, Pace, StoreError, migrate};
 use crate::Durability;
 
 const IDLE_READERS: usize = 4;
@@ -75,7 +75,7 @@ impl Sqlite {
             webhooks,
             _lock: lock,
         };
-        sqlite.checkpoint().await?;
+        sqlite.checkpoint(Pace::AtOnce).await?;
         Ok(sqlite)
     }
 
@@ -115,9 +115,10 @@ impl Sqlite {
         Ok(connection)
     }
 
-    pub async fn checkpoint(&self) -> Result<(), StoreError> {
-        let _writer =
-            self.flushed_writer(Some(Instant::now() + GIVE_WAY_FOR), || self.journal.rotate()).await?;
+    pub async fn checkpoint(&self, pace: Pace) -> Result<(), StoreError> {
+        let gives_way = pace == Pace::BehindCalls && !self.journal.slows_calls();
+        let until = gives_way.then(|| Instant::now() + GIVE_WAY_FOR);
+        let _writer = self.flushed_writer(until, || self.journal.rotate()).await?;
         self.journal.trim()
     }
 
@@ -316,5 +317,24 @@ impl From<rusqlite::Error> for StoreError {
             return Self::Conflict(format!("{table}_{}_key", columns.join("_")));
         }
         Self::Other(error.to_string())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flush_stops_giving_way_once_the_writer_is_wanted() {
+        let writer = Arc::new(tokio::sync::Mutex::new(rusqlite::Connection::open_in_memory().unwrap()));
+        let until = Instant::now() + Duration::from_secs(3600);
+        let flush = Link::Writer(Arc::clone(&writer).lock_owned().await, Some(until));
+        assert!(flush.gives_way());
+
+        let mut waiter = Box::pin(Arc::clone(&writer).lock_owned());
+        assert!((&mut waiter).now_or_never().is_none());
+        assert!(!flush.gives_way());
     }
 }

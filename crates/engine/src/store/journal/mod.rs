@@ -128,7 +128,7 @@ impl Journal {
         // Lets the other calls that are ready append theirs, so that one write serves all.
         tokio::task::yield_now().await;
         let written = self.is_written(position);
-        if written && self.to_sync.is_empty() && self.backlog_bytes() < SLOW_PAST_BYTES {
+        if written && self.to_sync.is_empty() && !self.slows_calls() {
             return true;
         }
         Box::pin(self.stored_slowly(position, deadline)).await
@@ -141,7 +141,7 @@ impl Journal {
             }
             tokio::time::sleep(RETRY_EVERY).await;
         }
-        if self.backlog_bytes() >= SLOW_PAST_BYTES {
+        if self.slows_calls() {
             tokio::time::sleep(RETRY_EVERY).await;
         }
         if self.to_sync.is_empty() {
@@ -200,6 +200,10 @@ impl Journal {
 
     pub fn backlog_bytes(&self) -> usize {
         self.backlog_bytes.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn slows_calls(&self) -> bool {
+        self.backlog_bytes() >= SLOW_PAST_BYTES
     }
 
     pub fn has_room(&self) -> bool {
