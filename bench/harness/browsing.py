@@ -56,7 +56,9 @@ def searches(paystile: Gateway, keys: list[str]) -> dict[str, dict[str, float]]:
                 path = f"/v1/usage?{urlencode(scope | {name: value})}"
                 milliseconds, text = _time(paystile.admin_port, path, headers)
                 found = len(json.loads(text)["items"])
-                if (found and value in absent) or (not found and value in present and not scope):
+                # A value may be too rare for one customer, but the hot one has each filter's first.
+                expected = not scope or (scope["customer"] == hot and value == present[0])
+                if (found and value in absent) or (not found and value in present and expected):
                     raise BenchError(f"{path} found {found} rows")
                 timings[name][f"{name}={names.get(value, value)}{label}"] = milliseconds
     return timings

@@ -13,7 +13,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 def existing(binary: Path) -> Path:
     if not (binary.is_file() and os.access(binary, os.X_OK)):
-        raise BenchError(f"--binary {binary} is not an executable file")
+        raise BenchError(f"{binary} is not an executable file")
     return binary.resolve()
 
 

@@ -43,8 +43,9 @@ def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
     cores = machine.choose_cores()
     # Before the build, so that a missing tool is reported at once.
     facts = machine.describe(cores)
+    other = build.existing(options.baseline) if options.baseline else None
     binary = build.existing(options.binary) if options.binary else build.release()
-    baseline = build.existing(options.baseline) if options.baseline else binary
+    baseline = other or binary
     os.sched_setaffinity(0, {cores.load})
     report.facts(facts | {"Rounds": f"{options.rounds} of {options.seconds} s each, after a warm-up"})
     failed = []
@@ -62,7 +63,7 @@ def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
             sys.stdout.flush()
             print(f"{name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
     if failed:
-        print(f"error: a check failed in {', '.join(failed)}", file=sys.stderr)
+        print(f"error: failed: {', '.join(failed)}", file=sys.stderr)
     return not failed
 
 
@@ -93,6 +94,8 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
     for name in options.scenarios:
         if name not in available:
             parser.error(f"no scenario is named {name!r}; choose from {', '.join(available)}")
+    if options.baseline and options.scenarios and "builds" not in options.scenarios:
+        parser.error("--baseline is only for the scenario `builds`")
     if options.rows < history.FEWEST_ROWS:
         parser.error(f"--rows must be at least {history.FEWEST_ROWS}")
     return options

@@ -41,10 +41,12 @@ class Sample:
     cpu_seconds: float
     p50_us: int
     p99_us: int
+    cores: int
 
     @property
     def calls_per_second(self) -> float:
-        return self.calls / self.seconds
+        """Work that a server put off until after the round lengthens the round."""
+        return self.calls / max(self.seconds, self.cpu_seconds / self.cores)
 
     @property
     def cpu_us_per_call(self) -> float:
@@ -67,7 +69,12 @@ def measure(session: Session, server: Server, load: Load, seconds: int) -> Sampl
     # Read after the audit, so that storage work which the server put off is counted too.
     cpu_seconds = server.cpu_seconds() - cpu_before
     return Sample(
-        result["calls"], result["duration_us"] / 1e6, cpu_seconds, result["p50_us"], result["p99_us"]
+        calls=result["calls"],
+        seconds=result["duration_us"] / 1e6,
+        cpu_seconds=cpu_seconds,
+        p50_us=result["p50_us"],
+        p99_us=result["p99_us"],
+        cores=server.process.core_count(),
     )
 
 

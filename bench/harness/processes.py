@@ -55,6 +55,10 @@ class Process:
         if self._child.poll() is not None:
             raise self.failure(f"exited with {self._child.returncode}")
 
+    def core_count(self) -> int:
+        self.check_running()
+        return len(os.sched_getaffinity(self._child.pid))
+
     def cpu_seconds(self) -> float:
         """User and system time so far, of all its threads and its children."""
         self.check_running()

@@ -6,6 +6,9 @@ from statistics import median
 from harness.load import Sample
 from harness.rounds import Results, median_of, ratios
 
+# A peer that uses less of its core was held back by something else, which flatters the ratio.
+BUSY_CORE = 0.9
+
 COLUMNS: Mapping[str, tuple[Callable[[Sample], float], str]] = {
     "Calls/s": (lambda sample: sample.calls_per_second, ",.0f"),
     "CPU µs/call": (lambda sample: sample.cpu_us_per_call, ".1f"),
@@ -46,6 +49,8 @@ def against(
     pair, label = (results[ours], results[peer]), f"{ours} against {peer}"
     ratio(f"{label}, calls/s", ratios(*pair, lambda s: s.calls_per_second), at_least=at_least, aim=aim)
     ratio(f"{label}, CPU per call", ratios(*pair, lambda s: s.cpu_us_per_call))
+    if at_least is not None and (share := median_of(results[peer], lambda s: s.core_share)) < BUSY_CORE:
+        print(f"INCONCLUSIVE for calls/s: {peer} used only {share:.0%} of its core; go by CPU per call.")
 
 
 def ratio(

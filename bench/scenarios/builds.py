@@ -29,6 +29,7 @@ def run(session: Session) -> None:
     ours.stop_and_verify()
     baseline.stop_and_verify()
 
+    report.facts({"Build": str(session.binary), "Baseline": str(session.baseline)})
     report.medians(results)
     cpu = ratios(results["This build"], results["Baseline"], lambda sample: sample.cpu_us_per_call)
-    report.ratio("CPU per call against the baseline", cpu)
+    report.ratio("CPU per call against the baseline", cpu, at_most=0.97)

@@ -67,6 +67,8 @@ def _crash(session: Session, paystile: Gateway, load: Load) -> None:
         killer.start()
         answered = send(session, paystile, load, session.seconds)["calls"]
         killer.join()
+        if answered == 0:
+            raise BenchError("no call was answered before the kill")
         started = time.monotonic()
         paystile.restart(session)
         download(paystile.port, load.path, {"Authorization": f"Bearer {load.keys[0]}"})

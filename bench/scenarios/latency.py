@@ -4,11 +4,13 @@ from dataclasses import replace
 from math import inf
 
 from harness import gateway, nginx, report
+from harness.errors import BenchError
 from harness.load import Load, measure
-from harness.rounds import alternate, ratios
+from harness.rounds import alternate, median_of, ratios
 from harness.session import Session
 
 CUSTOMERS = 1000
+NEAR_THE_PACE = 0.8
 
 
 def run(session: Session) -> None:
@@ -25,6 +27,9 @@ def run(session: Session) -> None:
     half = replace(load, calls_per_second=round(full / 2))
     paced = alternate(session, {name: (each, half) for name, each in proxies.items()})
     paystile.stop_and_verify()
+    for name, samples in paced.items():
+        if (rate := median_of(samples, lambda s: s.calls_per_second)) < NEAR_THE_PACE * half.calls_per_second:
+            raise BenchError(f"{name} got {rate:,.0f} calls/s, paced to {half.calls_per_second:,}")
 
     print("\nOne connection:")
     report.medians(alone)
