@@ -133,6 +133,7 @@ CREATE TABLE outbox (
     last_error TEXT
 );
 CREATE INDEX outbox_due ON outbox (destination, due_at, id);
+CREATE INDEX outbox_by_customer ON outbox (destination, message_id) WHERE destination = 'search-index';
 
 CREATE TABLE payments (
     id BIGINT PRIMARY KEY,
