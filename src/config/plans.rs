@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
-use paystile_engine::PlanRules;
+use paystile_engine::{PlanRules, RateLimit};
 use paystile_ledger::{Allowance, Terms};
-use paystile_resilience::RateLimit;
 
 use super::ConfigError;
 use super::table::Table;
@@ -90,7 +89,7 @@ fn rate_limit(value: &Value<'_>) -> Result<RateLimit, ConfigError> {
     let table = value.table(&["requests", "per"])?;
     let requests = table.required("requests", "give the number of calls")?.integer(1..=1_000_000_000)?;
     let per = table.required("per", r#"give their period, such as "1s""#)?.positive_duration()?;
-    RateLimit::new(requests, per).map_err(|why| value.error(why))
+    RateLimit::new(requests, per).ok_or_else(|| value.error("must allow some calls"))
 }
 
 fn terms(plan: &Table<'_>) -> Result<Terms, ConfigError> {

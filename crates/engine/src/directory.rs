@@ -9,10 +9,10 @@ use compact_str::CompactString;
 use http::HeaderValue;
 use parking_lot::Mutex;
 use paystile_ledger::{Account, CapId, Day, Holds, Moment};
-use paystile_resilience::RateState;
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
+use crate::rate_limit::RateState;
 use crate::{CustomerId, CustomerStatus, KeyId};
 
 /// How long a cached yes is believed, counted from before it was read. Other nodes' changes show within it.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use paystile_ledger::{Moment, Terms};
-use paystile_resilience::RateLimit;
 use serde::Deserialize;
 
+use crate::rate_limit::RateLimit;
 use crate::store::postgres_url::check_postgres_url;
 
 pub type Clock = Arc<dyn Fn() -> Moment + Send + Sync>;

@@ -5,7 +5,6 @@ mod breaker;
 mod budget;
 mod bulkhead;
 mod layer;
-mod rate_limit;
 mod retry;
 mod setting;
 mod threads;
@@ -18,7 +17,6 @@ pub use layer::{
     Classifier, Error, HoldSlot, Outcome, ResilienceLayer, ResilienceService, ResponseFuture, RetryLayer,
     RetryService, SlotBody, TimeoutLayer, TimeoutService, UntilBodyEnds, UntilResponse,
 };
-pub use rate_limit::{RateDecision, RateLimit, RateState};
 pub use retry::RetryPolicy;
 pub use setting::InvalidSetting;
 pub use threads::DedicatedThreads;

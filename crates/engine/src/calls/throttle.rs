@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName};
-use paystile_resilience::{RateDecision, RateLimit};
 
 use super::Call;
+use crate::rate_limit::{RateDecision, RateLimit};
 use crate::{Code, Engine, PlanRules, Problem};
 
 /// Where a customer stands against the rate limit.

@@ -10,13 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-use paystile_resilience::{RateDecision, RateLimit};
 use redis::Script;
 use redis::aio::MultiplexedConnection;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::rate_limit::{RateDecision, RateLimit};
 use crate::{CustomerId, Engine};
 use server::Driver;
 pub use server::Redis;
@@ -106,8 +106,7 @@ impl SharedLimits {
 
     /// Runs the script itself, since a server that is full or read-only still answers `PING`.
     async fn probe(&self, connection: &mut MultiplexedConnection) -> Result<(), String> {
-        let roomy = RateLimit::new(u32::MAX, PROBE_EVERY).map_err(|error| error.to_string())?;
-        self.take(connection, "probe", roomy).await.map(drop)
+        self.take(connection, "probe", RateLimit::ROOMY).await.map(drop)
     }
 
     async fn connect(&self) -> Result<Watch, String> {

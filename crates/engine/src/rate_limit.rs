@@ -5,8 +5,6 @@
 
 use std::time::Duration;
 
-use crate::setting::{InvalidSetting, require};
-
 /// So many requests per period, evenly refilled, with a burst of exactly that many.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RateLimit {
@@ -17,7 +15,7 @@ pub struct RateLimit {
 /// What one caller has used of a [`RateLimit`]. The default has the whole burst left, as has a state that
 /// was last checked against a different limit.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RateState {
+pub(crate) struct RateState {
     limit: Option<RateLimit>,
     refilled_at_tick: u128,
 }
@@ -25,21 +23,19 @@ pub struct RateState {
 /// The answer of [`RateLimit::check`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct RateDecision {
+pub(crate) struct RateDecision {
     remaining: u32,
     reset: Duration,
     retry_after: Duration,
 }
 
 impl RateLimit {
-    /// Allows `requests` in each `per`.
-    ///
-    /// # Errors
-    /// If either is zero.
-    pub fn new(requests: u32, per: Duration) -> Result<Self, InvalidSetting> {
-        require(requests > 0, "requests", "at least 1", requests)?;
-        require(!per.is_zero(), "per", "above zero", per)?;
-        Ok(Self { requests, per })
+    /// For probing Redis.
+    pub(crate) const ROOMY: Self = Self { requests: u32::MAX, per: Duration::from_secs(1) };
+
+    /// `None` if either is zero.
+    pub fn new(requests: u32, per: Duration) -> Option<Self> {
+        (requests > 0 && !per.is_zero()).then_some(Self { requests, per })
     }
 
     /// The requests allowed in one period, and so the burst.
@@ -53,7 +49,7 @@ impl RateLimit {
     }
 
     /// Decides on one request at `now`, the time since any fixed origin. A refusal uses nothing up.
-    pub fn check(&self, state: &mut RateState, now: Duration) -> RateDecision {
+    pub(crate) fn check(&self, state: &mut RateState, now: Duration) -> RateDecision {
         if state.limit != Some(*self) {
             *state = RateState { limit: Some(*self), refilled_at_tick: 0 };
         }
@@ -68,7 +64,7 @@ impl RateLimit {
 
     /// Decides on one request whose state is kept elsewhere. `used` is the time until the whole burst is
     /// back, in ticks of 1/`requests` ns. An allowed request adds `per` / `requests` to that time.
-    pub fn decide(&self, used: u128) -> RateDecision {
+    pub(crate) fn decide(&self, used: u128) -> RateDecision {
         let cost = self.per.as_nanos();
         let burst = cost * u128::from(self.requests);
         let wanted = used.saturating_add(cost);
@@ -109,5 +105,44 @@ impl RateDecision {
     /// The time until a refused request would be allowed; zero for an allowed one.
     pub fn retry_after(&self) -> Duration {
         self.retry_after
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ms(milliseconds: u64) -> Duration {
+        Duration::from_millis(milliseconds)
+    }
+
+    #[test]
+    fn the_burst_is_exact_and_a_refusal_says_when_to_return() {
+        let (limit, mut state) = (RateLimit::new(3, ms(1000)).unwrap(), RateState::default());
+        for remaining in [2, 1, 0] {
+            let decision = limit.check(&mut state, ms(0));
+            assert_eq!((decision.allowed(), decision.remaining()), (true, remaining));
+        }
+        let refusal = limit.check(&mut state, ms(0));
+        assert_eq!((refusal.allowed(), refusal.reset()), (false, ms(1000)));
+        assert!(!limit.check(&mut state, refusal.retry_after() - Duration::from_nanos(1)).allowed());
+        assert!(limit.check(&mut state, refusal.retry_after()).allowed());
+    }
+
+    #[test]
+    fn a_rate_that_does_not_divide_evenly_never_drifts() {
+        let (limit, mut state) = (RateLimit::new(7, ms(1000)).unwrap(), RateState::default());
+        for second in 0..1000 {
+            assert_eq!((0..9).filter(|_| limit.check(&mut state, ms(second * 1000)).allowed()).count(), 7);
+        }
+    }
+
+    #[test]
+    fn a_changed_limit_starts_afresh_and_extremes_do_not_overflow() {
+        let mut state = RateState::default();
+        let huge = RateLimit::new(u32::MAX, Duration::MAX).unwrap();
+        assert_eq!(huge.check(&mut state, Duration::MAX).remaining(), u32::MAX - 1);
+        assert_eq!(huge.check(&mut state, Duration::ZERO).reset(), Duration::MAX);
+        assert_eq!(RateLimit::new(5, ms(1000)).unwrap().check(&mut state, ms(0)).remaining(), 4);
     }
 }
