@@ -59,28 +59,32 @@ impl Engine {
     }
 
     async fn try_admit(&self, call: &mut Call) -> Result<Admission, Problem> {
-        if !self.core.store.is_shared() {
-            return self.check_in_memory(call);
+        let mut checked = self.check_in_memory(call);
+        if self.core.store.is_shared() && checked.is_err() {
+            Box::pin(self.core.loader.refresh(call.caller.0.key.hash)).await?;
+            checked = self.check_in_memory(call);
         }
-        if call.quote.needs_hold(self.core.rules.load().terms(&call.row.plan)) {
-            return Box::pin(self.hold_in_database(call)).await;
+        match checked? {
+            Some(admission) => Ok(admission),
+            None => Box::pin(self.hold_in_database(call)).await,
         }
-        match self.check_in_memory(call) {
-            Err(_) => Box::pin(self.core.loader.refresh(call.caller.0.key.hash)).await?,
-            admitted => return admitted,
-        }
-        self.check_in_memory(call)
     }
 
-    fn check_in_memory(&self, call: &mut Call) -> Result<Admission, Problem> {
+    /// `None` if the call needs a hold that other nodes must see. That is judged under the lock too, since the
+    /// customer's plan can change at any time.
+    fn check_in_memory(&self, call: &mut Call) -> Result<Option<Admission>, Problem> {
         let (rules, now) = (self.core.rules.load(), self.now());
         let mut state = call.caller.0.member.state.lock();
-        let admission = check(&state.account, rules.terms(&state.plan), call.quote, &state.holds, now)?;
+        let terms = rules.terms(&state.plan);
+        if self.core.store.is_shared() && call.quote.needs_hold(terms) {
+            return Ok(None);
+        }
+        let admission = check(&state.account, terms, call.quote, &state.holds, now)?;
         if let Admission::Run(Some(hold)) = admission {
             state.holds.add(hold);
             call.holding = Holding::InMemory(hold);
         }
-        Ok(admission)
+        Ok(Some(admission))
     }
 
     async fn hold_in_database(&self, call: &mut Call) -> Result<Admission, Problem> {
