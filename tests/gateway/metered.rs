@@ -100,7 +100,8 @@ async fn confirm(gateway: &Gateway, customer: &Customer) {
     let unknown = async || gateway.rows(customer).await.pop().filter(|row| row["outcome"] == "unknown");
     let id = text(&wait_for("the outcome to be unknown", unknown).await["id"]);
     let row = gateway.admin_post(&format!("/v1/usage/{id}/resolve"), json!({"happened": true})).await;
-    assert_fields(&row.json(200), json!({"outcome": "served", "price": 20, "charged": 20}));
+    let expected = json!({"outcome": "served", "price": 20, "charged": 20, "reason": "fallback_price"});
+    assert_fields(&row.json(200), expected);
     assert_eq!(gateway.balance(customer).await, 80);
 }
 

@@ -63,9 +63,44 @@ impl UsageRow {
         self.reason = verdict.reason.map(Into::into);
     }
 
+    pub(crate) fn note_fallback_price(&mut self) {
+        if self.outcome == Outcome::Served {
+            self.reason = Some("fallback_price".into());
+        }
+    }
+
     /// A failure on the operator's side: a 5xx, or an answer that broke off.
     pub(crate) fn is_error(&self) -> bool {
         self.status >= 500 || matches!(self.outcome, Outcome::UpstreamError | Outcome::Timeout)
+    }
+}
+
+#[cfg(test)]
+impl UsageRow {
+    pub(crate) fn sample() -> Self {
+        Self {
+            id: UsageId { seq: 0, tail: 0 },
+            time: Moment(0),
+            customer_id: CustomerId(1),
+            key_id: KeyId(1),
+            plan: "default".into(),
+            route: "usual".into(),
+            method: "GET".into(),
+            path: "/".into(),
+            query: None,
+            client_ip: "".into(),
+            idempotency_key: None,
+            status: 200,
+            outcome: Outcome::Served,
+            reason: None,
+            units: None,
+            price: Credits::ZERO,
+            charged: Credits::ZERO,
+            forgiven: Credits::ZERO,
+            refunded_at: None,
+            duration_ms: 1,
+            attempts: 1,
+        }
     }
 }
 

@@ -32,7 +32,7 @@ impl Credits {
         self.0 == 0
     }
 
-    pub fn checked_add(self, other: Self) -> Option<Self> {
+    pub(crate) fn checked_add(self, other: Self) -> Option<Self> {
         Self::new(self.0 + other.0).ok()
     }
 

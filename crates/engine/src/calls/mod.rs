@@ -126,12 +126,16 @@ impl Call {
         self.in_doubt |= self.filing != Filing::New && !matches!(ending, Ending::Answered(_));
         self.effect = ending.effect(self.in_doubt);
         self.row.conclude(status, ending.verdict(charge_on));
-        if self.at_fallback_price && self.row.outcome == Outcome::Served {
-            self.row.reason = Some("fallback_price".into());
+        if self.at_fallback_price {
+            self.row.note_fallback_price();
         }
         self.duration = self.started.elapsed();
         self.row.duration_ms = u64::try_from(self.duration.as_millis()).unwrap_or(u64::MAX);
         self.open = false;
+    }
+
+    pub(crate) fn is_metered(&self) -> bool {
+        self.quote.metered_max.is_some()
     }
 
     /// Whether it had to wait for other calls' holds.

@@ -46,14 +46,19 @@ impl Settlement {
         let mut row = claim.running?;
         row.conclude(500, Ending::Interrupted.verdict(&ChargeOn::default()));
         let held = Held { name: claim.name, response: None };
-        Some(Self {
+        Some(Self { claim: Some(held), effect: Effect::Unknown, ..Self::unheld(row) })
+    }
+
+    /// For a new row whose call holds no claim and no credits.
+    pub fn unheld(row: UsageRow) -> Self {
+        Self {
             row,
-            claim: Some(held),
+            claim: None,
             filing: Filing::New,
-            effect: Effect::Unknown,
+            effect: Effect::None,
             cap: None,
             has_stored_hold: false,
-        })
+        }
     }
 
     pub fn holds_anything(&self) -> bool {
@@ -112,7 +117,7 @@ impl Settlement {
             );
             transaction.put_claim(claim);
             if let Some(mut earlier) = replaced.and_then(|id| stored.get(&id).cloned()) {
-                transaction.revise(&mut earlier, None, Ending::Retried, None)?;
+                transaction.revise(&mut earlier, Ending::Retried)?;
             }
         }
         let balance = transaction.settle(&mut row, filing, self.cap)?;

@@ -43,6 +43,7 @@ pub(crate) struct ClaimRequest {
     pub name: String,
     pub row: UsageRow,
     pub keyed: Keyed,
+    pub is_metered: bool,
 }
 
 impl Engine {
@@ -55,7 +56,8 @@ impl Engine {
         call.row.idempotency_key = Some(keyed.key.as_str().to_owned());
         // Set first: if the answer is lost, settling the call must still free the key.
         call.claim = Some(Held { name: name.clone(), response: None });
-        let request = Request::Claim(ClaimRequest { name: name.clone(), row: call.row.clone(), keyed });
+        let (row, is_metered) = (call.row.clone(), call.is_metered());
+        let request = Request::Claim(ClaimRequest { name: name.clone(), row, keyed, is_metered });
         let answer = self
             .core
             .committer

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use paystile_ledger::{CapId, ChargeOn, Ending, Moment};
+use paystile_ledger::{ChargeOn, Ending, Moment};
 
 use super::state::in_progress;
 use super::{Claim, ClaimState, StoredResponse};
@@ -147,16 +147,21 @@ impl Transaction<'_> {
                 claim.enter(ClaimState::Finished, self.now);
                 claim.response = response.as_ref().and_then(StoredResponse::encode);
                 let cap = keys::get(&mut self.connection, row.key_id).await?.and_then(|key| key.cap_id);
-                self.revise(&mut row, Some(status), Ending::Confirmed, cap)?;
+                let filing = Filing::amending(&row);
+                row.conclude(status, Ending::Confirmed.verdict(&ChargeOn::default()));
+                if claim.is_metered {
+                    row.note_fallback_price();
+                }
+                self.settle(&mut row, filing, cap)?;
             }
             Step::DidNotHappen => {
                 claim.enter(ClaimState::Free, self.now);
-                self.revise(&mut row, None, Ending::DidNotHappen, None)?;
+                self.revise(&mut row, Ending::DidNotHappen)?;
             }
             Step::Undone => {
                 claim.enter(ClaimState::Free, self.now);
                 claim.undos += 1;
-                self.revise(&mut row, None, Ending::Undone, None)?;
+                self.revise(&mut row, Ending::Undone)?;
             }
             Step::BeginUndo => claim.enter(ClaimState::Undoing, self.now),
             Step::TryAgain { after, failures } => {
@@ -168,16 +173,10 @@ impl Transaction<'_> {
         Ok(row)
     }
 
-    /// Gives a stored, uncharged row its final ending.
-    pub(crate) fn revise(
-        &mut self,
-        row: &mut UsageRow,
-        status: Option<u16>,
-        ending: Ending,
-        cap: Option<CapId>,
-    ) -> Result<(), Problem> {
+    /// Gives a stored, uncharged row a final ending that is free.
+    pub(crate) fn revise(&mut self, row: &mut UsageRow, ending: Ending) -> Result<(), Problem> {
         let filing = Filing::amending(row);
-        row.conclude(status.unwrap_or(row.status), ending.verdict(&ChargeOn::default()));
-        self.settle(row, filing, cap).map(drop)
+        row.conclude(row.status, ending.verdict(&ChargeOn::default()));
+        self.settle(row, filing, None).map(drop)
     }
 }

@@ -29,6 +29,8 @@ pub(crate) struct Claim {
     pub fingerprint: Vec<u8>,
     /// Whether it matters if the call happened. Only such a call can be unknown.
     pub has_effect: bool,
+    /// If so, an unknown call stands at its fallback price.
+    pub is_metered: bool,
     /// How often the key's call was undone.
     pub undos: u32,
     pub state: ClaimState,
@@ -62,6 +64,7 @@ impl Claim {
             customer,
             fingerprint: Vec::new(),
             has_effect: true,
+            is_metered: false,
             undos: 0,
             state: ClaimState::Free,
             call: None,
@@ -103,6 +106,7 @@ impl Claim {
         }
         self.fingerprint = request.keyed.fingerprint.to_vec();
         self.has_effect = request.keyed.has_effect;
+        self.is_metered = request.is_metered;
         self.running = Some(request.row.clone());
         self.enter(ClaimState::Running, now);
         HeaderValue::try_from(self.upstream_key()).map(Turn::Run).map_err(|_| Problem::store_unavailable())

@@ -11,6 +11,7 @@ const COLUMNS: &[(&str, &str)] = &[
     ("customer_id", INT),
     ("fingerprint", BLOB),
     ("has_effect", INT),
+    ("is_metered", INT),
     ("undos", INT),
     ("state", TEXT),
     ("call_seq", INT),
@@ -28,23 +29,24 @@ const COLUMNS: &[(&str, &str)] = &[
 pub(super) static INSERT: Bulk = Bulk { text: "INSERT INTO claims {rows}", columns: COLUMNS };
 
 pub(super) static UPDATE: Bulk = Bulk {
-    text: "UPDATE claims SET fingerprint = @fingerprint, has_effect = @has_effect, undos = @undos,
-           state = @state, call_seq = @call_seq, call_tail = @call_tail, running = @running, node = @node,
-           unknown_since = @unknown_since, due_at = @due_at, failures = @failures, expires_at = @expires_at,
-           response = @response {from} WHERE claims.name = @name",
+    text: "UPDATE claims SET fingerprint = @fingerprint, has_effect = @has_effect, is_metered = @is_metered,
+           undos = @undos, state = @state, call_seq = @call_seq, call_tail = @call_tail, running = @running,
+           node = @node, unknown_since = @unknown_since, due_at = @due_at, failures = @failures,
+           expires_at = @expires_at, response = @response {from} WHERE claims.name = @name",
     columns: COLUMNS,
 };
 
 const FIELDS: &str =
-    "name, customer_id, fingerprint, has_effect, undos, state, call_seq, call_tail, running, unknown_since,
-    due_at, failures, expires_at";
+    "name, customer_id, fingerprint, has_effect, is_metered, undos, state, call_seq, call_tail, running,
+    unknown_since, due_at, failures, expires_at";
 
-pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 15] {
+pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 16] {
     values![
         claim.name.as_str(),
         claim.customer,
         &claim.fingerprint[..],
         claim.has_effect,
+        claim.is_metered,
         claim.undos,
         claim.state,
         claim.call.map(|id| id.seq),
@@ -65,6 +67,7 @@ fn read(row: &mut Row) -> Result<Claim, StoreError> {
         customer: row.take()?,
         fingerprint: row.take()?,
         has_effect: row.take()?,
+        is_metered: row.take()?,
         undos: row.take()?,
         state: row.take()?,
         call: row.take::<Option<i64>>()?.zip(row.take()?).map(|(seq, tail)| UsageId { seq, tail }),

@@ -197,7 +197,7 @@ impl<'a> Search<'a> {
 
 #[cfg(test)]
 mod tests {
-    use paystile_ledger::{Credits, Moment};
+    use paystile_ledger::Moment;
 
     use super::*;
     use crate::store::{Batch, Store};
@@ -216,23 +216,13 @@ mod tests {
             time: id.time(),
             customer_id: CustomerId(every(211).into()),
             key_id: KeyId(every(422).into()),
-            plan: "default".into(),
             route: if every(223) { "rare" } else { "usual" }.into(),
             method: if every(227) { "PUT" } else { "GET" }.into(),
-            path: "/".into(),
-            query: None,
-            client_ip: "".into(),
             idempotency_key: every(229).then(|| "k".to_owned()),
             status: if every(233) { 500 + (number % 4) as u16 } else { 200 },
             outcome: if every(239) { Outcome::Timeout } else { Outcome::Served },
-            reason: None,
-            units: None,
-            price: Credits::ZERO,
-            charged: Credits::ZERO,
-            forgiven: Credits::ZERO,
-            refunded_at: None,
             duration_ms: if every(241) { 50 + number.cast_unsigned() % 5 } else { 1 },
-            attempts: 1,
+            ..UsageRow::sample()
         }
     }
 

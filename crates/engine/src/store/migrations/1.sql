@@ -102,6 +102,7 @@ CREATE TABLE claims (
     customer_id BIGINT NOT NULL,
     fingerprint BYTEA NOT NULL,
     has_effect BIGINT NOT NULL,
+    is_metered BIGINT NOT NULL,
     undos BIGINT NOT NULL,
     state TEXT NOT NULL,
     call_seq BIGINT,
