@@ -232,6 +232,7 @@ impl Core {
 
     pub fn can_store(&self) -> bool {
         !self.commits_failing.load(Ordering::Relaxed)
+            && self.committer.has_room()
             && !self.lease_lost.load(Ordering::Relaxed)
             && self.store.journal().is_none_or(|journal| journal.has_room())
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use foldhash::HashSet;
 use paystile_ledger::{Admission, Outcome};
+use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
@@ -25,7 +26,12 @@ use crate::{CustomerId, Problem};
 /// A request that is unconfirmed for this long gets 503.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
-const QUEUE: usize = 65_536;
+/// The queue fills in three stages. First, jobs that leave nothing behind are dropped.
+const ANY_JOB_UP_TO: usize = 32_768;
+/// Then new calls are refused, so the rest is for the ends of calls in flight, which must not be lost.
+const NEW_CALLS_UP_TO: usize = 65_536;
+const QUEUE: usize = 1 << 19;
+
 const BATCH: usize = 1000;
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 const TRIES_WHILE_CLOSING: u32 = 3;
@@ -73,6 +79,14 @@ impl Committer {
         self.locked_out.load().contains(&customer)
     }
 
+    pub fn has_room(&self) -> bool {
+        self.queued() < NEW_CALLS_UP_TO
+    }
+
+    fn queued(&self) -> usize {
+        QUEUE - self.queue.capacity()
+    }
+
     /// `None` at the deadline, and the call is then free. The same holds if this future is dropped.
     pub async fn ask(&self, request: Request, deadline: Instant) -> Option<Result<Answer, Problem>> {
         let (reply, mut answer) = oneshot::channel();
@@ -91,15 +105,19 @@ impl Committer {
     }
 
     fn submit(&self, job: Job) {
-        // Half of the queue is kept for calls that were let through.
-        let can_wait = match &job.request {
+        let can_be_dropped = match &job.request {
             Request::Settle(settlement) => {
                 settlement.row.outcome == Outcome::Refused && !settlement.holds_anything()
             }
             Request::Claim(_) | Request::Hold(_) => true,
         };
-        if !can_wait || self.queue.capacity() > QUEUE / 2 {
-            drop(self.queue.try_send(job));
+        if can_be_dropped && self.queued() >= ANY_JOB_UP_TO {
+            return;
+        }
+        if let Err(TrySendError::Full(Job { request: Request::Settle(lost), .. })) = self.queue.try_send(job)
+        {
+            let row = serde_json::to_string(&lost.row).unwrap_or_default();
+            tracing::error!(row, "too many rows are waiting for the database; this one is dropped");
         }
     }
 }
@@ -263,5 +281,25 @@ impl Job {
                 Ok(Answer::Turn(turn))
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::UsageRow;
+
+    fn ended(outcome: Outcome) -> Settlement {
+        Settlement::unheld(UsageRow { outcome, ..UsageRow::sample() })
+    }
+
+    #[test]
+    fn a_long_queue_stops_new_calls_and_still_takes_the_ends_of_those_in_flight() {
+        let (committer, _queue) = Committer::new();
+        (0..NEW_CALLS_UP_TO).for_each(|_| committer.give_up_on(ended(Outcome::Refused)));
+        assert_eq!((committer.queued(), committer.has_room()), (ANY_JOB_UP_TO, true));
+
+        (0..NEW_CALLS_UP_TO).for_each(|_| committer.give_up_on(ended(Outcome::Served)));
+        assert_eq!((committer.queued(), committer.has_room()), (ANY_JOB_UP_TO + NEW_CALLS_UP_TO, false));
     }
 }
