@@ -147,12 +147,22 @@ pub async fn last_seq(connection: &mut Connection) -> Result<i64, StoreError> {
 
 /// Closes the rows of streams whose node has stopped. A keyed one is closed with its claim.
 pub async fn interrupt_orphaned_streams(connection: &mut Connection) -> Result<(), StoreError> {
+    connection.execute(interrupt(connection)).await.map(drop)
+}
+
+pub(super) fn interrupt(connection: &Connection) -> Sql<'static> {
     let verdict = Ending::Interrupted.verdict(&ChargeOn::default());
-    let text = format!(
-        "UPDATE usage SET outcome = $1, reason = $2 WHERE (seq, tail) IN (SELECT seq, tail FROM usage
-             WHERE outcome <> 'served' AND outcome = 'streaming' AND idempotency_key IS NULL AND {} {})",
-        nodes::is_gone(connection, &nodes::of_tail()),
-        connection.skip_locked(),
+    let orphans = format!(
+        "outcome <> 'served' AND outcome = 'streaming' AND idempotency_key IS NULL AND {}",
+        nodes::is_gone(connection, &nodes::of_tail())
     );
-    connection.execute(sql!(text, verdict.outcome, verdict.reason)).await.map(drop)
+    let text = format!("UPDATE usage SET outcome = $1, reason = $2 WHERE {}", among(connection, &orphans));
+    sql!(text, verdict.outcome, verdict.reason)
+}
+
+/// The condition of a write to the rows that `choice` picks, less those that another node has locked.
+pub(super) fn among(connection: &Connection, choice: &str) -> String {
+    // Given both columns, SQLite would read the whole table.
+    let id = if connection.is_sqlite() { "seq" } else { "seq, tail" };
+    format!("({id}) IN (SELECT {id} FROM usage WHERE {choice} {})", connection.skip_locked())
 }
