@@ -18,11 +18,11 @@ pub enum Database {
     Postgres(Postgres),
 }
 
-fn sqlite_file(directory: &TempDir) -> PathBuf {
+pub fn sqlite_file(directory: &TempDir) -> PathBuf {
     directory.path().join("paystile.db")
 }
 
-async fn connect(server: &Postgres) -> tokio_postgres::Client {
+pub async fn connect(server: &Postgres) -> tokio_postgres::Client {
     let (client, connection) = tokio_postgres::connect(&server.url(), tokio_postgres::NoTls).await.unwrap();
     tokio::spawn(connection);
     client

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, BufWriter};
 use tokio::net::tcp::{ReadHalf, WriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
@@ -86,7 +86,9 @@ async fn relay(mut node: TcpStream, port: u16, state: Shared) -> io::Result<()> 
 }
 
 async fn while_stalled(state: &Shared) {
-    state.subscribe().wait_for(|state| !state.stalled).await.unwrap();
+    if state.borrow().stalled {
+        state.subscribe().wait_for(|state| !state.stalled).await.unwrap();
+    }
 }
 
 async fn pass_requests(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &Shared) -> io::Result<()> {
@@ -102,9 +104,12 @@ async fn pass_requests(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &Sh
 }
 
 /// Goes by the server's CommandComplete messages, since a prepared statement's request does not carry its text.
-async fn pass_answers(from: ReadHalf<'_>, mut to: WriteHalf<'_>, state: &Shared) -> io::Result<()> {
-    let (mut from, mut inserted) = (BufReader::new(from), false);
+async fn pass_answers(from: ReadHalf<'_>, to: WriteHalf<'_>, state: &Shared) -> io::Result<()> {
+    let (mut from, mut to, mut inserted) = (BufReader::new(from), BufWriter::new(to), false);
     loop {
+        if from.buffer().is_empty() {
+            to.flush().await?;
+        }
         let head = async { io::Result::Ok((from.read_u8().await?, from.read_u32().await?)) }.await;
         while_stalled(state).await;
         let (kind, length) = head?;

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use reqwest::{Client, Method, RequestBuilder};
 use rustix::process::Signal;
 use rustls::crypto::CryptoProvider;
-use serde_json::Value;
 use tempfile::TempDir;
 use toml::Table;
 
@@ -100,21 +99,6 @@ impl Files {
         let mut process = Process::spawn(&mut self.command(&["serve"]));
         let (listen, admin_listen) = process.listening().await;
         (process, listen, admin_listen)
-    }
-}
-
-impl Process {
-    /// The addresses for customers and for the operator, from a gateway's log.
-    pub async fn listening(&mut self) -> (SocketAddr, SocketAddr) {
-        self.watch("the gateway was listening", |process| {
-            process.stderr().lines().find_map(|line| {
-                let line: Value = serde_json::from_str(line).ok()?;
-                let fields = line.get("fields").unwrap_or(&line);
-                let address = |name: &str| fields[name].as_str().unwrap().parse().unwrap();
-                (fields["message"] == "listening").then(|| (address("listen"), address("admin_listen")))
-            })
-        })
-        .await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Child processes that end with the test, and whose output is shown if it fails.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::{env, fs, thread};
@@ -13,8 +14,10 @@ use super::wait_for;
 const LINES_SHOWN_ON_FAILURE: usize = 40;
 
 /// The program under test, run in `directory` and cut off from the developer's own settings.
+/// `PAYSTILE_BINARY` names another build of it.
 pub fn paystile(directory: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_paystile"));
+    let binary = env::var_os("PAYSTILE_BINARY").unwrap_or(env!("CARGO_BIN_EXE_paystile").into());
+    let mut command = Command::new(std::path::absolute(binary).unwrap());
     command.current_dir(directory);
     for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("PAYSTILE_")) {
         command.env_remove(name);
@@ -78,6 +81,19 @@ impl Process {
         wait_for(what, async || {
             assert!(self.is_running(), "the process exited before {what}");
             find(self)
+        })
+        .await
+    }
+
+    /// The addresses for customers and for the operator, from a gateway's log.
+    pub async fn listening(&mut self) -> (SocketAddr, SocketAddr) {
+        self.watch("the gateway was listening", |process| {
+            process.stderr().lines().find_map(|line| {
+                let line: Value = serde_json::from_str(line).ok()?;
+                let fields = line.get("fields").unwrap_or(&line);
+                let address = |name: &str| fields[name].as_str().unwrap().parse().unwrap();
+                (fields["message"] == "listening").then(|| (address("listen"), address("admin_listen")))
+            })
         })
         .await
     }

@@ -1,0 +1,107 @@
+//! Compares a round's history with the books. A check allows whatever some order of events could explain, so
+//! that neither a race nor a slow machine can fail it.
+
+mod balances;
+mod charges;
+mod commands;
+mod coverage;
+mod grants;
+mod receipts;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::{self, Debug};
+use std::time::Duration;
+
+use crate::books::{Account, Row};
+use crate::caller::call_number;
+use crate::history::{Call, History};
+use crate::support::millis;
+use crate::tally::Tally;
+
+/// How far the wall clock, by which grants expire, may move against the run's own.
+pub const CLOCK_SLACK: Duration = millis(50);
+
+/// For each check that failed, how often, and the first case. A check's name starts with its promise.
+#[derive(Default)]
+pub struct Findings(BTreeMap<&'static str, (u64, String)>);
+
+impl Findings {
+    pub fn require(&mut self, holds: bool, check: &'static str, evidence: &dyn Debug) {
+        if !holds {
+            self.0.entry(check).or_insert_with(|| (0, format!("{evidence:?}"))).0 += 1;
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (check, (count, first)) in &self.0 {
+            writeln!(formatter, "FAILED {count} times: promise {check}\n    {first}")?;
+        }
+        Ok(())
+    }
+}
+
+/// A call beside its row.
+#[derive(Debug)]
+struct Case<'a> {
+    call: &'a Call,
+    row: Option<&'a Row>,
+    /// A status check or the operator said that it happened.
+    confirmed: bool,
+    /// The process that took the call was later killed.
+    killed: bool,
+}
+
+/// All the evidence on one customer.
+struct File<'a> {
+    customer: usize,
+    history: &'a History,
+    account: &'a Account,
+    cases: Vec<Case<'a>>,
+    /// Positions in `cases`, by the id of the row.
+    by_id: HashMap<&'a str, usize>,
+}
+
+impl<'a> File<'a> {
+    fn new(customer: usize, history: &'a History, account: &'a Account, findings: &mut Findings) -> Self {
+        let mut rows = HashMap::new();
+        for row in &account.rows {
+            let other = rows.insert(call_number(row.client_ip), row);
+            findings.require(other.is_none(), "2: a call has one row", &(row, other));
+        }
+        let (mut cases, mut by_id) = (Vec::new(), HashMap::new());
+        let calls = (history.first_call..).zip(&history.calls);
+        for (number, call) in calls.filter(|(_, call)| call.job.customer == customer) {
+            let row = rows.remove(&number);
+            by_id.extend(row.map(|row| (row.id.as_str(), cases.len())));
+            let confirmed = row.is_some_and(|row| history.confirmed.contains(&row.id));
+            cases.push(Case { call, row, confirmed, killed: history.killed.contains(&call.process) });
+        }
+        findings.require(rows.is_empty(), "4: every row is of a call that its customer made", &rows);
+        Self { customer, history, account, cases, by_id }
+    }
+
+    fn case_of(&self, row_id: &str) -> Option<&Case<'a>> {
+        self.by_id.get(row_id).map(|&position| &self.cases[position])
+    }
+}
+
+/// With `one_node`, no other node can take a live call for a dead node's.
+pub fn run(history: &History, accounts: &[Account], one_node: bool, tally: &Tally) -> Findings {
+    let mut findings = Findings::default();
+    for (customer, account) in accounts.iter().enumerate() {
+        let file = File::new(customer, history, account, &mut findings);
+        balances::check(&file, &mut findings);
+        charges::check(&file, &mut findings, tally);
+        receipts::check(&file, one_node, &mut findings);
+        grants::check(&file, &mut findings);
+        commands::check(&file, &mut findings);
+        coverage::count(&file, tally);
+    }
+    findings
+}

@@ -1,0 +1,68 @@
+//! Everything that a run's tasks share. They all run on one thread.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use fastrand::Rng;
+use tokio::sync::RwLock;
+
+use crate::catalog::{Api, Route};
+use crate::history::{History, Job};
+use crate::node::Node;
+use crate::support::{Database, Store};
+use crate::tally::Tally;
+use crate::upstream::Upstream;
+
+pub struct World {
+    // Before the database, so that they stop first.
+    pub nodes: Vec<Node>,
+    pub database: Database,
+    /// Read-locked while a node starts, which it cannot do while the server recovers from a crash.
+    pub server_up: RwLock<()>,
+    /// In the order of [`Api`].
+    pub upstreams: [Upstream; 3],
+    pub history: RefCell<History>,
+    pub tally: Tally,
+    /// No faults are being made, and the callers are to stop.
+    pub calm: Cell<bool>,
+    /// The jobs and the processes so far.
+    serial: Cell<u64>,
+}
+
+impl World {
+    pub async fn start(store: Store, rng: &mut Rng) -> Rc<Self> {
+        let database = Database::start(store).await;
+        let upstreams = [(); 3].map(|()| Upstream::reserve());
+        let mut nodes = Vec::new();
+        for _ in 0..if store == Store::Sqlite { 1 } else { 3 } {
+            nodes.push(Node::new(&database, upstreams.each_ref().map(|upstream| upstream.address)).await);
+        }
+        let world = Rc::new(Self {
+            nodes,
+            database,
+            server_up: RwLock::default(),
+            upstreams,
+            history: RefCell::default(),
+            tally: Tally::default(),
+            calm: Cell::new(true),
+            serial: Cell::new(0),
+        });
+        for upstream in &world.upstreams {
+            upstream.listen(&world, rng.fork());
+        }
+        futures_util::future::join_all(world.nodes.iter().map(|node| node.start(&world))).await;
+        world
+    }
+
+    pub fn upstream(&self, api: Api) -> &Upstream {
+        &self.upstreams[api as usize]
+    }
+
+    pub fn next_serial(&self) -> u64 {
+        self.serial.replace(self.serial.get() + 1)
+    }
+
+    pub fn job(&self, customer: usize, route: &'static Route) -> Job {
+        Job { number: self.next_serial(), customer, route, sends_key: route.command }
+    }
+}
