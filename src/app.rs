@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use paystile_engine::{Engine, Rules, Settings, system_clock};
+use bytes::Bytes;
+use http::Response;
+use paystile_engine::{Engine, Problem, Rules, Settings, system_clock};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -24,6 +26,14 @@ pub struct App {
     pub draining: CancellationToken,
     /// Callers' connections, and calls that outlive theirs. Shutdown waits for them.
     pub work: TaskTracker,
+}
+
+impl App {
+    /// The response for one of Paystile's own errors, which is counted.
+    pub fn refuse(&self, problem: Problem) -> Response<Bytes> {
+        self.metrics.count_problem(problem.code());
+        problem.into_response()
+    }
 }
 
 /// One config, with what is built from it. A call keeps the one that it started under.
@@ -74,6 +84,11 @@ impl Site {
             search_index: config.search_index.as_ref().map(Index::new).transpose()?,
             config,
         }))
+    }
+
+    /// For when file descriptors run out: these would keep theirs until the next call that gets through.
+    pub fn close_idle_upstream_connections(&self) {
+        self.upstreams.iter().for_each(Upstream::close_idle_connections);
     }
 }
 

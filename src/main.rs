@@ -8,6 +8,7 @@ mod config;
 mod customer_api;
 mod demo;
 mod init;
+mod input;
 mod jobs;
 mod logging;
 mod metering;

@@ -19,16 +19,21 @@ const LARGEST_BODY: usize = 1 << 20;
 const BODY_WITHIN: Duration = Duration::from_secs(30);
 
 pub async fn read_body(body: axum::body::Body, largest: usize) -> Result<Bytes, Problem> {
+    if http_body::Body::size_hint(&body).lower() > largest as u64 {
+        return Err(too_large(largest));
+    }
     match tokio::time::timeout(BODY_WITHIN, Limited::new(body, largest).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => {
-            Err(Problem::new(Code::TooLarge, format!("Send a body of at most {largest} bytes.")))
-        }
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(largest)),
         _ => Err(Problem::new(
             Code::InvalidRequest,
             "The request's body stalled or ended early. Send it again.",
         )),
     }
+}
+
+pub fn too_large(largest: impl Display) -> Problem {
+    Problem::new(Code::TooLarge, format!("Send a body of at most {largest} bytes."))
 }
 
 /// A JSON object. No body is the same as `{}`.
@@ -59,6 +64,9 @@ fn field_problem(error: serde_path_to_error::Error<impl Display>) -> Problem {
     let why = message.split(" at line ").next().unwrap_or_default();
     let named = why.split('`').nth(1).unwrap_or_default();
     match error.path().iter().next() {
+        _ if why == "recursion limit exceeded" => {
+            Problem::new(Code::InvalidRequest, "Send JSON that is nested at most 127 levels deep.")
+        }
         None if why.starts_with("missing field") => Problem::invalid(named, "is required"),
         None => Problem::invalid(named, format_args!("is refused: {why}")),
         Some(field) if why.starts_with("must ") => Problem::invalid(&field.to_string(), why),

@@ -3,11 +3,15 @@
 use std::env::VarError;
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::ConfigError;
 use super::value::Value;
+use crate::input;
+
+const LARGEST_FILE: usize = 64 << 20;
 
 pub struct Document<'a> {
     pub file: &'a Path,
@@ -17,11 +21,13 @@ pub struct Document<'a> {
 }
 
 pub fn read_file(file: &Path) -> Result<String, ConfigError> {
-    std::fs::read_to_string(file).map_err(|error| ConfigError {
-        file: file.to_owned(),
-        line: None,
-        key: String::new(),
-        message: format!("cannot read the config file: {error}"),
+    input::read(file, LARGEST_FILE).and_then(|bytes| input::decode(&bytes, UTF_8)).map_err(|error| {
+        ConfigError {
+            file: file.to_owned(),
+            line: None,
+            key: String::new(),
+            message: format!("cannot read the config file: {error}"),
+        }
     })
 }
 

@@ -34,6 +34,7 @@ const KEYS: &[&str] = &[
     "trusted_proxies",
     "cors_origins",
     "max_request_body",
+    "idle_timeout",
     "drain_timeout",
     "usage_retention",
 ];
@@ -57,6 +58,7 @@ pub struct Server {
     /// Each as a browser sends it in `Origin`, or `*`.
     pub cors_origins: Vec<String>,
     pub max_request_body: u64,
+    pub idle_timeout: Duration,
     pub drain_timeout: Duration,
     pub usage_retention: Duration,
     pub token_file: PathBuf,
@@ -80,6 +82,7 @@ impl Server {
             key_headers: DEFAULT_KEY_HEADERS.to_vec(),
             cors_origins: Vec::new(),
             max_request_body: 100 << 20,
+            idle_timeout: Duration::from_secs(75),
             drain_timeout: Duration::from_secs(30),
             usage_retention: Duration::from_hours(90 * 24),
             token_file: token_file(file),
@@ -115,7 +118,7 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         database_connections: table
             .optional("database_connections", |value| value.integer(2..=1024))?
             .unwrap_or(default.database_connections),
-        node_lease: table.optional("node_lease", node_lease)?.unwrap_or(default.node_lease),
+        node_lease: table.optional("node_lease", a_second_or_more)?.unwrap_or(default.node_lease),
         redis: redis(&table, directory_of(file))?,
         workers: table.optional("workers", |value| value.integer(1..=1024))?.unwrap_or(default.workers),
         durability: table.optional("durability", durability)?.unwrap_or(default.durability),
@@ -131,6 +134,7 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         max_request_body: table
             .optional("max_request_body", Value::size)?
             .unwrap_or(default.max_request_body),
+        idle_timeout: table.optional("idle_timeout", a_second_or_more)?.unwrap_or(default.idle_timeout),
         drain_timeout: table.optional("drain_timeout", Value::duration)?.unwrap_or(default.drain_timeout),
         usage_retention: table
             .optional("usage_retention", Value::positive_duration)?
@@ -178,9 +182,9 @@ fn redis(table: &Table<'_>, directory: &Path) -> Result<Option<Redis>, ConfigErr
     table.optional("redis", |value| value.parsed(|url| Redis::new(url, ca_file.as_deref(), timeout)))
 }
 
-fn node_lease(value: &Value<'_>) -> Result<Duration, ConfigError> {
+fn a_second_or_more(value: &Value<'_>) -> Result<Duration, ConfigError> {
     Some(value.duration()?)
-        .filter(|lease| lease.as_secs() >= 1)
+        .filter(|duration| duration.as_secs() >= 1)
         .ok_or_else(|| value.error(r#"must be at least "1s""#))
 }
 

@@ -6,7 +6,7 @@ use super::ConfigError;
 use super::table::Table;
 use super::value::Value;
 
-const KEYS: &[&str] = &["connect", "read", "call", "stream"];
+const KEYS: &[&str] = &["connect", "read", "call", "stream", "upload"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeouts {
@@ -17,6 +17,8 @@ pub struct Timeouts {
     pub call: Duration,
     /// The rest of the response.
     pub stream: Duration,
+    /// All the waiting for a request's body.
+    pub upload: Duration,
 }
 
 impl Default for Timeouts {
@@ -26,6 +28,7 @@ impl Default for Timeouts {
             read: Duration::from_secs(30),
             call: Duration::from_secs(30),
             stream: Duration::from_hours(1),
+            upload: Duration::from_mins(10),
         }
     }
 }
@@ -38,5 +41,6 @@ pub fn read(owner: &Table<'_>, base: Timeouts) -> Result<Timeouts, ConfigError> 
         read: table.optional("read", Value::positive_duration)?.unwrap_or(base.read),
         call: table.optional("call", Value::positive_duration)?.unwrap_or(base.call),
         stream: table.optional("stream", Value::positive_duration)?.unwrap_or(base.stream),
+        upload: table.optional("upload", Value::positive_duration)?.unwrap_or(base.upload),
     })
 }

@@ -1,5 +1,6 @@
 //! A first config file, from flags and perhaps an OpenAPI document.
 
+mod document;
 mod openapi;
 mod render;
 mod server;

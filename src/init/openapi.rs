@@ -40,7 +40,7 @@ pub fn left_out(label: &str, reason: impl Display) -> String {
 }
 
 pub fn read_api(file: &Path) -> anyhow::Result<Api> {
-    let document = parse(&std::fs::read_to_string(file)?)?;
+    let document = super::document::read(file)?;
     let version = document.get("openapi").or(document.get("swagger"));
     let version =
         text(version.context("it has no `openapi` or `swagger` key, so it is not an OpenAPI document")?);
@@ -57,23 +57,6 @@ pub fn read_api(file: &Path) -> anyhow::Result<Api> {
         }
     }
     Ok(api)
-}
-
-/// JSON is read as the YAML that it is, so that a repeated key is an error in both and hides no operation.
-fn parse(text: &str) -> Result<Value, serde_saphyr::Error> {
-    let options = serde_saphyr::options! {
-        // Room for the largest public APIs. The cap on what aliases expand to stays at its default.
-        budget: serde_saphyr::budget! {
-            max_nodes: 4_000_000,
-            max_events: 8_000_000,
-            max_depth: 100,
-            enforce_alias_anchor_ratio: false,
-        },
-        strict_booleans: true,
-        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
-        with_snippet: false,
-    };
-    serde_saphyr::from_str_with_options(text, options)
 }
 
 impl Api {

@@ -149,7 +149,7 @@ impl Context<'_> {
         let (mut upload, upstream_key) = if let Some(key) = once::key_of(head, route, call.transaction_id())?
         {
             let largest = self.site.config.server.max_request_body.min(REPEATABLE_UP_TO);
-            let upload = Upload::receive(body, largest, route.timeout.read, true).await?;
+            let upload = Upload::receive(body, largest, route.timeout, true).await?;
             let keyed =
                 once::keyed(key, head, upload.bytes(), route, &self.site.upstreams[route.upstream].config);
             // The saved row is all that a crash leaves of the call.
@@ -201,7 +201,7 @@ impl Context<'_> {
 
     async fn receive(self, head: &Parts, body: Incoming) -> Result<Upload, Stop> {
         let largest = self.site.config.server.max_request_body;
-        Ok(Upload::receive(body, largest, self.route.timeout.read, self.may_repeat(head, false)).await?)
+        Ok(Upload::receive(body, largest, self.route.timeout, self.may_repeat(head, false)).await?)
     }
 
     async fn forward(
@@ -232,6 +232,9 @@ impl Context<'_> {
         };
         let mut attempts = Attempts::default();
         let answer = trip.run(head, upload, &mut attempts).await;
+        if let Err(Failure::OutOfFiles) = answer {
+            site.close_idle_upstream_connections();
+        }
         if let Some(call) = call {
             call.set_attempts(attempts.count, attempts.in_doubt);
             self.price_without_figures(call, attempts.count > 0);

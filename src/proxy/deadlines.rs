@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep};
 
 use super::failure::Failure;
-use super::upload::Progress;
+use super::flow::Progress;
 
 pub struct Deadlines {
     started: Instant,

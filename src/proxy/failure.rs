@@ -5,6 +5,8 @@ use std::time::Duration;
 use paystile_engine::{Code, Problem};
 use paystile_ledger::Ending;
 
+use crate::api::extract::too_large;
+
 /// A call that ended without an answer from the upstream.
 pub struct Stop {
     pub ending: Ending,
@@ -29,6 +31,8 @@ pub enum Failure {
     UploadTooLarge(u64),
     CircuitOpen(Duration),
     Busy,
+    /// The gateway had no file descriptor to connect with.
+    OutOfFiles,
     /// The caller left while the call waited its turn.
     HungUp,
 }
@@ -71,7 +75,7 @@ impl From<Failure> for Stop {
             Failure::UploadUnfinished => (
                 Ending::UploadUnfinished,
                 Code::InvalidRequest,
-                "The request's body stalled or ended early. You were not charged. Send it again.",
+                "The request's body stalled, took too long or ended early. You were not charged. Send it again.",
             ),
             Failure::CircuitOpen(wait) => {
                 let detail = "The API is failing, so calls to it are paused. You were not charged. Wait for Retry-After.";
@@ -82,13 +86,15 @@ impl From<Failure> for Stop {
                     "The API is at its limit of calls at once. You were not charged. Try again shortly.";
                 return Problem::new(Code::UpstreamBusy, detail).into();
             }
+            Failure::OutOfFiles => {
+                let detail =
+                    "The gateway is at its limit of connections. You were not charged. Try again shortly.";
+                return Problem::new(Code::TooManyConnections, detail).into();
+            }
             Failure::HungUp => {
                 (Ending::Refused("caller_hung_up"), Code::InvalidRequest, "The caller hung up.")
             }
-            Failure::UploadTooLarge(largest_body) => {
-                return Problem::new(Code::TooLarge, format!("Send a body of at most {largest_body} bytes."))
-                    .into();
-            }
+            Failure::UploadTooLarge(largest) => return too_large(largest).into(),
         };
         Self { ending, problem: Problem::new(code, detail) }
     }

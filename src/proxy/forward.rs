@@ -1,10 +1,12 @@
 //! A call's way to the upstream, from the outside in: budget, breaker, retry, bulkhead, attempt.
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::request::Parts;
-use paystile_resilience::BulkheadSlot;
+use paystile_resilience::{BreakerState, BulkheadSlot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::attempt::{self, Answer, AnswerBody};
@@ -39,10 +41,24 @@ impl Trip<'_> {
         attempts: &mut Attempts,
     ) -> Result<Answer, Failure> {
         let upstream = self.upstream;
-        let permit =
-            upstream.breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?;
+        let breaker = &upstream.breaker;
+        let mut permit =
+            Some(breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?);
         let started = Instant::now();
-        let result = self.with_retries(started, head, upload, attempts).await;
+        // A probe that trickles its upload would keep every other call out, so it goes on without its permit.
+        let probe = upload.progress().filter(|_| breaker.state() == BreakerState::HalfOpen);
+        let make_way = async {
+            if let Some(probe) = probe {
+                Box::pin(probe.has_waited(self.timeouts.read)).await;
+                permit = None;
+            }
+            pending::<Infallible>().await
+        };
+        let result = tokio::select! {
+            biased;
+            result = self.with_retries(started, head, upload, attempts) => result,
+            never = make_way => match never {},
+        };
         let failed = match &result {
             Ok(answer) => {
                 let status = answer.head.status.as_u16();
@@ -51,7 +67,9 @@ impl Trip<'_> {
             Err(failure) if failure.is_the_upstreams() => true,
             Err(_) => return result,
         };
-        permit.record(failed, upload.time_apart_from_waiting(started));
+        if let Some(permit) = permit.or_else(|| breaker.try_acquire().ok()) {
+            permit.record(failed, upload.time_apart_from_waiting(started));
+        }
         result
     }
 

@@ -111,7 +111,6 @@ impl Peer {
     }
 
     pub(super) fn problem(&self, problem: Problem) -> Response<Reply> {
-        self.app.metrics.count_problem(problem.code());
-        problem.into_response().map(Reply::Whole)
+        self.app.refuse(problem).map(Reply::Whole)
     }
 }

@@ -45,6 +45,10 @@ impl Pool {
         }
     }
 
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     /// `reusable` is false while the request's body is still on its way.
     pub fn give_back(&self, link: Link, reusable: bool, now: Instant) {
         let mut idle = self.0.lock();

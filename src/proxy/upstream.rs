@@ -1,28 +1,20 @@
-//! An upstream as the running gateway knows it, and how to connect to it.
+//! An upstream as the running gateway knows it.
 
 use std::sync::Arc;
 
 use anyhow::Context;
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
 use paystile_engine::{Notice, system_clock};
 use paystile_resilience::{BreakerState, Bulkhead, CircuitBreaker, DedicatedThreads};
 use prometheus::IntCounter;
-use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
-use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::dialer::{self, Dialer};
 use super::failure::Failure;
 use super::pool::{Link, Pool};
 use crate::config;
 use crate::jobs::Announcer;
 use crate::metrics::Metrics;
-
-/// Bounds a response's head, and what is buffered in each direction.
-const BUFFER_BYTES: usize = 128 << 10;
 
 const ERRANDS_AT_ONCE: usize = 16;
 
@@ -38,12 +30,6 @@ pub struct Upstream {
     threads: Option<DedicatedThreads>,
 }
 
-struct Dialer {
-    host: String,
-    port: u16,
-    tls: Option<(TlsConnector, ServerName<'static>)>,
-}
-
 impl Upstream {
     /// It goes on with the breaker and the bulkhead of an `earlier` one, which [`Self::apply_limits`] then adjusts.
     pub fn new(
@@ -54,8 +40,7 @@ impl Upstream {
         earlier: Option<&Self>,
     ) -> anyhow::Result<Self> {
         let (name, limits) = (config.name.clone(), config.protection.bulkhead);
-        let tls =
-            config.tls.then(|| tls_for(config)).transpose().with_context(|| format!("upstreams.{name}"))?;
+        let dialer = Dialer::new(config).with_context(|| format!("upstreams.{name}"))?;
         let same_threads =
             earlier.filter(|earlier| earlier.config.protection.bulkhead.threads == limits.threads);
         let new_threads = || {
@@ -92,7 +77,7 @@ impl Upstream {
             retries: metrics.retries.with_label_values(&[&config.name]),
             pools: (0..=workers).map(|_| Pool::default()).collect(),
             errands: Semaphore::new(ERRANDS_AT_ONCE),
-            dialer: Arc::new(Dialer { host: config.host.clone(), port: config.port, tls }),
+            dialer: Arc::new(dialer),
             threads,
         })
     }
@@ -101,6 +86,10 @@ impl Upstream {
         let (protection, limits) = (&self.config.protection, self.config.protection.bulkhead);
         self.breaker.reconfigure(protection.breaker.clone())?;
         Ok(self.bulkhead.reconfigure(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?)
+    }
+
+    pub fn close_idle_connections(&self) {
+        self.pools.iter().for_each(Pool::clear);
     }
 
     pub(super) fn own_pool(&self) -> usize {
@@ -118,45 +107,7 @@ impl Upstream {
         };
         link.map_err(|error| {
             tracing::warn!(upstream = self.config.name, %error, "the upstream could not be reached");
-            Failure::Unreachable
+            if dialer::is_out_of_files(&error) { Failure::OutOfFiles } else { Failure::Unreachable }
         })
     }
-}
-
-impl Dialer {
-    async fn dial(self: Arc<Self>) -> anyhow::Result<Link> {
-        let stream = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        stream.set_nodelay(true)?;
-        match &self.tls {
-            Some((connector, name)) => drive(connector.connect(name.clone(), stream).await?).await,
-            None => drive(stream).await,
-        }
-    }
-}
-
-async fn drive(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> anyhow::Result<Link> {
-    let (sender, connection) = http1::Builder::new()
-        .max_buf_size(BUFFER_BYTES)
-        .writev(false)
-        .handshake(TokioIo::new(stream))
-        .await?;
-    // Its errors reach the call through the response or its body.
-    let driver = tokio::spawn(async { drop(connection.await) });
-    Ok(Link { sender, _driver: AbortOnDropHandle::new(driver) })
-}
-
-fn tls_for(config: &config::Upstream) -> anyhow::Result<(TlsConnector, ServerName<'static>)> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    for certificate in &config.ca_certificates {
-        roots.add(certificate.clone()).context("ca_file")?;
-    }
-    anyhow::ensure!(!roots.is_empty(), "this system has no CA certificates; install them, or set `ca_file`");
-    let provider = rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?;
-    let mut client = rustls::ClientConfig::builder_with_provider(Arc::clone(provider))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    client.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok((Arc::new(client).into(), ServerName::try_from(config.host.clone())?))
 }

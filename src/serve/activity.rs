@@ -1,43 +1,155 @@
-//! Tells when an HTTP/2 connection has gone idle, which hyper has no timeout for.
+//! Tells when an HTTP/2 connection is idle, or its peer has stopped taking a response. hyper has no timeout for
+//! either, and flow control keeps both from showing on the socket.
 
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
-#[derive(Default)]
-pub struct Activity(Arc<AtomicBool>);
+use bytes::{Buf, Bytes};
+use hyper::body::{Body, Frame, SizeHint};
+use parking_lot::Mutex;
 
-impl Activity {
-    /// Keep what it returns until the request's response has ended.
-    pub fn note_request(&self) -> impl Send + Sync + use<> {
-        self.0.store(true, Ordering::Relaxed);
-        Arc::clone(&self.0)
+use crate::proxy::Reply;
+
+pub struct Activity {
+    slots: Arc<Mutex<Vec<Slot>>>,
+    stall: Duration,
+}
+
+/// One request and its response. A slot that is over serves the next, so a request allocates nothing.
+struct Slot {
+    /// The response's body has not ended.
+    is_open: bool,
+    unsent_pieces: usize,
+    moved_at: Instant,
+}
+
+impl Slot {
+    fn unused() -> Self {
+        Self { is_open: false, unsent_pieces: 0, moved_at: Instant::now() }
     }
 
-    /// Returns once no request has begun or run for `period`, at the latest after twice that.
-    pub async fn idle_for(&self, period: Duration) {
-        loop {
-            let was_running = Arc::strong_count(&self.0) > 1;
-            tokio::time::sleep(period).await;
-            if !self.0.swap(false, Ordering::Relaxed) && !was_running {
-                return;
-            }
-        }
+    fn is_over(&self) -> bool {
+        !self.is_open && self.unsent_pieces == 0
+    }
+
+    fn has_stalled(&self, stall: Duration) -> bool {
+        self.unsent_pieces > 0 && self.moved_at.elapsed() >= stall
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use tokio::time::timeout;
+impl Activity {
+    pub fn new(stall: Duration) -> Self {
+        Self { slots: Arc::new(Mutex::new(vec![Slot::unused()])), stall }
+    }
 
-    use super::*;
+    pub fn begin(&self) -> Exchange {
+        let mut slots = self.slots.lock();
+        let index = slots.iter().position(Slot::is_over).unwrap_or_else(|| {
+            slots.push(Slot::unused());
+            slots.len() - 1
+        });
+        slots[index].is_open = true;
+        Exchange(Place { slots: Arc::clone(&self.slots), index })
+    }
 
-    #[tokio::test]
-    async fn a_connection_is_idle_only_once_its_requests_have_ended() {
-        let (activity, period) = (Activity::default(), Duration::from_millis(2));
-        let request = activity.note_request();
-        assert!(timeout(20 * period, activity.idle_for(period)).await.is_err());
-        drop(request);
-        activity.idle_for(period).await;
+    pub fn is_idle_for(&self, period: Duration) -> bool {
+        self.slots.lock().iter().all(|slot| slot.is_over() && slot.moved_at.elapsed() >= period)
+    }
+
+    pub fn has_stalled(&self) -> bool {
+        self.slots.lock().iter().any(|slot| slot.has_stalled(self.stall))
+    }
+
+    /// Whether any exchange is still worth waiting for.
+    pub fn is_moving(&self) -> bool {
+        self.slots.lock().iter().any(|slot| !slot.is_over() && !slot.has_stalled(self.stall))
+    }
+}
+
+#[derive(Clone)]
+struct Place {
+    slots: Arc<Mutex<Vec<Slot>>>,
+    index: usize,
+}
+
+impl Place {
+    fn moved(&self, change: impl FnOnce(&mut Slot)) {
+        let slot = &mut self.slots.lock()[self.index];
+        change(slot);
+        slot.moved_at = Instant::now();
+    }
+}
+
+pub struct Exchange(Place);
+
+impl Exchange {
+    pub fn watch(self, body: Reply) -> Watched {
+        Watched { body, exchange: self }
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.0.moved(|slot| slot.is_open = false);
+    }
+}
+
+pub struct Watched {
+    body: Reply,
+    exchange: Exchange,
+}
+
+impl Body for Watched {
+    type Data = Piece;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Piece>, Self::Error>>> {
+        let Self { body, exchange: Exchange(place) } = self.get_mut();
+        Pin::new(body).poll_frame(context).map_ok(|frame| {
+            frame.map_data(|bytes| {
+                place.moved(|slot| slot.unsent_pieces += 1);
+                Piece { bytes, place: place.clone() }
+            })
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// Part of a body. hyper keeps it, even after the body has ended, until the peer's window lets it through.
+pub struct Piece {
+    bytes: Bytes,
+    place: Place,
+}
+
+impl Buf for Piece {
+    fn remaining(&self) -> usize {
+        self.bytes.len()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.bytes.advance(count);
+        self.place.moved(|_| {});
+    }
+}
+
+impl Drop for Piece {
+    fn drop(&mut self) {
+        self.place.moved(|slot| slot.unsent_pieces -= 1);
     }
 }

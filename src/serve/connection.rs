@@ -1,42 +1,51 @@
-//! Serves HTTP on one accepted connection.
+//! One accepted connection, from its first byte to its close.
 
 use std::convert::Infallible;
-use std::pin::{Pin, pin};
+use std::future::ready;
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::{Request, Response};
-use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
-use hyper::server::conn::{http1, http2};
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use futures_util::future::Either;
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response};
+use hyper::body::Incoming;
+use paystile_engine::{Code, Problem};
 use rustls::ServerConfig;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::activity::Activity;
+use super::{head, http1, http2};
+use crate::app::App;
+use crate::proxy::Reply;
 
-/// How long a connection may idle, or take to send a request's head.
-pub const HEAD_WITHIN: Duration = Duration::from_secs(75);
-const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
-
-/// Bounds a request's head, and what is buffered in each direction.
-const BUFFER_BYTES: u32 = 64 << 10;
-const STREAMS_A_CONNECTION: u32 = 128;
-
+/// What is buffered in each direction.
+pub const BUFFER_BYTES: usize = 64 << 10;
 #[cfg(target_os = "linux")]
 const UNSENT_BYTES: u32 = 128 << 10;
 
+/// How long a connection that is closing waits for a peer that has nothing more to get.
+pub const GRACE: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_IDLE: Duration = Duration::from_millis(500);
+const TURN_AWAY_WITHIN: Duration = Duration::from_secs(2);
+
+const HTTP2_START: &[u8; 4] = b"PRI ";
+
+pub trait Answering: Future<Output = Result<Response<Reply>, Infallible>> + Send + 'static {}
+
+impl<F: Future<Output = Result<Response<Reply>, Infallible>> + Send + 'static> Answering for F {}
 
 pub struct Connection {
+    pub app: Arc<App>,
     pub tls: Option<Arc<ServerConfig>>,
+    /// How long it stays open with no request.
+    pub idle: Duration,
     /// How long the peer may leave a response unread.
     pub stall: Duration,
     /// Lets the present requests finish, and takes no more.
@@ -44,102 +53,91 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub async fn serve<S, B>(self, mut stream: TcpStream, service: S)
-    where
-        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send + 'static>,
-        B: Body<Data: Send, Error = axum::Error> + Send + 'static,
-    {
+    pub async fn serve<F: Answering>(&self, mut stream: TcpStream, handle: impl Fn(Request<Incoming>) -> F) {
         let _ = stream.set_nodelay(true);
         // Behind a large send buffer, a slow but steady reader would look stalled.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(UNSENT_BYTES);
         let ended = if let Some(tls) = &self.tls {
-            let accepting = timeout(HANDSHAKE_WITHIN, TlsAcceptor::from(Arc::clone(tls)).accept(&mut stream));
+            let accepting = timeout(head::WITHIN, TlsAcceptor::from(Arc::clone(tls)).accept(&mut stream));
             let Some(Ok(Ok(secured))) = Box::pin(self.draining.run_until_cancelled(accepting)).await else {
                 return;
             };
             let is_http2 = secured.get_ref().1.alpn_protocol() == Some(b"h2");
-            Box::pin(self.exchange(secured, is_http2, service)).await
+            Box::pin(self.exchange(secured, is_http2, handle)).await
         } else {
-            let mut start = [0; 4];
-            let Some(Ok(Ok(_))) =
-                self.draining.run_until_cancelled(timeout(HEAD_WITHIN, stream.peek(&mut start))).await
-            else {
-                return;
-            };
-            Box::pin(self.exchange(&mut stream, start == *b"PRI ", service)).await
+            let reading = self.draining.run_until_cancelled(self.read_start(&mut stream));
+            let Some(Ok(start)) = reading.await else { return };
+            let (reader, writer) = stream.split();
+            let whole = tokio::io::join(start.as_slice().chain(reader), writer);
+            Box::pin(self.exchange(whole, start == HTTP2_START, handle)).await
         };
         match ended {
-            Ok(()) => drop(timeout(LINGER, discard_input(&mut stream)).await),
+            Ok(()) => self.linger(&mut stream).await,
             Err(error) => tracing::debug!(%error, "a connection ended early"),
         }
     }
 
-    async fn exchange<S, B>(
+    /// For a connection past the limit: its first request gets a 503, in its own protocol.
+    pub async fn turn_away(mut self, stream: TcpStream) {
+        self.draining = CancellationToken::new();
+        let refuse = |_| {
+            self.draining.cancel();
+            let detail = "The gateway is at its limit of connections. Try again shortly.";
+            let problem = Problem::new(Code::TooManyConnections, detail)
+                .with_header(CONNECTION, HeaderValue::from_static("close"));
+            ready(Ok(self.app.refuse(problem).map(Reply::Whole)))
+        };
+        drop(timeout(TURN_AWAY_WITHIN, self.serve(stream, refuse)).await);
+    }
+
+    /// Enough bytes to tell the versions of HTTP apart, in however many packets they come.
+    async fn read_start(&self, stream: &mut TcpStream) -> io::Result<Vec<u8>> {
+        let (mut start, mut length) = ([0; HTTP2_START.len()], 0);
+        while length < start.len() && HTTP2_START.starts_with(&start[..length]) {
+            let patience = if length == 0 { self.idle } else { head::WITHIN };
+            match timeout(patience, stream.read(&mut start[length..])).await?? {
+                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+                read => length += read,
+            }
+        }
+        Ok(start[..length].to_vec())
+    }
+
+    async fn exchange<F: Answering>(
         &self,
         stream: impl AsyncRead + AsyncWrite,
         is_http2: bool,
-        service: S,
-    ) -> hyper::Result<()>
-    where
-        S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible, Future: Send + 'static>,
-        B: Body<Data: Send, Error = axum::Error> + Send + 'static,
-    {
+        handle: impl Fn(Request<Incoming>) -> F,
+    ) -> hyper::Result<()> {
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(self.stall));
-        let stream = pin!(stream);
+        let mut stream = pin!(stream);
+        let handle = move |request: Request<Incoming>| match head::refusal(&request) {
+            None => Either::Left(handle(request)),
+            // Boxed, or every request's future would have room for a response.
+            Some(problem) => Either::Right(Box::pin(ready(Ok(self.app.refuse(problem).map(Reply::Whole))))),
+        };
         if is_http2 {
-            let mut builder = http2::Builder::new(TokioExecutor::new());
-            builder
-                .timer(TokioTimer::new())
-                .keep_alive_interval(HEAD_WITHIN)
-                .max_header_list_size(BUFFER_BYTES);
-            builder.max_concurrent_streams(STREAMS_A_CONNECTION).max_send_buf_size(BUFFER_BYTES as usize);
-            let activity = Activity::default();
-            let service = service_fn(|request| {
-                let (running, response) = (activity.note_request(), service.call(request));
-                let keep_running = move |frame| {
-                    let _ = &running;
-                    frame
-                };
-                async { Ok::<_, Infallible>(response.await?.map(|body| body.map_frame(keep_running))) }
-            });
-            let connection = Box::pin(builder.serve_connection(TokioIo::new(stream), service));
-            tokio::select! {
-                ended = self.until_drained(connection, |connection| connection.get_mut().as_mut().graceful_shutdown()) => ended,
-                () = activity.idle_for(HEAD_WITHIN) => Ok(()),
-            }
+            Box::pin(http2::serve(self, &mut stream, handle)).await?;
         } else {
-            let mut builder = http1::Builder::new();
-            builder
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_WITHIN)
-                .max_buf_size(BUFFER_BYTES as usize)
-                .writev(false);
-            let connection = builder.serve_connection(TokioIo::new(stream), service);
-            self.until_drained(connection, http1::Connection::graceful_shutdown).await
+            http1::serve(self, &mut stream, handle).await?;
         }
+        let _ = stream.shutdown().await;
+        Ok(())
     }
 
-    async fn until_drained<C: Future>(
-        &self,
-        connection: C,
-        wind_down: impl FnOnce(Pin<&mut C>),
-    ) -> C::Output {
-        let mut connection = pin!(connection);
+    /// Closing on unread input resets the connection, and a caller who is still uploading would lose the answer.
+    async fn linger(&self, stream: &mut TcpStream) {
+        let mut sink = vec![0; 16 << 10];
+        let discard = async { while let Ok(Ok(1..)) = timeout(LINGER_IDLE, stream.read(&mut sink)).await {} };
+        let drained = async {
+            self.draining.cancelled().await;
+            sleep(GRACE).await;
+        };
         tokio::select! {
-            biased;
-            ended = connection.as_mut() => ended,
-            () = self.draining.cancelled() => {
-                wind_down(connection.as_mut());
-                connection.await
-            }
+            _ = timeout(LINGER, discard) => {}
+            () = drained => {}
         }
     }
-}
-
-/// Closing on unread input resets the connection, and a caller who is still uploading would lose the answer.
-async fn discard_input(stream: &mut TcpStream) {
-    let mut sink = vec![0; 16 << 10];
-    while let Ok(Ok(1..)) = timeout(LINGER_IDLE, stream.read(&mut sink)).await {}
 }

@@ -3,49 +3,87 @@
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::app::App;
+
 pub const MOST_CALLERS: usize = 20_000;
 pub const MOST_OPERATORS: usize = 1000;
 
-pub fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
-    let listen = || {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(4096)
-    };
-    listen().with_context(|| format!("cannot listen on {address}"))
+const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+
+/// Raises the limit on open files, and returns how many of them one listener's connections may take. The rest
+/// are for the upstreams and the database.
+pub fn affordable_connections() -> usize {
+    let files = rlimit::increase_nofile_limit(4 * MOST_CALLERS as u64)
+        .or_else(|_| rlimit::Resource::NOFILE.get_soft())
+        .unwrap_or(u64::MAX);
+    usize::try_from(files / 4 * 3).unwrap_or(usize::MAX)
 }
 
-pub struct Bounded {
-    listener: TcpListener,
+pub struct Listener {
+    socket: TcpListener,
     seats: Arc<Semaphore>,
+    /// For connections that are being told that there is no seat.
+    standing_room: Arc<Semaphore>,
+    complained_at: Option<Instant>,
 }
 
-impl Bounded {
-    pub fn new(listener: TcpListener, most: usize) -> Self {
-        Self { listener, seats: Arc::new(Semaphore::new(most)) }
+/// Keep it while the connection is open.
+pub enum Place {
+    Seat(OwnedSemaphorePermit),
+    /// The connection is to be turned away.
+    Standing(OwnedSemaphorePermit),
+}
+
+impl Listener {
+    pub fn bind(address: SocketAddr, seats: usize) -> anyhow::Result<Self> {
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(4096)
+        };
+        Ok(Self {
+            socket: listen().with_context(|| format!("cannot listen on {address}"))?,
+            seats: Arc::new(Semaphore::new(seats)),
+            standing_room: Arc::new(Semaphore::new(seats.div_ceil(16))),
+            complained_at: None,
+        })
     }
 
-    /// Keep the permit while the connection is open. A connection past the bound is closed at once.
-    pub async fn accept(&mut self) -> (TcpStream, SocketAddr, OwnedSemaphorePermit) {
+    pub fn address(&self) -> std::io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    /// With no place at all, connections wait in the system's queue.
+    pub async fn accept(&mut self, app: &App) -> (TcpStream, SocketAddr, Place) {
         loop {
-            match self.listener.accept().await {
+            match self.socket.accept().await {
                 Ok((stream, peer)) => {
-                    if let Ok(seat) = Arc::clone(&self.seats).try_acquire_owned() {
-                        return (stream, peer, seat);
+                    let place = tokio::select! {
+                        biased;
+                        seat = Arc::clone(&self.seats).acquire_owned() => seat.map(Place::Seat),
+                        room = Arc::clone(&self.standing_room).acquire_owned() => room.map(Place::Standing),
+                    };
+                    if let Ok(place) = place {
+                        return (stream, peer, place);
                     }
                 }
                 Err(error)
                     if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
                 Err(error) => {
-                    tracing::error!(%error, "a connection could not be accepted");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    if self.complained_at.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
+                        tracing::error!(%error, "connections cannot be accepted");
+                        self.complained_at = Some(Instant::now());
+                    }
+                    app.site.load().close_idle_upstream_connections();
+                    tokio::time::sleep(TRY_AGAIN_AFTER).await;
                 }
             }
         }

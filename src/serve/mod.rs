@@ -2,7 +2,11 @@
 
 mod activity;
 mod connection;
+mod head;
+mod http1;
+mod http2;
 mod listener;
+mod operators;
 mod reload;
 mod workers;
 
@@ -12,7 +16,6 @@ use std::sync::Arc;
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use paystile_engine::Engine;
-use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -21,7 +24,7 @@ use crate::app::{self, App, Site};
 use crate::config::Config;
 use crate::metrics::Metrics;
 use crate::{admin, customer_api, jobs};
-use connection::{Connection, HEAD_WITHIN};
+use listener::{Listener, MOST_CALLERS, MOST_OPERATORS};
 pub use reload::ReadConfig;
 use workers::Workers;
 
@@ -42,11 +45,12 @@ impl Gateway {
         reread: Option<ReadConfig>,
     ) -> anyhow::Result<Self> {
         let stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-        // Each call needs two sockets. Where the limit cannot rise, accepting waits for one to close.
-        let _ = rlimit::increase_nofile_limit(4 * listener::MOST_CALLERS as u64);
-        let callers = listener::bind(config.server.listen).context("server.listen")?;
-        let operators = listener::bind(config.server.admin_listen).context("server.admin_listen")?;
-        let (address, admin_address) = (callers.local_addr()?, operators.local_addr()?);
+        let affordable = listener::affordable_connections();
+        let (most_callers, most_operators) = (MOST_CALLERS.min(affordable), MOST_OPERATORS.min(affordable));
+        let callers = Listener::bind(config.server.listen, most_callers).context("server.listen")?;
+        let operators =
+            Listener::bind(config.server.admin_listen, most_operators).context("server.admin_listen")?;
+        let (address, admin_address) = (callers.address()?, operators.address()?);
         config.server.listen = address;
 
         let metrics = Metrics::new()?;
@@ -68,8 +72,8 @@ impl Gateway {
         jobs::start(&app, notices)?;
         let workers = Workers::start(site.config.server.workers)?;
         tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
-        tokio::spawn(serve_operators(operators, admin::router(&app, &admin_token)));
-        tracing::info!(listen = %address, admin_listen = %admin_address, "listening");
+        tokio::spawn(operators::serve(operators, Arc::clone(&app), admin::router(&app, &admin_token)));
+        tracing::info!(listen = %address, admin_listen = %admin_address, most_connections = most_callers, "listening");
         Ok(Self { address, admin_address, app, workers, stop_signals })
     }
 
@@ -95,20 +99,5 @@ impl Gateway {
         self.app.engine.close().await;
         tracing::info!("stopped");
         Ok(())
-    }
-}
-
-/// Goes on through a drain, so that `/readyz` can say so.
-async fn serve_operators(listener: TcpListener, router: axum::Router) {
-    let mut listener = listener::Bounded::new(listener, listener::MOST_OPERATORS);
-    loop {
-        let (stream, _, seat) = listener.accept().await;
-        let service = hyper_util::service::TowerToHyperService::new(router.clone());
-        tokio::spawn(async move {
-            Connection { tls: None, stall: HEAD_WITHIN, draining: CancellationToken::new() }
-                .serve(stream, service)
-                .await;
-            drop(seat);
-        });
     }
 }

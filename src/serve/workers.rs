@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::listener;
+use super::listener::{Listener, Place};
 use crate::app::App;
 use crate::proxy::{self, Client, Peer};
 
@@ -34,28 +34,35 @@ impl Workers {
     /// Deals connections to the workers in turn, until the drain begins.
     pub fn serve(
         &self,
-        listener: TcpListener,
+        mut listener: Listener,
         app: Arc<App>,
         own_routes: axum::Router,
     ) -> impl Future<Output = ()> + use<> {
         let runtimes = self.runtimes.clone();
         async move {
-            let mut listener = listener::Bounded::new(listener, listener::MOST_CALLERS);
             for (worker, runtime) in runtimes.iter().enumerate().cycle() {
-                let Some((stream, address, seat)) = app.draining.run_until_cancelled(listener.accept()).await
-                else {
-                    return;
-                };
+                let accepting = app.draining.run_until_cancelled(listener.accept(&app));
+                let Some((stream, address, place)) = accepting.await else { return };
                 let Ok(stream) = stream.into_std() else { continue };
                 let site = app.site.load();
-                let (tls, stall) = (site.config.server.tls.clone(), site.longest_stall);
-                let client = Client::new(address.ip(), tls.is_some());
-                let peer = Arc::new(Peer::new(Arc::clone(&app), own_routes.clone(), worker, client, seat));
-                let connection = Connection { tls, stall, draining: app.draining.child_token() };
+                let connection = Connection {
+                    app: Arc::clone(&app),
+                    tls: site.config.server.tls.clone(),
+                    idle: site.config.server.idle_timeout,
+                    stall: site.longest_stall,
+                    draining: app.draining.child_token(),
+                };
+                let own_routes = own_routes.clone();
                 let serving = async move {
                     let Ok(stream) = TcpStream::from_std(stream) else { return };
-                    let service = hyper::service::service_fn(|request| proxy::handle(&peer, request));
-                    connection.serve(stream, service).await;
+                    let seat = match place {
+                        Place::Seat(seat) => seat,
+                        Place::Standing(_room) => return Box::pin(connection.turn_away(stream)).await,
+                    };
+                    let client = Client::new(address.ip(), connection.tls.is_some());
+                    let peer =
+                        Arc::new(Peer::new(Arc::clone(&connection.app), own_routes, worker, client, seat));
+                    connection.serve(stream, |request| proxy::handle(&peer, request)).await;
                 };
                 app.work.spawn_on(serving, runtime);
             }

@@ -28,7 +28,7 @@ components:
     a/lamp: { parameters: [], get: { operationId: 조명 } }
 "#;
 
-async fn init(document: impl AsRef<[u8]>, flags: &[&str]) -> Output {
+pub async fn init(document: impl AsRef<[u8]>, flags: &[&str]) -> Output {
     let directory = TempDir::new().unwrap();
     fs::write(directory.path().join("api.yaml"), document).unwrap();
     run(paystile(directory.path()).args(["init", "--openapi", "api.yaml"]).args(flags)).await
@@ -61,7 +61,9 @@ async fn without_a_document_every_path_has_one_price() {
 
 #[tokio::test]
 async fn each_operation_is_a_route_however_the_file_was_saved() {
-    for document in [LAMPS.to_owned(), format!("\u{feff}{}", LAMPS.replace('\n', "\r\n"))] {
+    let windows = format!("\u{feff}{}", LAMPS.replace('\n', "\r\n"));
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for document in [LAMPS.into(), windows.into_bytes(), utf16] {
         let output = init(document, &["--price", "3"]).await;
         assert_eq!(output.stderr, "");
         assert!(output.stdout.contains("# 조명 목록\n"));
@@ -152,16 +154,14 @@ async fn the_text_of_a_document_stays_text() {
 async fn a_bad_document_prints_its_cause_and_no_config() {
     let levels = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
     let expanding = format!("a0: &a0 x\n{}", String::from_iter(levels));
-    let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
     for (document, cause) in [
         (&b"name: not an API"[..], "not an OpenAPI document"),
         (b"swagger: '1.2'", "version 1.2"),
         (b"openapi: 3.0.0\npaths: {}", "no operation"),
         (b"openapi: 3.0.0\npaths: [\n", "line"),
         (br#"{"openapi": "3.0.0", "paths": {"/a": {"get": {}}, "/a": {"put": {}}}}"#, "duplicate"),
-        (b"\xff\xfeo\0", "UTF-8"),
-        (expanding.as_bytes(), "cannot read api.yaml"),
-        (deep.as_bytes(), "cannot read api.yaml"),
+        (b"openapi: 3.0.0\nx: M\xfcller", "line 2 is not UTF-8"),
+        (expanding.as_bytes(), "aliases expand too far"),
     ] {
         let output = init(document, &[]).await;
         output.assert_failure(&[cause]);

@@ -36,6 +36,7 @@ mod key_limits;
 mod keys;
 mod leaks;
 mod library;
+mod limits;
 mod metered;
 mod migrate_store;
 mod nodes;

@@ -5,8 +5,8 @@ use sha2::Sha256;
 
 use crate::support::*;
 
-const SECRET: &str = "whsec_for_tests";
-const STRIPE: &str = r#"
+pub const SECRET: &str = "whsec_for_tests";
+pub const STRIPE: &str = r#"
     [stripe]
     webhook_secret = "whsec_for_tests"
     packs = [{ payment_link_id = "plink_1", url = "https://buy.example/a?locale=ko", credits = 500, label = "$5" }]
@@ -25,7 +25,7 @@ fn with(mut event: Value, field: &str, value: Value) -> Value {
     event
 }
 
-fn signature(secret: &str, age_seconds: i64, event: &Value) -> String {
+pub fn signature(secret: &str, age_seconds: i64, event: &impl std::fmt::Display) -> String {
     let time = jiff::Timestamp::now().as_second() - age_seconds;
     let mac =
         Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(format!("{time}.{event}"));

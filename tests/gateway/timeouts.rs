@@ -1,4 +1,4 @@
-//! The four timeouts. Each test shortens one, and the others outlast its patience.
+//! The upstream's timeouts. Each test shortens one, and the others outlast its patience.
 
 use crate::support::*;
 

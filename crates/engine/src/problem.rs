@@ -25,6 +25,7 @@ paystile_ledger::named_enum! {
         RouteNotAllowed = "route_not_allowed",
         NotFound = "not_found",
         MethodNotAllowed = "method_not_allowed",
+        RequestTimeout = "request_timeout",
         InviteCodeTaken = "invite_code_taken",
         EmailTaken = "email_taken",
         ExternalIdTaken = "external_id_taken",
@@ -35,6 +36,8 @@ paystile_ledger::named_enum! {
         ResponseNotStored = "response_not_stored",
         Conflict = "conflict",
         TooLarge = "too_large",
+        PathTooLong = "path_too_long",
+        HeadersTooLarge = "headers_too_large",
         IdempotencyKeyReused = "idempotency_key_reused",
         RateLimited = "rate_limited",
         CreditsInFlight = "credits_in_flight",
@@ -43,6 +46,7 @@ paystile_ledger::named_enum! {
         UpstreamTimeout = "upstream_timeout",
         CircuitOpen = "circuit_open",
         UpstreamBusy = "upstream_busy",
+        TooManyConnections = "too_many_connections",
         StoreUnavailable = "store_unavailable",
     }
 }
@@ -67,12 +71,15 @@ impl Code {
             | Self::OutcomeUnknown
             | Self::ResponseNotStored
             | Self::Conflict => StatusCode::CONFLICT,
+            Self::RequestTimeout => StatusCode::REQUEST_TIMEOUT,
+            Self::PathTooLong => StatusCode::URI_TOO_LONG,
+            Self::HeadersTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::UpstreamUnreachable | Self::UpstreamBroken => StatusCode::BAD_GATEWAY,
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
             Self::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::RateLimited | Self::CreditsInFlight => StatusCode::TOO_MANY_REQUESTS,
-            Self::CircuitOpen | Self::UpstreamBusy | Self::StoreUnavailable => {
+            Self::CircuitOpen | Self::UpstreamBusy | Self::TooManyConnections | Self::StoreUnavailable => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
         }

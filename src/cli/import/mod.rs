@@ -3,7 +3,6 @@
 mod cells;
 mod sheet;
 
-use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -16,7 +15,10 @@ use serde_json::Value;
 use super::output;
 use super::remote::Admin;
 use crate::admin::import::LARGEST_IMPORT;
+use crate::input;
 
+const OTHER_ENCODINGS: &str =
+    "or name its encoding with --encoding (Korean Excel saves cp949, Western Excel windows-1252)";
 const BROKE_OFF: &str =
     "the answer broke off; all rows or none were imported, and `customer list` shows which";
 
@@ -51,8 +53,9 @@ fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
 
 pub async fn run(admin: &Admin, options: Options) -> anyhow::Result<()> {
     let file = options.file.display();
-    let bytes = fs::read(&options.file).with_context(|| format!("cannot read {file}"))?;
-    let customers = decode(&bytes, options.encoding)
+    let bytes = input::read(&options.file, LARGEST_IMPORT).with_context(|| format!("cannot read {file}"))?;
+    let customers = input::decode(&bytes, options.encoding)
+        .map_err(|error| anyhow!("{error}, {OTHER_ENCODINGS}"))
         .and_then(|text| sheet::read(&text, &options.ignored))
         .with_context(|| format!("nothing was imported from {file}"))?;
     let rows = customers.len() as u64;
@@ -76,20 +79,6 @@ pub async fn run(admin: &Admin, options: Options) -> anyhow::Result<()> {
         output::note("The file can be imported. Nothing was kept, as this was a dry run.");
     }
     Ok(())
-}
-
-fn decode(bytes: &[u8], encoding: &'static Encoding) -> anyhow::Result<String> {
-    let (text, encoding, is_malformed) = encoding.decode(bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    if is_malformed {
-        let line = 1 + text.lines().take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count();
-        bail!(
-            "line {line} is not {} text; save the file as \"CSV UTF-8\", or name its encoding with --encoding \
-             (Korean Excel saves cp949, Western Excel windows-1252)",
-            encoding.name()
-        );
-    }
-    Ok(text)
 }
 
 /// Follows the progress, and returns the result or the problem that ends it.

@@ -96,7 +96,7 @@ fn routes_and_plans_are_read() {
     assert!(read.allows("pro") && !read.allows("default") && docs.allows("default"));
     assert!(read.charge_on.covers(404) && !read.charge_on.covers(400));
     assert_eq!(read.log_query, ["tenant"]);
-    let Timeouts { connect, read: silence, call, stream } = read.timeout;
+    let Timeouts { connect, read: silence, call, stream, .. } = read.timeout;
     assert_eq!([connect, silence, call, stream], [500, 600_000, 1500, 3_600_000].map(Duration::from_millis));
     assert_eq!((docs.index, docs.upstream, docs.public, docs.sandbox), (1, 1, true, false));
     assert_eq!((&*config.plans["pro"].title, config.plans.len(), config.invite_digits), ("Pro", 2, 6));

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use toml::Table;
 
 use super::database::Database;
+use super::process::with_open_files;
 use super::raw::RawClient;
 use super::wait::PATIENCE;
 use super::{Answer, Customer, Fetch, Output, Process, Store, Stream, paystile, run};
@@ -31,6 +32,7 @@ pub struct Builder {
     config: Table,
     directory: TempDir,
     environment: Vec<(String, String)>,
+    open_files: Option<u32>,
 }
 
 impl Builder {
@@ -56,6 +58,14 @@ impl Builder {
         self
     }
 
+    /// Runs it under `ulimit -n`.
+    pub fn open_files(mut self, most: u32) -> Self {
+        // The test needs as many itself, which is more than macOS starts with.
+        rlimit::increase_nofile_limit(4096).unwrap();
+        self.open_files = Some(most);
+        self
+    }
+
     pub async fn start(self) -> Gateway {
         let database = Arc::new(Database::start(self.store).await);
         self.start_on(database).await
@@ -64,7 +74,12 @@ impl Builder {
     /// Starts on a database that may be another gateway's too.
     pub async fn start_on(mut self, database: Arc<Database>) -> Gateway {
         self.config["server"].as_table_mut().unwrap().entry("database").or_insert(database.url().into());
-        let files = Files { config: self.config, directory: self.directory, environment: self.environment };
+        let files = Files {
+            config: self.config,
+            directory: self.directory,
+            environment: self.environment,
+            open_files: self.open_files,
+        };
         let (process, listen, admin_listen) = files.serve().await;
         Gateway { process, listen, admin_listen, client: http_client(), database, files }
     }
@@ -84,6 +99,7 @@ struct Files {
     config: Table,
     directory: TempDir,
     environment: Vec<(String, String)>,
+    open_files: Option<u32>,
 }
 
 impl Files {
@@ -96,7 +112,11 @@ impl Files {
 
     async fn serve(&self) -> (Process, SocketAddr, SocketAddr) {
         fs::write(self.directory.path().join("paystile.toml"), self.config.to_string()).unwrap();
-        let mut process = Process::spawn(&mut self.command(&["serve"]));
+        let mut command = self.command(&["serve"]);
+        if let Some(most) = self.open_files {
+            command = with_open_files(most, &command);
+        }
+        let mut process = Process::spawn(&mut command);
         let (listen, admin_listen) = process.listening().await;
         (process, listen, admin_listen)
     }
@@ -128,7 +148,7 @@ impl Gateway {
     /// A gateway on SQLite whose upstream `api` is at `upstream_url`, where every path costs 10.
     pub fn builder(upstream_url: &str) -> Builder {
         let (config, directory) = (USUAL_CONFIG.parse().unwrap(), TempDir::new().unwrap());
-        Builder { store: Store::Sqlite, config, directory, environment: Vec::new() }
+        Builder { store: Store::Sqlite, config, directory, environment: Vec::new(), open_files: None }
             .config(&format!("upstreams.api.url = {upstream_url:?}"))
     }
 

@@ -37,7 +37,7 @@ pub use raw::RawClient;
 pub use redis::Redis;
 pub use reply::{Gate, Reply};
 pub use upstream::{DeadPort, Request, Upstream};
-pub use wait::{eventually, millis, sleep, wait_for, within_patience};
+pub use wait::{PATIENCE, eventually, millis, sleep, wait_for, within_patience};
 
 /// A gateway with `config` laid over the usual one, its upstream, and a customer with 100 credits.
 pub async fn setup(store: Store, config: &str) -> (Gateway, Upstream, Customer) {

@@ -25,6 +25,19 @@ pub fn paystile(directory: &Path) -> Command {
     command
 }
 
+pub fn with_open_files(most: u32, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"ulimit -n {most} && exec "$0" "$@""#)]);
+    shell.arg(command.get_program()).args(command.get_args()).current_dir(command.get_current_dir().unwrap());
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(name, value),
+            None => shell.env_remove(name),
+        };
+    }
+    shell
+}
+
 /// Runs a command to its end, while the test's mocks keep serving.
 pub async fn run(command: &mut Command) -> Output {
     let mut process = Process::spawn(command);

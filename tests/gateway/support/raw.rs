@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 
 use super::{Answer, wire, within_patience};
 
@@ -13,7 +14,7 @@ pub struct RawClient {
 }
 
 impl RawClient {
-    pub(super) async fn connect(address: SocketAddr, key: &str) -> Self {
+    pub async fn connect(address: SocketAddr, key: &str) -> Self {
         let socket = TcpStream::connect(address).await.unwrap();
         socket.set_nodelay(true).unwrap();
         Self { socket: BufReader::new(socket), key: key.to_owned() }
@@ -56,6 +57,11 @@ impl RawClient {
     pub async fn call(&mut self, request: &str, headers: &[&str]) -> Answer {
         self.send_head(request, headers).await;
         self.read_answer().await
+    }
+
+    /// For reading and writing at once, after every earlier answer has been read.
+    pub fn into_halves(self) -> (OwnedReadHalf, OwnedWriteHalf) {
+        self.socket.into_inner().into_split()
     }
 
     /// Returns once the gateway has noticed.

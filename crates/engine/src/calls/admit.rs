@@ -61,7 +61,7 @@ impl Engine {
     async fn try_admit(&self, call: &mut Call) -> Result<Admission, Problem> {
         let mut checked = self.check_in_memory(call);
         if self.core.store.is_shared() && checked.is_err() {
-            Box::pin(self.core.loader.refresh(call.caller.0.key.hash)).await?;
+            Box::pin(self.core.loader.refresh(call.caller.0.key.hash, true)).await?;
             checked = self.check_in_memory(call);
         }
         match checked? {

@@ -1,7 +1,7 @@
 //! Asks PostgreSQL about keys that the cache cannot vouch for.
 //!
 //! One look-up runs at a time and takes every key that is waiting, which bounds what a flood of unknown keys
-//! can cost the database.
+//! can cost the database. Keys that this node knows have a queue of their own, which such a flood cannot fill.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,18 +19,27 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 type Lookup = (KeyHash, oneshot::Sender<()>);
 
-pub(crate) struct Loader(mpsc::Sender<Lookup>);
+pub(crate) struct Loader {
+    known: mpsc::Sender<Lookup>,
+    unknown: mpsc::Sender<Lookup>,
+}
+
+pub(crate) struct Queues {
+    known: mpsc::Receiver<Lookup>,
+    unknown: mpsc::Receiver<Lookup>,
+}
 
 impl Loader {
-    pub fn new() -> (Self, mpsc::Receiver<Lookup>) {
-        let (sender, receiver) = mpsc::channel(QUEUE);
-        (Self(sender), receiver)
+    pub fn new() -> (Self, Queues) {
+        let (known, unknown) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+        (Self { known: known.0, unknown: unknown.0 }, Queues { known: known.1, unknown: unknown.1 })
     }
 
     /// Returns once the directory has what the database knew of this key at some time after the call.
-    pub async fn refresh(&self, hash: KeyHash) -> Result<(), Problem> {
+    pub async fn refresh(&self, hash: KeyHash, is_known: bool) -> Result<(), Problem> {
         let (done, finished) = oneshot::channel();
-        self.0.try_send((hash, done)).map_err(|_| Problem::store_unavailable())?;
+        let queue = if is_known { &self.known } else { &self.unknown };
+        queue.try_send((hash, done)).map_err(|_| Problem::store_unavailable())?;
         match tokio::time::timeout(PATIENCE, finished).await {
             Ok(Ok(())) => Ok(()),
             _ => Err(Problem::store_unavailable()),
@@ -38,9 +47,23 @@ impl Loader {
     }
 }
 
-pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Lookup>) {
-    let mut lookups = Vec::new();
-    while let Some(1..) = core.closing.run_until_cancelled(queue.recv_many(&mut lookups, BATCH)).await {
+impl Queues {
+    /// Up to a batch from each queue.
+    async fn take(&mut self) -> Option<Vec<Lookup>> {
+        let first = tokio::select! {
+            first = self.known.recv() => first?,
+            first = self.unknown.recv() => first?,
+        };
+        let mut lookups = vec![first];
+        for queue in [&mut self.known, &mut self.unknown] {
+            lookups.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(BATCH));
+        }
+        Some(lookups)
+    }
+}
+
+pub(crate) async fn run(core: Arc<Core>, mut queues: Queues) {
+    while let Some(Some(lookups)) = core.closing.run_until_cancelled(queues.take()).await {
         let hashes: Vec<KeyHash> = lookups.iter().map(|(hash, _)| *hash).collect();
         let mut loaded = load(&core, &hashes).await;
         if loaded.is_err() {
@@ -48,10 +71,9 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Lookup>) {
             loaded = load(&core, &hashes).await;
         }
         match loaded {
-            Ok(()) => lookups.drain(..).for_each(|(_, done)| _ = done.send(())),
+            Ok(()) => lookups.into_iter().for_each(|(_, done)| _ = done.send(())),
             Err(error) => tracing::error!(%error, "keys could not be looked up"),
         }
-        lookups.clear();
     }
 }
 
@@ -63,4 +85,23 @@ async fn load(core: &Core, hashes: &[KeyHash]) -> Result<(), StoreError> {
     }
     hashes.iter().for_each(|hash| core.directory.forget_if_older(hash, read_at));
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_flood_of_unknown_keys_is_bounded_and_delays_no_known_key() {
+        let (loader, mut queues) = Loader::new();
+        let flood = (0..2 * QUEUE).map(|number| loader.refresh(KeyHash::of(&number.to_le_bytes()), false));
+        assert_eq!(flood.filter_map(FutureExt::now_or_never).filter(Result::is_err).count(), QUEUE);
+
+        let known = KeyHash::of(b"known");
+        assert!(loader.refresh(known, true).now_or_never().is_none(), "the known key was refused");
+        let first = queues.take().await.unwrap();
+        assert!(first.len() <= 2 * BATCH && first.iter().any(|(hash, _)| *hash == known));
+    }
 }

@@ -208,7 +208,7 @@ impl Engine {
         let trusted =
             |caller: &Caller| caller.0.is_fresh(now) && caller.require_active().is_ok() && suits(caller);
         if self.core.store.is_shared() && !found.as_ref().is_some_and(trusted) {
-            Box::pin(self.core.loader.refresh(hash)).await?;
+            Box::pin(self.core.loader.refresh(hash, found.is_some())).await?;
             found = self.core.directory.pass(&hash).map(Caller);
         }
         found.filter(|caller| caller.0.key.expires_at.is_none_or(|expiry| self.now() < expiry)).ok_or_else(
