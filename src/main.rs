@@ -26,6 +26,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use tokio::signal::unix::{SignalKind, signal};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -46,5 +47,9 @@ fn run(cli: cli::Cli) -> anyhow::Result<()> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let control = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    control.context("cannot start the runtime")?.block_on(cli.run())
+    control.context("cannot start the runtime")?.block_on(async {
+        // With a handler, a write past `ulimit -f` fails as on a full disk, and does not end the process.
+        let _too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
+        cli.run().await
+    })
 }

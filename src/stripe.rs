@@ -71,7 +71,7 @@ async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem
     let signature = head.headers.get("stripe-signature").and_then(|value| value.to_str().ok());
     stripe
         .key
-        .verify_stripe(signature.unwrap_or_default(), &body, app.engine.now().timestamp().as_second())
+        .verify_stripe(signature.unwrap_or_default(), &body, app.engine.wall_time().timestamp().as_second())
         .map_err(|error| Problem::new(Code::InvalidRequest, error.to_string()))?;
 
     let Some(session) = paid_session(&parse_json(&body)?)? else { return Ok("ignored") };

@@ -7,7 +7,7 @@ use clap::Args;
 use indicatif::ProgressBar;
 use paystile_engine::Database;
 
-use super::{ConfigFile, output, verify};
+use super::{ConfigFile, database, output, verify};
 use crate::config::parse_database;
 
 #[derive(Args)]
@@ -17,11 +17,11 @@ pub struct Options {
     #[arg(long, value_name = "postgres://…")]
     to: String,
     #[command(flatten)]
-    from: verify::Options,
+    from: database::Choice,
 }
 
 pub async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<()> {
-    let Database::Sqlite(source) = options.from.database(file)? else {
+    let Database::Sqlite(source) = options.from.resolve(file)? else {
         bail!("these books are on PostgreSQL already")
     };
     let Database::Postgres(url) =

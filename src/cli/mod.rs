@@ -1,10 +1,12 @@
 //! The command line. Each command has a file with its flags and what it does.
 
+mod backup;
 mod check;
 mod client;
 mod completions;
 mod credit;
 mod customer;
+mod database;
 mod import;
 mod init;
 mod key;
@@ -48,7 +50,11 @@ enum Command {
     /// Validate the config file and print its routes
     Check,
     /// Recompute every balance from the books
-    Verify(verify::Options),
+    Verify(database::Choice),
+    /// Copy a SQLite database into one file, even while the gateway serves
+    Backup(backup::Options),
+    /// Put a backup in the place of a stopped gateway's SQLite database
+    Restore(backup::Options),
     /// Move a stopped SQLite installation to PostgreSQL
     MigrateStore(migrate_store::Options),
     /// Create, find and change customers
@@ -83,7 +89,9 @@ impl Cli {
             Command::Init(options) => init::run(options),
             Command::Completions(options) => completions::run(&options),
             Command::Check => check::run(&file),
-            Command::Verify(options) => verify::run(options, &file).await,
+            Command::Verify(choice) => verify::run(&choice, &file).await,
+            Command::Backup(options) => backup::back_up(options, &file).await,
+            Command::Restore(options) => backup::restore(options, &file).await,
             Command::Reindex(access) => reindex::run(&access.connect(&file)?).await,
             Command::Customer(remote) => customer::run(&remote.connect(&file)?, remote.command).await,
             Command::Key(remote) => key::run(&remote.connect(&file)?, remote.command).await,

@@ -1,15 +1,13 @@
 //! `paystile serve`
 
 use std::net::SocketAddr;
-use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
-use paystile_engine::Database;
 use paystile_ledger::Credits;
 
-use super::ConfigFile;
-use crate::config::{Config, DEFAULT_FILE, Upstream, parse_address, parse_database};
+use super::{ConfigFile, database};
+use crate::config::{Config, DEFAULT_FILE, Upstream, parse_address};
 use crate::serve::Gateway;
 use crate::token;
 
@@ -27,9 +25,8 @@ pub struct Options {
     /// The address for the operator, in place of server.admin_listen
     #[arg(long, value_name = "ADDRESS", value_parser = parse_address)]
     admin_listen: Option<SocketAddr>,
-    /// sqlite:FILE or postgres://…, in place of server.database
-    #[arg(long, value_name = "URL")]
-    database: Option<String>,
+    #[command(flatten)]
+    database: database::Choice,
 }
 
 pub async fn run(options: Options, file: ConfigFile) -> anyhow::Result<()> {
@@ -52,15 +49,10 @@ fn read(options: &Options, file: &ConfigFile) -> anyhow::Result<Config> {
     let server = &mut config.server;
     server.listen = options.listen.unwrap_or(server.listen);
     server.admin_listen = options.admin_listen.unwrap_or(server.admin_listen);
-    if let Some(url) = &options.database {
-        server.database = database_flag(url)?;
+    if let Some(database) = options.database.flag()? {
+        server.database = database;
     }
     Ok(config)
-}
-
-/// Parsed here, since clap's error would quote a URL that may hold a password.
-pub fn database_flag(url: &str) -> anyhow::Result<Database> {
-    parse_database(url, Path::new("")).map_err(|error| anyhow!("--database: {error}"))
 }
 
 fn flat_rate(url: &str, price: Option<u64>, file: &ConfigFile) -> anyhow::Result<Config> {

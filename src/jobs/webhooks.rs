@@ -83,7 +83,7 @@ impl Sender {
     }
 
     async fn send(&self, Delivery { message_id, body, .. }: &Delivery) -> Result<(), String> {
-        let seconds = self.app.engine.now().timestamp().as_second();
+        let seconds = self.app.engine.wall_time().timestamp().as_second();
         let request = self
             .client
             .post(self.webhook.url.clone())

@@ -112,10 +112,3 @@ async fn verify_fails_on_a_tampered_balance(store: Store) {
     gateway.database.execute("UPDATE accounts SET balance = balance + 1").await;
     gateway.verify().await.assert_failure(&[&customer.id, "90", "91"]);
 }
-
-#[tokio::test]
-async fn a_second_gateway_on_one_sqlite_file_is_refused() {
-    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
-    run(&mut gateway.command(&["serve"])).await.assert_failure(&["paystile.db"]);
-    assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 90));
-}

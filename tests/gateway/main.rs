@@ -56,6 +56,7 @@ mod search_index;
 mod shared_limits;
 mod shutdown;
 mod statements;
+mod storage;
 mod streams;
 mod timeouts;
 mod upstreams;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::storage::crash_with_calls_in_the_journal;
 use crate::support::*;
 
 const LISTS: [&str; 4] = ["/v1/customers", "/v1/grants", "/v1/usage", "/v1/statements"];
@@ -25,9 +26,7 @@ async fn a_stopped_installation_moves_whole_and_only_into_an_empty_database() {
 
     let refused = run(&mut gateway.command(&command)).await;
     assert!(refused.stderr.contains("in use by another Paystile"), "{}", refused.stderr);
-    // This charge is most likely still in the journal.
-    let last = gateway.get(&customer, "/").await;
-    gateway.kill().await;
+    let last = crash_with_calls_in_the_journal(&mut gateway, &customer, 1).await.remove(0);
     let moved = run(&mut gateway.command(&command)).await;
     assert!(moved.stdout.contains("Moved"), "{}", moved.stderr);
     let again = run(&mut gateway.command(&command)).await;

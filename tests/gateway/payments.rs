@@ -12,7 +12,7 @@ pub const STRIPE: &str = r#"
     packs = [{ payment_link_id = "plink_1", url = "https://buy.example/a?locale=ko", credits = 500, label = "$5" }]
 "#;
 
-fn event(session: &str, customer: &str) -> Value {
+pub fn event(session: &str, customer: &str) -> Value {
     json!({"type": "checkout.session.completed", "data": {"object": {
         "id": session, "client_reference_id": customer, "payment_link": "plink_1", "payment_status": "paid",
         "payment_intent": "pi_1", "amount_total": 500, "currency": "usd",
@@ -37,7 +37,7 @@ async fn post(gateway: &Gateway, signature: &str, event: &Value) -> Answer {
     request.body(event.to_string()).fetch().await
 }
 
-async fn send(gateway: &Gateway, event: &Value) -> String {
+pub async fn send(gateway: &Gateway, event: &Value) -> String {
     text(&post(gateway, &signature(SECRET, 0, event), event).await.json(200)["result"])
 }
 

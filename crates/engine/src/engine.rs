@@ -14,11 +14,12 @@ use tokio_util::task::TaskTracker;
 
 use crate::calls::committer::{self, Committer};
 use crate::calls::loader::{self, Loader};
+use crate::clock::BookClock;
 use crate::directory::Directory;
 use crate::ids::Ids;
 use crate::redis::SharedLimits;
 use crate::store::{self, Store, StoreError, members::Scope};
-use crate::{Clock, CustomerId, Database, Problem, Rules, Settings};
+use crate::{CustomerId, Database, Problem, Rules, Settings};
 
 const CUSTOMER_ERRANDS: usize = 4;
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
@@ -50,7 +51,7 @@ pub(crate) struct Core {
     /// The origin of the rate limits' time.
     pub opened: Instant,
     pub shared_limits: Option<Arc<SharedLimits>>,
-    clock: Clock,
+    pub clock: BookClock,
     spawner: Spawner,
     background: TaskTracker,
 }
@@ -118,7 +119,13 @@ impl Engine {
         self.core.background.close();
         self.core.background.wait().await;
         let core = Arc::clone(&self.core);
-        drop(self.core.spawner.spawn(async move { core.give_up_lease().await }).await);
+        let closed = self.core.spawner.spawn(async move {
+            core.give_up_lease().await;
+            if let Err(error) = core.store.close(core.now()).await {
+                tracing::error!(%error, "the last charges stay in the journal until the next start");
+            }
+        });
+        drop(closed.await);
     }
 
     /// Refuses rules that lack a plan which a customer is on.
@@ -134,8 +141,14 @@ impl Engine {
         set.await.map_err(StoreError::other)?
     }
 
+    /// The time in the books. It stands still rather than go back.
     pub fn now(&self) -> Moment {
         self.core.now()
+    }
+
+    /// What the clock says, for comparing with other machines.
+    pub fn wall_time(&self) -> Moment {
+        self.core.clock.wall_time()
     }
 
     /// Whether a priced call would be admitted and its charge stored.
@@ -175,9 +188,10 @@ impl Core {
         closing: CancellationToken,
     ) -> Result<Arc<Self>, StoreError> {
         let mut store = Store::open(&settings.database, settings.connections, settings.durability).await?;
-        store.set_webhooks(&settings.webhooks).await?;
+        store.start(&settings.webhooks).await?;
         let mut connection = store.write(|| ()).await?.patient();
         require_plans_in_use(&mut connection, &settings.rules).await?;
+        let clock = BookClock::resume(settings.clock, &mut connection).await?;
         let directory = Directory::default();
         if store.journal().is_some() {
             for member in store::members::load(&mut connection, Scope::All).await? {
@@ -206,12 +220,13 @@ impl Core {
             closing,
             opened: Instant::now(),
             shared_limits,
-            clock: settings.clock,
+            clock,
             spawner,
             background: TaskTracker::new(),
         });
         core.recover_at_start(settings.node_lease).await?;
         core.keep_running(committer::run(Arc::clone(&core), commits));
+        core.keep_running(Arc::clone(&core).watch_clock());
         if core.store.journal().is_some() {
             core.keep_running(Arc::clone(&core).flush_until_closed());
             core.keep_running(Arc::clone(&core).sync_until_closed());
@@ -223,7 +238,7 @@ impl Core {
     }
 
     pub fn now(&self) -> Moment {
-        (self.clock)()
+        self.clock.now()
     }
 
     pub fn new_record_id(&self) -> i64 {
@@ -246,14 +261,9 @@ impl Core {
     }
 
     async fn flush_until_closed(self: Arc<Self>) {
-        loop {
-            let closed = self.closing.run_until_cancelled(tokio::time::sleep(FLUSH_EVERY)).await.is_none();
-            let pace = if closed { store::Pace::AtOnce } else { store::Pace::BehindCalls };
-            if let Err(error) = self.store.checkpoint(pace).await {
+        while self.closing.run_until_cancelled(tokio::time::sleep(FLUSH_EVERY)).await.is_some() {
+            if let Err(error) = self.store.checkpoint().await {
                 tracing::error!(%error, "charges could not be moved from the journal to the database");
-            }
-            if closed {
-                return;
             }
         }
     }

@@ -118,6 +118,9 @@ impl Serialize for GrantId {
     }
 }
 
+/// A record id is its time, then this many bits.
+pub(crate) const RECORD_SHIFT: u32 = 21;
+
 const COUNTER_BITS: u32 = 12;
 const TAIL_MASK: u64 = (1 << 62) - 1;
 
@@ -196,10 +199,6 @@ impl Ids {
         Self { node: random >> 2, ..Self::default() }
     }
 
-    pub fn skip_past_usage(&self, seq: i64) {
-        self.last_usage.fetch_max(seq, Ordering::Relaxed);
-    }
-
     pub fn usage(&self, now: Moment, random: u32) -> UsageId {
         UsageId {
             seq: advance(&self.last_usage, UsageId::first_seq(now)),
@@ -209,7 +208,7 @@ impl Ids {
 
     /// For customers and keys. The random low bits keep nodes apart.
     pub fn record(&self, now: Moment, random: u32) -> i64 {
-        advance(&self.last_record, now.0 << 21 | i64::from(random >> 12))
+        advance(&self.last_record, now.0 << RECORD_SHIFT | i64::from(random >> 12))
     }
 }
 

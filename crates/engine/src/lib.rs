@@ -6,6 +6,7 @@ mod admin;
 mod caching;
 mod calls;
 mod claims;
+mod clock;
 mod directory;
 mod engine;
 mod ids;
@@ -23,6 +24,7 @@ mod tls;
 mod transaction;
 mod usage;
 
+pub use admin::backup::{Restored, back_up, restore};
 pub use admin::customers::{Customer, CustomerChange, CustomerFilter, CustomerStatus, NewCustomer};
 pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
 pub use admin::import::{Import, ImportRow, Imported};

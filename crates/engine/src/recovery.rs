@@ -26,9 +26,7 @@ impl Core {
         self.close_orphans().await?;
         let mut connection = self.store.write(|| ()).await?;
         claims::make_all_due(&mut connection, self.now()).await?;
-        outbox::end_leases(&mut connection).await?;
-        self.ids.skip_past_usage(usage::last_seq(&mut connection).await?);
-        Ok(())
+        outbox::end_leases(&mut connection).await
     }
 
     pub(crate) async fn keep_lease(self: Arc<Self>, lease: Duration) {

@@ -43,6 +43,12 @@ impl Database {
         }
     }
 
+    /// The SQLite file, or the one that has its name and `suffix`.
+    pub fn file(&self, suffix: &str) -> PathBuf {
+        let Self::Sqlite(directory) = self else { panic!("PostgreSQL has no file") };
+        directory.path().join(format!("paystile.db{suffix}"))
+    }
+
     /// Keeps everyone else from writing `table` until the result is dropped.
     pub async fn lock(&self, table: &str) -> Box<dyn Send> {
         match self {

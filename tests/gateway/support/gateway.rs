@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use toml::Table;
 
 use super::database::Database;
-use super::process::with_open_files;
+use super::process::with_ulimit;
 use super::raw::RawClient;
 use super::wait::PATIENCE;
 use super::{Answer, Customer, Fetch, Output, Process, Store, Stream, paystile, run};
@@ -114,7 +114,7 @@ impl Files {
         fs::write(self.directory.path().join("paystile.toml"), self.config.to_string()).unwrap();
         let mut command = self.command(&["serve"]);
         if let Some(most) = self.open_files {
-            command = with_open_files(most, &command);
+            command = with_ulimit(&format!("-n {most}"), &command);
         }
         let mut process = Process::spawn(&mut command);
         let (listen, admin_listen) = process.listening().await;

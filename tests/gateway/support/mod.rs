@@ -32,7 +32,7 @@ pub use database_relay::DatabaseRelay;
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
 pub use limits::FAR_FUTURE;
 pub use opensearch::{IndexRelay, Line, OpenSearch};
-pub use process::{Output, Process, paystile, run};
+pub use process::{Output, Process, paystile, run, with_ulimit};
 pub use raw::RawClient;
 pub use redis::Redis;
 pub use reply::{Gate, Reply};

@@ -25,9 +25,10 @@ pub fn paystile(directory: &Path) -> Command {
     command
 }
 
-pub fn with_open_files(most: u32, command: &Command) -> Command {
+/// `command` under a limit such as `-n 64`.
+pub fn with_ulimit(limit: &str, command: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &format!(r#"ulimit -n {most} && exec "$0" "$@""#)]);
+    shell.args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)]);
     shell.arg(command.get_program()).args(command.get_args()).current_dir(command.get_current_dir().unwrap());
     for (name, value) in command.get_envs() {
         match value {
@@ -72,6 +73,14 @@ impl Process {
 
     pub fn stderr(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
+        let maximum = getrlimit(Resource::Fsize).maximum;
+        let limit = Rlimit { current: bytes.or(maximum), maximum };
+        prlimit(Some(Pid::from_child(&self.child)), Resource::Fsize, limit).unwrap();
     }
 
     pub fn is_running(&mut self) -> bool {

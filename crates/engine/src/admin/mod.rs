@@ -1,5 +1,6 @@
 //! What operators and customers can do and read, whichever API or page they use.
 
+pub mod backup;
 pub mod customers;
 pub mod grants;
 pub mod import;

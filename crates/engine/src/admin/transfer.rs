@@ -1,11 +1,11 @@
 use std::path::Path;
 
 use super::verify::audit_of;
-use crate::store::{Store, StoreError, transfer};
+use crate::store::{Store, StoreError, files, meta, transfer};
 use crate::{Audit, Database, Durability};
 
-/// Moves a stopped SQLite installation into an empty PostgreSQL database, whole or not at all. The file is left
-/// as it is. `progress` hears how many rows are copied, and of how many.
+/// Moves a stopped SQLite installation into an empty PostgreSQL database, whole or not at all. The file keeps
+/// its books. `progress` hears how many rows are copied, and of how many.
 ///
 /// If the books do not verify, the audit says why and nothing is kept.
 pub async fn move_to_postgres(
@@ -14,9 +14,7 @@ pub async fn move_to_postgres(
     progress: impl Fn(u64, u64),
 ) -> Result<Audit, StoreError> {
     // Opening would make the file if it were missing.
-    file.metadata().map_err(|error| {
-        StoreError::Other(format!("cannot open the database {}: {error}", file.display()))
-    })?;
+    files::require(file)?;
     let sqlite = Store::open(&Database::Sqlite(file.to_owned()), 1, Durability::Process).await?;
     let postgres = Store::open(&Database::Postgres(url.to_owned()), 1, Durability::Process).await?;
     let (mut source, mut target) = (sqlite.write(|| ()).await?, postgres.write(|| ()).await?.patient());
@@ -31,6 +29,7 @@ pub async fn move_to_postgres(
         };
         transfer::copy(&mut source, &mut target, table, copied).await?;
     }
+    meta::note_time(&mut target, meta::time_reached(&mut source).await?).await?;
     let audit = audit_of(&mut target).await?;
     if audit.differences.is_empty() {
         target.commit().await?;

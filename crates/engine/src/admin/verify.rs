@@ -7,14 +7,19 @@ pub struct Audit {
     pub differences: Vec<String>,
 }
 
+impl Audit {
+    fn of(books: &[Books]) -> Self {
+        Self { customers: books.len() as u64, differences: books.iter().flat_map(differences).collect() }
+    }
+}
+
 /// Recomputes every balance from the books. It only reads, so a gateway may be serving meanwhile.
 pub async fn verify(database: &Database) -> Result<Audit, StoreError> {
-    audit_of(&mut Store::inspect(database).await?).await
+    Ok(Audit::of(&audit::books_with_journal(Store::inspect(database).await?).await?))
 }
 
 pub(super) async fn audit_of(connection: &mut Connection) -> Result<Audit, StoreError> {
-    let books = audit::books(connection).await?;
-    Ok(Audit { customers: books.len() as u64, differences: books.iter().flat_map(differences).collect() })
+    Ok(Audit::of(&audit::books(connection).await?))
 }
 
 fn differences(books: &Books) -> Vec<String> {

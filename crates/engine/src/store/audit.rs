@@ -1,8 +1,11 @@
 //! Each customer's books, summed from every table that tells of them.
 
+use paystile_ledger::Movement;
+
 use super::sql::Sql;
-use super::{Connection, StoreError};
+use super::{Connection, Inspection, StoreError, journal, meta};
 use crate::CustomerId;
+use crate::usage::{Entry, Filing};
 
 pub struct Books {
     pub customer: CustomerId,
@@ -13,6 +16,50 @@ pub struct Books {
     pub grants_out_of_range: i64,
     pub charged_by_day: i64,
     pub charged_on_rows: i64,
+}
+
+impl Books {
+    fn add(&mut self, entry: &Entry) {
+        for movement in &entry.movements {
+            let change = match movement {
+                Movement::Granted { grant, .. } => {
+                    self.granted = self.granted.saturating_add(grant.credits.signed());
+                    grant.credits.signed()
+                }
+                Movement::Expired { credits, .. } => {
+                    self.expired = self.expired.saturating_add(credits.signed());
+                    -credits.signed()
+                }
+                Movement::Spent { credits, .. } => -credits.signed(),
+                Movement::Renewed { .. } | Movement::CountedToCap { .. } => 0,
+            };
+            self.balance = self.balance.saturating_add(change);
+            self.left_in_grants = self.left_in_grants.saturating_add(change);
+        }
+        let charged = entry.row.charged.signed();
+        self.charged_by_day = self.charged_by_day.saturating_add(charged);
+        if entry.filing != Filing::CountOnly {
+            self.charged_on_rows = self.charged_on_rows.saturating_add(charged);
+        }
+    }
+}
+
+/// The books as they will be once the journal is flushed.
+pub async fn books_with_journal(inspection: Inspection) -> Result<Vec<Books>, StoreError> {
+    let Inspection { mut connection, unflushed } = inspection;
+    connection.execute(connection.begin_snapshot()).await?;
+    let flushed = meta::journal_mark(&mut connection).await?.position;
+    let mut books = books(&mut connection).await?;
+    connection.commit().await?;
+    for record in journal::entries(unflushed.after(flushed)) {
+        let (_, entry) = record?;
+        let customer = entry.row.customer_id;
+        let place = books.binary_search_by_key(&customer, |books| books.customer).map_err(|_| {
+            StoreError::Other(format!("the journal has a call by {customer}, who is not in the database"))
+        })?;
+        books[place].add(&entry);
+    }
+    Ok(books)
 }
 
 /// One statement, so it sees one moment even while calls are being charged.

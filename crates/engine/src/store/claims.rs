@@ -82,10 +82,7 @@ fn read(row: &mut Row) -> Result<Claim, StoreError> {
 
 /// The lock keeps the sweep of expired claims away; the account's lock does the rest.
 pub async fn lock(connection: &mut Connection, names: &[&str]) -> Result<Vec<Claim>, StoreError> {
-    let text = format!(
-        "SELECT {FIELDS} FROM claims WHERE name = ANY($1) {}",
-        if connection.is_sqlite() { "" } else { "FOR UPDATE" }
-    );
+    let text = format!("SELECT {FIELDS} FROM claims WHERE name = ANY($1) {}", connection.for_update());
     connection.all(sql!(text, Value::list(names.iter().copied())), read).await
 }
 

@@ -109,6 +109,11 @@ impl Connection {
         Ok(self.first(statement, Row::take::<Option<T>>).await?.flatten())
     }
 
+    /// SQLite's one writer needs no lock on rows.
+    pub(super) fn for_update(&self) -> &'static str {
+        if self.is_sqlite() { "" } else { "FOR UPDATE" }
+    }
+
     /// For a queue that several nodes take from.
     pub(super) fn skip_locked(&self) -> &'static str {
         if self.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }

@@ -1,7 +1,7 @@
 //! Brings a database to the current schema. A released migration never changes: add another.
 
 use super::sql::{Sql, sql};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, meta};
 
 struct Migration {
     both: &'static str,
@@ -47,9 +47,7 @@ pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
         }
     }
     if found == 0 {
-        let mut identity = [0; 16];
-        getrandom::fill(&mut identity).map_err(|error| StoreError::Other(error.to_string()))?;
-        connection.execute(sql!("INSERT INTO meta VALUES (0, $1, 0, NULL)", &identity[..])).await?;
+        meta::insert(connection).await?;
     }
     if found < CURRENT {
         connection.execute(sql!("UPDATE meta SET schema_version = $1", CURRENT)).await?;
@@ -61,12 +59,15 @@ pub(super) async fn require_current(connection: &mut Connection) -> Result<(), S
     let why = match version(connection).await? {
         CURRENT => return Ok(()),
         0 => "this database holds no Paystile books; check `server.database`",
-        _ => "this database is from an earlier Paystile; run `paystile serve` once to migrate it",
+        _ => {
+            "this database is from an earlier Paystile; use that version, or run `paystile serve` once to migrate it"
+        }
     };
     Err(StoreError::Other(why.to_owned()))
 }
 
-async fn version(connection: &mut Connection) -> Result<i64, StoreError> {
+/// 0 where there are no books.
+pub(super) async fn version(connection: &mut Connection) -> Result<i64, StoreError> {
     let exists = Sql::new(match connection.is_sqlite() {
         true => "SELECT count(*) FROM sqlite_schema WHERE name = 'meta'",
         false => "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'meta'",

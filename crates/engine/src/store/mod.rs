@@ -11,6 +11,7 @@ pub mod holds;
 mod journal;
 pub mod keys;
 pub mod members;
+pub mod meta;
 mod migrate;
 pub mod nodes;
 pub mod outbox;
@@ -34,9 +35,11 @@ use std::path::PathBuf;
 
 pub(crate) use batch::Batch;
 pub(crate) use connection::Connection;
-pub(crate) use journal::Journal;
+pub(crate) use journal::{Journal, Unflushed};
+use paystile_ledger::Moment;
 use postgres::Postgres;
-use sqlite::Sqlite;
+use sqlite::{Pace, Sqlite};
+pub(crate) use sqlite::{copy, files};
 
 use crate::{Database, Durability};
 
@@ -46,7 +49,7 @@ pub enum StoreError {
     Conflict(String),
     #[error("another transaction kept a lock for too long")]
     Locked,
-    #[error("{} is in use by another Paystile process; several nodes need PostgreSQL", .0.display())]
+    #[error("{} is in use by another Paystile process. Stop that first; several nodes need PostgreSQL", .0.display())]
     InUse(PathBuf),
     #[error(
         "the database is at schema version {found}, and this Paystile knows up to {known}; upgrade Paystile"
@@ -54,7 +57,11 @@ pub enum StoreError {
     TooNew { found: i64, known: i64 },
     #[error("customers are on the plan {0:?}, which the config does not have; add [plans.{0}]")]
     PlanMissing(String),
-    #[error("the journal {} {why}. Nothing was changed. Put back the right file, or move the journal's files away to start without the charges in them", path.display())]
+    #[error(
+        "the journal {} {why}. Put back the right file. Or, to do without the last charges, move the files that end \
+         in .charges-a and .charges-b away, and put empty files in their place",
+        path.display()
+    )]
     Journal { path: PathBuf, why: String },
     #[error("{0}")]
     Other(String),
@@ -84,11 +91,10 @@ pub(crate) enum Store {
     Postgres(Postgres),
 }
 
-/// How a checkpoint shares its core.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Pace {
-    AtOnce,
-    BehindCalls,
+/// Together these have every call that was settled before the inspection began.
+pub(crate) struct Inspection {
+    pub connection: Connection,
+    pub unflushed: Unflushed,
 }
 
 impl Store {
@@ -107,22 +113,33 @@ impl Store {
         }
     }
 
-    /// A connection for looking at a database that a gateway may be serving from.
-    pub async fn inspect(database: &Database) -> Result<Connection, StoreError> {
+    /// Looks at a database that a gateway may be serving from.
+    pub async fn inspect(database: &Database) -> Result<Inspection, StoreError> {
         let mut connection = match database {
             Database::Sqlite(path) => sqlite::inspect(path)?,
             Database::Postgres(url) => Postgres::new(url, 1)?.connect().await?.patient(),
         };
         migrate::require_current(&mut connection).await?;
-        Ok(connection)
+        let unflushed = match database {
+            Database::Sqlite(path) => Unflushed::read(path, &mut connection).await?,
+            Database::Postgres(_) => Unflushed::default(),
+        };
+        Ok(Inspection { connection, unflushed })
     }
 
-    /// Says where the events of journalled charges go from now on.
-    pub async fn set_webhooks(&mut self, webhooks: &[String]) -> Result<(), StoreError> {
+    /// Comes before the first call. The events of journalled charges go to `webhooks` from now on.
+    pub async fn start(&mut self, webhooks: &[String]) -> Result<(), StoreError> {
         match self {
-            Self::Sqlite(sqlite) => sqlite.set_webhooks(webhooks).await,
+            Self::Sqlite(sqlite) => sqlite.start(webhooks).await,
             Self::Postgres(_) => Ok(()),
         }
+    }
+
+    /// Comes after the last call.
+    pub async fn close(&self, now: Moment) -> Result<(), StoreError> {
+        let Self::Sqlite(sqlite) = self else { return Ok(()) };
+        meta::note_time(&mut sqlite.write(|| ()).await?, now).await?;
+        sqlite.close().await
     }
 
     /// Whether other nodes may change the database.
@@ -163,9 +180,9 @@ impl Store {
     }
 
     /// Moves the journal's charges into SQLite for good, and trims it.
-    pub async fn checkpoint(&self, pace: Pace) -> Result<(), StoreError> {
+    pub async fn checkpoint(&self) -> Result<(), StoreError> {
         match self {
-            Self::Sqlite(sqlite) => sqlite.checkpoint(pace).await,
+            Self::Sqlite(sqlite) => sqlite.checkpoint(Pace::BehindCalls).await,
             Self::Postgres(_) => Ok(()),
         }
     }

@@ -45,10 +45,6 @@ fn read(row: &mut Row) -> Result<Delivery, StoreError> {
     })
 }
 
-fn skip_locked(connection: &Connection) -> &'static str {
-    if connection.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }
-}
-
 /// A row for each notice and destination.
 pub(super) fn insert<'a>(notices: &'a [Notice], destinations: &'a [String]) -> Sql<'a> {
     INSERT.of(notices.iter().flat_map(|Notice { id, topic, at, body }| {
@@ -85,7 +81,7 @@ pub async fn take_due(
 ) -> Result<Vec<Delivery>, StoreError> {
     let text = format!(
         "UPDATE outbox SET leased_until = $3 WHERE id IN (SELECT id {DUE} ORDER BY due_at, id LIMIT $4 {}) RETURNING {}",
-        skip_locked(connection),
+        connection.skip_locked(),
         fields()
     );
     connection.all(sql!(text, destination, now, until, most), read).await
@@ -176,7 +172,7 @@ pub async fn delete_failed(
     let text = format!(
         "DELETE FROM outbox WHERE id IN
          (SELECT id FROM outbox WHERE destination = $1 AND due_at IS NULL AND created_at < $2 LIMIT $3 {})",
-        skip_locked(connection)
+        connection.skip_locked()
     );
     connection.execute(sql!(text, destination, made_before, ROWS_A_STEP)).await
 }
@@ -190,7 +186,7 @@ pub async fn give_up(
 ) -> Result<u64, StoreError> {
     let text = format!(
         "UPDATE outbox SET due_at = NULL, last_error = $3 WHERE id IN (SELECT id {DUE} LIMIT $4 {})",
-        skip_locked(connection)
+        connection.skip_locked()
     );
     connection.execute(sql!(text, destination, since, why, ROWS_A_STEP)).await
 }

@@ -58,7 +58,7 @@ pub async fn insert(connection: &mut Connection, payment: &Payment) -> Result<bo
 
 /// Holds the payment until the transaction ends.
 pub async fn lock(connection: &mut Connection, id: PaymentId) -> Result<Option<Payment>, StoreError> {
-    let locking = if connection.is_sqlite() { "" } else { "FOR UPDATE" };
+    let locking = connection.for_update();
     connection.first(sql!(format!("SELECT {FIELDS} FROM payments WHERE id = $1 {locking}"), id), read).await
 }
 

@@ -141,10 +141,6 @@ pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<Us
     Ok(rows)
 }
 
-pub async fn last_seq(connection: &mut Connection) -> Result<i64, StoreError> {
-    Ok(connection.value(Sql::new("SELECT max(seq) FROM usage")).await?.unwrap_or(0))
-}
-
 /// Closes the rows of streams whose node has stopped. A keyed one is closed with its claim.
 pub async fn interrupt_orphaned_streams(connection: &mut Connection) -> Result<(), StoreError> {
     connection.execute(interrupt(connection)).await.map(drop)

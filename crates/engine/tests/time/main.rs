@@ -5,3 +5,4 @@
 mod allowances;
 mod shop;
 mod statements;
+mod steps_back;

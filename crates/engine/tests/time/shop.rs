@@ -36,6 +36,21 @@ fn database(directory: &TempDir) -> Database {
     Database::Sqlite(directory.path().join("paystile.db"))
 }
 
+async fn start(directory: &TempDir, clock: &Arc<AtomicI64>) -> Engine {
+    let hands = Arc::clone(clock);
+    let settings = Settings {
+        webhooks: Vec::new(),
+        database: database(directory),
+        connections: 8,
+        redis: None,
+        durability: Durability::Process,
+        node_lease: Duration::from_secs(15),
+        rules: rules(),
+        clock: Arc::new(move || Moment(hands.load(Ordering::SeqCst))),
+    };
+    Engine::open(settings).await.unwrap()
+}
+
 pub struct Shop {
     pub engine: Engine,
     pub customer: CustomerId,
@@ -47,22 +62,28 @@ pub struct Shop {
 impl Shop {
     pub async fn open(plan: &str, time: &str) -> Self {
         let (clock, directory) = (Arc::new(AtomicI64::new(at(time).0)), TempDir::new().unwrap());
-        let hands = Arc::clone(&clock);
-        let settings = Settings {
-            webhooks: Vec::new(),
-            database: database(&directory),
-            connections: 8,
-            redis: None,
-            durability: Durability::Process,
-            node_lease: Duration::from_secs(15),
-            rules: rules(),
-            clock: Arc::new(move || Moment(hands.load(Ordering::SeqCst))),
-        };
-        let engine = Engine::open(settings).await.unwrap();
+        let engine = start(&directory, &clock).await;
         let new = NewCustomer { name: "Acme".into(), plan: Some(plan.into()), ..NewCustomer::default() };
         let customer = engine.create_customer(new).await.unwrap().id;
         let key = engine.issue_key(customer, NewKey::default()).await.unwrap();
         Self { engine, customer, key, clock, directory }
+    }
+
+    /// Stops, and starts again with the clock at `time`.
+    pub async fn restart_at(self, time: Moment) -> Self {
+        self.engine.close().await;
+        self.go_to(time);
+        let Self { engine, customer, key, clock, directory } = self;
+        drop(engine);
+        Self { engine: start(&directory, &clock).await, customer, key, clock, directory }
+    }
+
+    /// Starts at `time` on what a crash would leave now.
+    pub async fn crash_and_restart_at(self, time: Moment) -> Self {
+        let (clock, directory) = (Arc::new(AtomicI64::new(time.0)), TempDir::new().unwrap());
+        let [from, to] = [&self.directory, &directory].map(|directory| directory.path().join("paystile.db"));
+        back_up(&from, &to).await.unwrap();
+        Self { engine: start(&directory, &clock).await, clock, directory, ..self }
     }
 
     pub fn go_to(&self, time: Moment) {

@@ -4,8 +4,12 @@
 //! backlog moves to SQLite in large transactions. Two files take turns, so that one can be emptied while the
 //! other is written.
 
+mod contents;
 mod record;
 mod segment;
+#[cfg(test)]
+mod tests;
+mod unflushed;
 
 use std::fs::File;
 use std::io;
@@ -13,14 +17,17 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use contents::Contents;
 use parking_lot::Mutex;
-pub(super) use record::Records;
-use segment::{Segment, refusal};
+pub(super) use record::entries;
+use segment::Segment;
 use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
+pub(crate) use unflushed::Unflushed;
 
-use super::sqlite::beside;
+use super::files;
+use super::meta::JournalMark;
 use crate::{Durability, StoreError};
 
 /// Past this backlog calls wait for SQLite to catch up; past twice as much they are refused.
@@ -61,40 +68,21 @@ struct Files {
 }
 
 impl Journal {
-    /// `flushed` is the last position that the database has. Later records become the backlog.
+    /// The records that the database lacks become the backlog.
     pub(super) fn open(
         database: &Path,
-        identity: &[u8],
-        flushed: u64,
+        mark: &JournalMark,
         durability: Durability,
     ) -> Result<Self, StoreError> {
-        let mut segments = [
-            Segment::open(beside(database, ".charges-a"), identity)?,
-            Segment::open(beside(database, ".charges-b"), identity)?,
-        ];
-        segments.sort_by_key(|(segment, _)| segment.last_position);
-        let (mut backlog, mut last_position) = (Vec::new(), flushed);
-        for (segment, records) in &segments {
-            for record in Records::new(records).flatten().filter(|record| record.position > flushed) {
-                if record.position != last_position + 1 {
-                    let why = format!(
-                        "goes on at charge {}, but the books end at {last_position}",
-                        record.position
-                    );
-                    return Err(refusal(&segment.path, why));
-                }
-                last_position = record.position;
-                backlog.extend_from_slice(record.bytes);
-            }
-        }
-        let [(resting, _), (active, _)] = segments;
-        let mut to_sync = Vec::new();
-        if durability == Durability::Power {
-            to_sync = vec![active.file.try_clone()?, resting.file.try_clone()?];
-            if let Some(folder) = active.path.parent() {
-                File::open(folder)?.sync_all()?;
-            }
-        }
+        let contents = Contents::of_both(database, mark)?;
+        let Unflushed { records: backlog, last_position } = Unflushed::of(&contents, mark)?;
+        let [resting, active] = contents.map(|contents| Segment::open(contents, &mark.identity));
+        let (resting, active, flushed) = (resting?, active?, mark.position);
+        files::sync_folder_of(&files::real_path(database))?;
+        let to_sync = match durability {
+            Durability::Power => vec![active.file.try_clone()?, resting.file.try_clone()?],
+            Durability::Process => Vec::new(),
+        };
         Ok(Self {
             pending: Mutex::new(Pending { records: Vec::new(), last_position }),
             written: AtomicU64::new(last_position),
@@ -172,7 +160,7 @@ impl Journal {
                 self.written.store(last_position, Ordering::Release);
             }
             Err(error) if !was_failing => {
-                tracing::error!(%error, "the journal cannot be written; refusing calls")
+                tracing::error!(%error, "the journal cannot be written, so calls are refused; check that the disk has room")
             }
             Err(_) => {}
         }

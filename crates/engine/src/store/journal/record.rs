@@ -5,6 +5,7 @@
 
 use serde::Serialize;
 
+use crate::StoreError;
 use crate::usage::Entry;
 
 const HEAD: usize = 12;
@@ -24,10 +25,14 @@ pub struct Record<'a> {
     entry: &'a [u8],
 }
 
-impl Record<'_> {
-    pub fn entry(&self) -> Result<Entry, postcard::Error> {
-        postcard::from_bytes(self.entry)
-    }
+/// Each record's position and entry.
+pub fn entries(records: &[u8]) -> impl Iterator<Item = Result<(u64, Entry), StoreError>> {
+    Records::new(records).map(|record| {
+        let Record { position, entry, .. } = record.map_err(StoreError::other)?;
+        let unreadable =
+            |error| StoreError::Other(format!("the journal's record {position} cannot be read: {error}"));
+        Ok((position, postcard::from_bytes(entry).map_err(unreadable)?))
+    })
 }
 
 pub fn encode(out: &mut Vec<u8>, position: u64, entry: &impl Serialize) {
@@ -83,52 +88,5 @@ impl<'a> Iterator for Records<'a> {
         self.rest = rest;
         self.offset += bytes.len();
         Some(Ok(Record { position: u64::from_le_bytes(*position), bytes, entry }))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn three_records() -> (Vec<u8>, Vec<usize>) {
-        let mut bytes = Vec::new();
-        let ends = (1..=3).map(|position| {
-            encode(&mut bytes, position, &"an entry");
-            bytes.len()
-        });
-        let ends = ends.collect();
-        (bytes, ends)
-    }
-
-    fn positions(bytes: &[u8]) -> Result<Vec<u64>, Damage> {
-        Records::new(bytes).map(|record| Ok(record?.position)).collect()
-    }
-
-    #[test]
-    fn a_cut_at_any_byte_loses_only_the_torn_record() {
-        let (bytes, ends) = three_records();
-        for cut in 0..=bytes.len() {
-            let whole = ends.iter().filter(|&&end| end <= cut).count() as u64;
-            assert_eq!(positions(&bytes[..cut]), Ok((1..=whole).collect()));
-        }
-    }
-
-    #[test]
-    fn any_flipped_bit_is_damage() {
-        let (bytes, _) = three_records();
-        for bit in 0..bytes.len() * 8 {
-            let mut flipped = bytes.clone();
-            flipped[bit / 8] ^= 1 << (bit % 8);
-            assert!(positions(&flipped).is_err(), "bit {bit}");
-        }
-    }
-
-    #[test]
-    fn a_tail_of_zeros_loses_only_the_record_that_it_starts_in() {
-        let (bytes, ends) = three_records();
-        for cut in 0..=bytes.len() {
-            let whole = ends.iter().filter(|&&end| end <= cut).count() as u64;
-            assert_eq!(positions(&[&bytes[..cut], &[0; 4096]].concat()), Ok((1..=whole).collect()));
-        }
     }
 }

@@ -1,17 +1,13 @@
-//! One of the journal's two files: a header that names the format and the database, then records.
+//! One of the journal's two files, open for writing.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
 
-use super::record::Records;
+use super::contents::{Contents, header, unusable};
 use crate::StoreError;
-use crate::store::sqlite::private_file;
-
-const MAGIC: &[u8] = b"paystile journal 1\n";
+use crate::store::files::private_file;
 
 pub struct Segment {
-    pub path: PathBuf,
     pub file: File,
     header_length: u64,
     length: u64,
@@ -22,38 +18,24 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Opens or makes the file, and returns it with its whole records.
-    pub fn open(path: PathBuf, identity: &[u8]) -> Result<(Self, Vec<u8>), StoreError> {
-        let unreadable = |error: io::Error| refusal(&path, format!("cannot be used ({error})"));
-        let mut file = private_file(&path).map_err(unreadable)?;
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(unreadable)?;
-
-        let header = [MAGIC, identity].concat();
-        let holds_nothing =
-            bytes.len() <= header.len() && bytes.iter().zip(MAGIC).all(|(found, magic)| found == magic);
-        if holds_nothing && bytes != header {
-            file.set_len(0)
-                .and_then(|()| file.write_all(&header))
-                .and_then(|()| file.sync_all())
-                .map_err(unreadable)?;
-            bytes.clone_from(&header);
-        }
-        if !bytes.starts_with(MAGIC) {
-            return Err(refusal(&path, "is damaged, or was written by a newer Paystile"));
-        }
-        let records =
-            bytes.strip_prefix(&header[..]).ok_or_else(|| refusal(&path, "belongs to another database"))?;
-
-        let (mut whole, mut last_position) = (0, 0);
-        for record in Records::new(records) {
-            let record = record.map_err(|damage| refusal(&path, damage))?;
-            whole += record.bytes.len();
-            last_position = record.position;
-        }
-        let header_length = header.len() as u64;
-        let (length, torn) = (header_length + whole as u64, whole < records.len());
-        Ok((Self { path, file, header_length, length, torn, last_position }, records[..whole].to_vec()))
+    /// Makes the file if need be, and cuts off a torn record.
+    pub fn open(contents: Contents, identity: &[u8]) -> Result<Self, StoreError> {
+        let Contents { path, has_header, records, last_position } = contents;
+        let header = header(identity);
+        let (header_length, length) = (header.len() as u64, (header.len() + records.len()) as u64);
+        let open = || -> io::Result<File> {
+            let mut file = private_file(&path)?;
+            if has_header {
+                file.set_len(length)?;
+            } else {
+                file.set_len(0)?;
+                file.write_all(&header)?;
+                file.sync_all()?;
+            }
+            Ok(file)
+        };
+        let file = open().map_err(|error| unusable(&path, error))?;
+        Ok(Self { file, header_length, length, torn: false, last_position })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -64,8 +46,11 @@ impl Segment {
         if self.torn {
             self.file.set_len(self.length)?;
         }
-        self.torn = true;
-        self.file.write_all(records)?;
+        if let Err(error) = self.file.write_all(records) {
+            // Some records may have fitted. Their callers will get no receipt, so a restart must not find them.
+            self.torn = self.file.set_len(self.length).is_err();
+            return Err(error);
+        }
         self.torn = false;
         self.length += records.len() as u64;
         self.last_position = last_position;
@@ -81,8 +66,4 @@ impl Segment {
     pub fn mark_empty(&mut self) {
         (self.length, self.torn, self.last_position) = (self.header_length, false, 0);
     }
-}
-
-pub fn refusal(path: &Path, why: impl ToString) -> StoreError {
-    StoreError::Journal { path: path.to_owned(), why: why.to_string() }
 }

@@ -3,10 +3,15 @@
 
 CREATE TABLE meta (
     schema_version BIGINT NOT NULL,
+    -- Ties a journal to this database.
     identity BYTEA NOT NULL,
-    journal_position BIGINT NOT NULL,
+    journal_position BIGINT NOT NULL DEFAULT 0,
+    -- Set from a gateway's start to its clean stop.
+    journal_in_use BIGINT NOT NULL DEFAULT 0,
     -- Where the events in the journal go, as a JSON list.
-    webhooks TEXT
+    webhooks TEXT NOT NULL DEFAULT '[]',
+    -- A time that the books have reached, even if no row says so.
+    time_reached BIGINT NOT NULL DEFAULT 0
 );
 
 CREATE TABLE customers (
