@@ -16,7 +16,7 @@ use crate::world::World;
 
 /// Longer than the 5 s that a call waits for its charge.
 const LONG_OUTAGE: Duration = millis(5600);
-const KILLS_FOR_EACH_OUTAGE: u64 = 4;
+const KILLS_FOR_EACH_OUTAGE: u64 = 3;
 
 #[derive(Clone, Copy, Debug)]
 enum Outage {
@@ -60,7 +60,7 @@ pub async fn run(world: &Rc<World>, size: Size, spare_after_long_outage: bool, r
     after_receipts(everyone, (first + size.calls).saturating_sub(receipts(everyone))).await;
 }
 
-/// Each node's faults, in order.
+/// Each node's faults, in order. One that is spared after its long outage must make good what that left undone.
 fn plan(world: &World, kills: u64, spare_after_long_outage: bool, rng: &mut Rng) -> Vec<Vec<Fault>> {
     let kinds: &[Outage] = match world.database {
         Database::Sqlite(_) => &[Outage::Lock],
@@ -71,25 +71,21 @@ fn plan(world: &World, kills: u64, spare_after_long_outage: bool, rng: &mut Rng)
     let mut faults = vec![Fault::Kill; kills as usize];
     for &kind in kinds.iter().cycle().take(kinds.len().max((kills / KILLS_FOR_EACH_OUTAGE) as usize)) {
         // Some outlast a lease.
-        let longest = if rng.u8(..4) == 0 { 2000 } else { 300 };
-        faults.push(Fault::Outage {
-            kind,
-            lasts: millis(rng.u64(..longest)),
-            ends_in_kill: rng.u8(..4) == 0,
-        });
+        let lasts = millis(if rng.u8(..4) == 0 { rng.u64(1000..2500) } else { rng.u64(..300) });
+        faults.push(Fault::Outage { kind, lasts, ends_in_kill: rng.u8(..4) == 0 });
     }
     rng.shuffle(&mut faults);
     let mut plans = vec![Vec::new(); world.nodes.len()];
     for (position, fault) in faults.into_iter().enumerate() {
         plans[position % world.nodes.len()].push(fault);
     }
-    let plan = plans.last_mut().unwrap();
-    let (position, kind) = match spare_after_long_outage {
-        true => (plan.len(), kinds[0]),
-        false => (rng.usize(..=plan.len()), kinds[rng.usize(..kinds.len())]),
-    };
-    let ends_in_kill = !spare_after_long_outage && rng.bool();
-    plan.insert(position, Fault::Outage { kind, lasts: LONG_OUTAGE, ends_in_kill });
+    for plan in &mut plans {
+        let (position, kind, ends_in_kill) = match spare_after_long_outage {
+            true => (plan.len(), kinds[0], false),
+            false => (rng.usize(..=plan.len()), kinds[rng.usize(..kinds.len())], rng.bool()),
+        };
+        plan.insert(position, Fault::Outage { kind, lasts: LONG_OUTAGE, ends_in_kill });
+    }
     plans
 }
 

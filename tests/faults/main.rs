@@ -27,11 +27,11 @@ use tokio::task::LocalSet;
 
 #[tokio::test]
 async fn sqlite() {
-    LocalSet::new().run_until(rounds::run(Store::Sqlite, Size { kills: 10, calls: 3000 })).await;
+    LocalSet::new().run_until(rounds::run(Store::Sqlite, Size { kills: 8, calls: 2500 })).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres() {
-    LocalSet::new().run_until(rounds::run(Store::Postgres, Size { kills: 6, calls: 1500 })).await;
+    LocalSet::new().run_until(rounds::run(Store::Postgres, Size { kills: 6, calls: 1000 })).await;
 }

@@ -9,7 +9,7 @@ use crate::catalog::{Api, COMMANDS, HUNG_BULKHEAD, HUNG_COMMAND, HUNG_READ, READ
 use crate::history::Script;
 use crate::node::Node;
 use crate::operator::Grant;
-use crate::support::{Database, connect, eventually, sqlite_file, within_patience};
+use crate::support::{Database, PATIENCE, connect, eventually, millis, sleep, sqlite_file, within_patience};
 use crate::world::World;
 
 /// A rich one. Everything here is done for it, so that a lock on its account would show.
@@ -45,14 +45,14 @@ pub async fn check(world: &World) {
 /// A third each are plain calls, streams, and commands with a hold.
 async fn park(world: &World, node: &Node, place: usize) {
     let route = if place.is_multiple_of(3) { &HUNG_COMMAND } else { &HUNG_READ };
-    let script = Script { streamed: place % 3 == 1, ..Script::default() };
+    // A check that is stuck gives up first, and says which it is.
+    let script = Script { streamed: place % 3 == 1, hang_up_after: Some(5 * PATIENCE), ..Script::default() };
     let mut caller = Caller::new(world, node);
     // A node that is just back from an outage may refuse the first tries.
-    eventually("the checks beside parked calls (promises 5 and 7)", async || {
+    while !*world.upstream(Api::Hung).released.borrow() {
         caller.call(world.job(CUSTOMER, route), script).await;
-        *world.upstream(Api::Hung).released.borrow()
-    })
-    .await;
+        sleep(millis(50)).await;
+    }
 }
 
 async fn nothing_is_locked(database: &Database) -> bool {

@@ -48,7 +48,7 @@ pub async fn run(store: Store, usual: Size) {
         if round >= rounds && world.tally.missing(store).is_empty() {
             break;
         }
-        make_history(&world, size, round, &mut rng).await;
+        make_history(&world, size, round.is_multiple_of(2) || round >= rounds, &mut rng).await;
         parking::check(&world).await;
         come_to_rest(&world).await;
         audited.extend(audit_round(&world).await);
@@ -64,7 +64,7 @@ pub async fn run(store: Store, usual: Size) {
     assert!(world.tally.of("kills") >= kills && world.tally.of("calls: with a receipt") >= calls);
 }
 
-async fn make_history(world: &Rc<World>, size: Size, round: u64, rng: &mut Rng) {
+async fn make_history(world: &Rc<World>, size: Size, spare_after_long_outage: bool, rng: &mut Rng) {
     world.history.replace_with(|last| History { first_call: last.next_call(), ..History::default() });
     traffic::add_customers(world).await;
     world.calm.set(false);
@@ -72,7 +72,7 @@ async fn make_history(world: &Rc<World>, size: Size, round: u64, rng: &mut Rng) 
         .map(|position| spawn_local(traffic::run(Rc::clone(world), position, rng.fork())));
     let callers = try_join_all(callers.collect::<Vec<_>>());
     let faults = async {
-        chaos::run(world, size, round.is_multiple_of(2), rng).await;
+        chaos::run(world, size, spare_after_long_outage, rng).await;
         world.calm.set(true);
         Ok(())
     };

@@ -30,7 +30,8 @@ const ALWAYS: &[&str] = &[
     "row: upstream_error",
     "unknown: confirmed",
 ];
-const ON_POSTGRES: &[&str] = &["fault: LoseCommit", "fault: server crash"];
+const ON_POSTGRES: &[&str] =
+    &["fault: LoseCommit", "fault: server crash", "refunds: of a charge with no receipt"];
 
 #[derive(Default)]
 pub struct Tally(RefCell<BTreeMap<String, u64>>);
