@@ -172,8 +172,9 @@ impl Context<'_> {
     async fn admit(self, call: &mut Call) -> Result<(), Stop> {
         self.peer.app.engine.admit(call, self.route.timeout.call).await.map_err(|problem| {
             match problem.code() {
-                Code::InsufficientCredits => problem
-                    .with("top_up_url", crate::stripe::top_up_url(self.site, call.caller().customer_id())),
+                Code::InsufficientCredits => {
+                    problem.with_top_up_url(crate::stripe::top_up_url(self.site, call.caller().customer_id()))
+                }
                 _ => problem,
             }
         })?;

@@ -55,7 +55,9 @@ async fn a_balance_below_the_price_gets_402_until_a_grant(store: Store) {
     let refused = gateway.get(&customer, "/").await;
     let problem = refused.assert_problem(402, "insufficient_credits");
     assert_fields(&problem, json!({"price": 10, "balance": 9}));
-    assert!(problem.get("top_up_url").is_some(), "{problem}");
+    for sentence in ["detail", "message"] {
+        assert!(text(&problem[sentence]).ends_with(&text(&problem["top_up_url"])), "{problem}");
+    }
     assert_eq!((refused.receipt(), upstream.hits()), ((402, 0, 9), 1));
     let expected =
         json!({"status": 402, "outcome": "refused", "reason": "insufficient_credits", "charged": 0});

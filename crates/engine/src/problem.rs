@@ -124,6 +124,12 @@ impl Problem {
         self
     }
 
+    /// In the text too, since that is all that common SDKs print. It comes last, so no full stop joins it.
+    pub fn with_top_up_url(mut self, url: String) -> Self {
+        self.detail = format!("{} Top up at {url}", self.detail).into();
+        self.with("top_up_url", url)
+    }
+
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
         self
