@@ -118,7 +118,7 @@ async fn changes_outlive_an_outage_and_a_crash(mut scene: Scene<'_>) {
     scene.gateway.database.execute("CREATE UNIQUE INDEX one_of_each_size ON grants (credits)").await;
     let ghost = json!({"name": "Ghost", "credits": 100});
     scene.gateway.admin_post("/v1/customers", ghost).await.assert_problem(409, "conflict");
-    scene.backlog_reaches(3).await;
+    scene.backlog_reaches(2).await;
 
     scene.gateway.restart().await;
     scene.rename(&late, "Late 3").await;
@@ -260,6 +260,23 @@ async fn an_emptied_or_lost_index_is_repaired(scene: Scene<'_>) {
     scene.relay.set(Line::Open);
     scene.agrees().await;
     assert_eq!(scene.names(FROM_INDEX, "p 7-7.").await, ["Shop 7-7."]);
+}
+
+on_each_store!(an_outage_costs_one_row_a_customer);
+
+async fn an_outage_costs_one_row_a_customer(store: Store) {
+    let index = Upstream::start().await;
+    index.always(Reply::whole(503, &[], b"Down"));
+    let (gateway, _upstream, first) = setup(store, &format!("search_index.url = '{}'", index.url)).await;
+    gateway.customer(0).await;
+    for round in 0..5 {
+        gateway.admin_patch(&first.path(""), json!({"name": format!("Acme {round}")})).await.json(200);
+        gateway.admin_post("/v1/search-index/reindex", json!({})).await.json(202);
+    }
+    // Each try counts the backlog first, and the one under way may have done so before the last change.
+    let failures = metric(&gateway, FAILURES).await;
+    eventually("two more tries", async || metric(&gateway, FAILURES).await >= failures + 2).await;
+    assert_eq!(metric(&gateway, BACKLOG).await, 2);
 }
 
 #[tokio::test]

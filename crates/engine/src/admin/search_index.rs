@@ -157,7 +157,7 @@ impl Engine {
         }
     }
 
-    /// Changes that the index has yet to receive.
+    /// How many customers the index has yet to receive.
     pub async fn index_backlog(&self) -> Result<u64, Problem> {
         self.run(|core| async move { Ok(search_index::count(&mut core.store.peek().await?).await?) }).await
     }
