@@ -7,6 +7,7 @@ mod cli;
 mod config;
 mod customer_api;
 mod demo;
+mod http_client;
 mod init;
 mod input;
 mod jobs;

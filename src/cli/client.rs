@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use paystile_engine::Authorities;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Method, RequestBuilder, Response, redirect};
+use reqwest::{Method, RequestBuilder, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
+
+use crate::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,12 +29,7 @@ struct Problem {
 
 impl AdminClient {
     pub fn new(base: Url, token: String) -> anyhow::Result<Self> {
-        // The token goes to the given address and nowhere else.
-        let mut http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
-        if base.scheme() == "http" {
-            // A machine with no root certificates can still speak plain HTTP.
-            http = http.tls_certs_only([]);
-        }
+        let http = http_client::builder(&base, &Authorities::default())?;
         Ok(Self {
             http: http.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?,
             base,

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use http::HeaderMap;
-use rustls::pki_types::CertificateDer;
+use paystile_engine::Authorities;
 use url::Url;
 
 use super::ConfigError;
-use super::upstreams::{certificates, headers, parse_base_url};
+use super::upstreams::{authorities, headers, parse_base_url};
 use super::value::Value;
 
 const KEYS: &[&str] = &["url", "index", "headers", "ca_file", "timeout"];
@@ -20,7 +20,7 @@ pub struct SearchIndex {
     pub index: String,
     pub headers: HeaderMap,
     /// Trusted besides the system's roots.
-    pub ca_certificates: Vec<CertificateDer<'static>>,
+    pub authorities: Authorities,
     /// How long a search waits for the index before it turns to the database.
     pub timeout: Duration,
 }
@@ -37,7 +37,7 @@ pub fn read(value: &Value<'_>) -> Result<SearchIndex, ConfigError> {
         url,
         index: index.unwrap_or_else(|| DEFAULT_INDEX.to_owned()),
         headers: table.optional("headers", headers)?.unwrap_or_default(),
-        ca_certificates: table.optional("ca_file", certificates)?.unwrap_or_default(),
+        authorities: table.optional("ca_file", authorities)?.unwrap_or_default(),
         timeout: table.optional("timeout", Value::positive_duration)?.unwrap_or(DEFAULT_TIMEOUT),
     })
 }

@@ -1,9 +1,7 @@
 //! `[upstreams.NAME]`
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use paystile_engine::Authorities;
 use url::{Host, Url};
 
 use super::protection::{self, Protection};
@@ -43,7 +41,7 @@ pub struct Upstream {
     pub forward_key: bool,
     pub honors_idempotency_key: bool,
     /// Trusted besides the system's roots.
-    pub ca_certificates: Vec<CertificateDer<'static>>,
+    pub authorities: Authorities,
     pub timeout: Timeouts,
     pub protection: Protection,
 }
@@ -66,7 +64,7 @@ impl Upstream {
             headers: HeaderMap::new(),
             forward_key: false,
             honors_idempotency_key: false,
-            ca_certificates: Vec::new(),
+            authorities: Authorities::default(),
             timeout: Timeouts::default(),
             protection: Protection::default(),
         })
@@ -114,7 +112,7 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
         headers,
         forward_key: table.optional("forward_key", Value::boolean)?.unwrap_or(default.forward_key),
         honors_idempotency_key: table.optional("honors_idempotency_key", Value::boolean)?.unwrap_or(false),
-        ca_certificates: table.optional("ca_file", certificates)?.unwrap_or_default(),
+        authorities: table.optional("ca_file", authorities)?.unwrap_or_default(),
         timeout,
         protection: protection::read(&table, timeout.call)?,
         ..default
@@ -136,15 +134,6 @@ pub fn headers(value: &Value<'_>) -> Result<HeaderMap, ConfigError> {
     Ok(headers)
 }
 
-pub fn certificates(value: &Value<'_>) -> Result<Vec<CertificateDer<'static>>, ConfigError> {
-    let path = value.path()?;
-    let shown = path.display();
-    let certificates = CertificateDer::pem_slice_iter(value.pem()?.as_bytes())
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(|_| value.error(format!("{shown} is not valid PEM")))?;
-    match RootCertStore::empty().add_parsable_certificates(certificates.iter().cloned()) {
-        (0, 0) => Err(value.error(format!("{shown} holds no PEM certificate"))),
-        (_, 0) => Ok(certificates),
-        _ => Err(value.error(format!("{shown} holds a damaged certificate"))),
-    }
+pub fn authorities(value: &Value<'_>) -> Result<Authorities, ConfigError> {
+    Authorities::in_file(&value.path()?).map_err(|why| value.error(why))
 }

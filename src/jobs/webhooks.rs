@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use http::header::CONTENT_TYPE;
-use paystile_engine::{Delivery, DeliveryStatus, Notice};
-use reqwest::{Client, redirect};
+use paystile_engine::{Authorities, Delivery, DeliveryStatus, Notice};
+use reqwest::Client;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use crate::app::App;
 use crate::config::Webhook;
+use crate::http_client;
 
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -45,14 +46,8 @@ pub struct Sender {
 
 impl Sender {
     pub fn new(app: &Arc<App>, webhook: &Webhook) -> anyhow::Result<Arc<Self>> {
-        // An event goes to the configured address and nowhere else.
-        let mut client = Client::builder().no_proxy().redirect(redirect::Policy::none()).timeout(TIMEOUT);
-        if webhook.url.scheme() == "http" {
-            // A machine with no root certificates can still speak plain HTTP.
-            client = client.tls_certs_only([]);
-        }
-        let client = client.user_agent(concat!("paystile/", env!("CARGO_PKG_VERSION"))).build();
-        let client = client.with_context(|| webhook.destination.clone())?;
+        let client = http_client::builder(&webhook.url, &Authorities::default());
+        let client = client.with_context(|| webhook.destination.clone())?.timeout(TIMEOUT).build()?;
         for result in ["delivered", "failed"] {
             app.metrics.webhook_attempts.with_label_values(&[webhook.destination.as_str(), result]).inc_by(0);
         }

@@ -58,12 +58,7 @@ async fn drive(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> 
 }
 
 fn tls_for(config: &config::Upstream) -> anyhow::Result<(TlsConnector, ServerName<'static>)> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    for certificate in &config.ca_certificates {
-        roots.add(certificate.clone()).context("ca_file")?;
-    }
-    anyhow::ensure!(!roots.is_empty(), "this system has no CA certificates; install them, or set `ca_file`");
+    let roots = config.authorities.and_system().map_err(anyhow::Error::msg)?.roots();
     let provider = rustls::crypto::CryptoProvider::get_default().context("no TLS provider is installed")?;
     let mut client = rustls::ClientConfig::builder_with_provider(Arc::clone(provider))
         .with_safe_default_protocol_versions()?

@@ -6,11 +6,12 @@ use anyhow::{Context, bail, ensure};
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use paystile_engine::{CustomerId, IndexDocument, IndexQuery};
-use reqwest::{Certificate, Method, RequestBuilder, redirect};
+use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::schema;
 use crate::config::SearchIndex;
+use crate::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,16 +29,8 @@ pub struct Index {
 
 impl Index {
     pub fn new(config: &SearchIndex) -> anyhow::Result<Self> {
-        // The credentials go to the given address and nowhere else.
-        let http = reqwest::Client::builder().no_proxy().redirect(redirect::Policy::none());
-        let mut roots = config.ca_certificates.clone();
-        if config.url.scheme() == "https" {
-            roots.extend(rustls_native_certs::load_native_certs().certs);
-        }
-        let usable =
-            roots.into_iter().filter(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
-        let roots: Vec<_> = usable.map(|root| Certificate::from_der(&root)).collect::<Result<_, _>>()?;
-        let http = http.tls_certs_only(roots).default_headers(config.headers.clone());
+        let http = http_client::builder(&config.url, &config.authorities).context("search_index")?;
+        let http = http.default_headers(config.headers.clone());
         Ok(Self {
             timeout: config.timeout,
             http: http.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).build()?,

@@ -3,6 +3,7 @@
 //! A balance changes in two ways only: `calls::settle` on the hot path, and a `Transaction` for everything else.
 
 mod admin;
+mod authorities;
 mod caching;
 mod calls;
 mod claims;
@@ -36,6 +37,7 @@ pub use admin::search_index::{IndexDocument, IndexQuery, UnsentCustomers};
 pub use admin::statements::{GrantedByKind, Statement, StatementFilter};
 pub use admin::transfer::move_to_postgres;
 pub use admin::verify::{Audit, verify};
+pub use authorities::Authorities;
 pub use caching::keep_from_shared_caches;
 pub use calls::{Call, CallDetails, Caller};
 pub use claims::resolve::{Doubt, Step};

@@ -1,16 +1,16 @@
 //! TLS to PostgreSQL and Redis. It names its provider, since a program that embeds the engine may install none.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use x509_cert::der::{Decode, Encode};
+
+use crate::Authorities;
 
 /// What a server's certificate must prove.
 #[derive(Debug)]
@@ -18,32 +18,6 @@ pub(crate) enum Trust {
     Anyone,
     Issuer(Authorities),
     IssuerAndName(Authorities),
-}
-
-#[derive(Debug)]
-pub(crate) struct Authorities {
-    roots: RootCertStore,
-    certificates: Vec<CertificateDer<'static>>,
-}
-
-impl Authorities {
-    pub fn of_system() -> Result<Self, String> {
-        let none = "this system has no CA certificates; install them, or name a CA file";
-        Self::new(rustls_native_certs::load_native_certs().certs).ok_or_else(|| none.to_owned())
-    }
-
-    pub fn in_file(path: &Path) -> Result<Self, String> {
-        let certificates = CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        Self::new(certificates).ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
-    }
-
-    fn new(certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
-        (!roots.is_empty()).then_some(Self { roots, certificates })
-    }
 }
 
 #[allow(deprecated, reason = "ring builds without a C++ toolchain or CMake")]
@@ -82,10 +56,10 @@ impl ServerCertVerifier for Verifier {
         };
         let parsed = ParsedCertificate::try_from(certificate)?;
         // `openssl req -x509` marks a self-signed certificate as a CA, which a chain may not end in.
-        if authorities.certificates.contains(certificate) {
+        if authorities.certificates().contains(certificate) {
             require_current(certificate, now)?;
         } else {
-            let (roots, algorithms) = (&authorities.roots, self.algorithms.all);
+            let (roots, algorithms) = (&authorities.roots(), self.algorithms.all);
             verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, algorithms)?;
         }
         if matches!(self.trust, Trust::IssuerAndName(_)) {

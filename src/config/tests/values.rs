@@ -141,7 +141,7 @@ fn a_ca_file_is_found_beside_the_config_and_checked() {
     };
     let certificate = rcgen::generate_simple_self_signed(["a".to_owned()]).unwrap().cert;
     let saved = format!("\u{feff}{}", certificate.pem().replace('\n', "\r\n"));
-    assert_eq!(load(&saved).unwrap().upstreams[0].ca_certificates, [certificate.der().clone()]);
+    assert_eq!(load(&saved).unwrap().upstreams[0].authorities.certificates(), [certificate.der().clone()]);
     assert!(load("text").unwrap_err().ends_with("holds no PEM certificate"));
     let damaged = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
     assert!(load(damaged).unwrap_err().ends_with("holds a damaged certificate"));
