@@ -10,7 +10,7 @@ use super::{Routes, Shared};
 use crate::api::extract::{PageQuery, Query, parsed};
 use crate::api::{ApiResult, csv};
 
-const COLUMNS: &[&str] = &[
+pub const COLUMNS: &[&str] = &[
     "customer_id",
     "name",
     "external_id",

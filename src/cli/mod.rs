@@ -65,7 +65,7 @@ enum Command {
     Credit(Remote<credit::Command>),
     /// Search, export and sum up the usage log, or refund a call
     Usage(Remote<usage::Command>),
-    /// Show what each customer was granted and charged in a period
+    /// Show what each customer was granted and charged in a period, by default this month
     Statement(statement::Options),
     /// Watch the upstreams, and open or close their breakers
     Upstream(Remote<upstream::Command>),

@@ -2,9 +2,10 @@
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::remote::{Admin, Page, parse_id};
+use crate::stripe::in_whole_units;
 
 const FIELDS: &[&str] = &[
     "id",
@@ -57,11 +58,27 @@ pub struct Filter {
 
 pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     let (id, action, body) = match command {
-        Command::List(filter) => return admin.list(&["payments"], &filter, FIELDS).await,
+        Command::List(filter) => {
+            let mut page = admin.api.get(&["payments"], &filter).await?;
+            let payments = page.get_mut("items").and_then(Value::as_array_mut).into_iter().flatten();
+            payments.for_each(|payment| make_readable(admin, payment));
+            return admin.page(&page, FIELDS);
+        }
         Command::Assign { id, customer, credits } => {
             (id, "assign", json!({"customer_id": customer, "credits": credits}))
         }
         Command::Dismiss { id } => (id, "dismiss", json!({})),
     };
-    admin.show(&admin.api.post(&["payments", &id, action], &body).await?, FIELDS)
+    let mut payment = admin.api.post(&["payments", &id, action], &body).await?;
+    make_readable(admin, &mut payment);
+    admin.show(&payment, FIELDS)
+}
+
+/// A person would take Stripe's `1000 usd` for a thousand dollars.
+fn make_readable(admin: &Admin, payment: &mut Value) {
+    if !admin.json
+        && let (Some(amount), Some(currency)) = (payment["amount"].as_i64(), payment["currency"].as_str())
+    {
+        payment["amount"] = in_whole_units(amount, currency).into();
+    }
 }

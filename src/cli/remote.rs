@@ -40,10 +40,20 @@ pub struct Page {
     cursor: Option<String>,
 }
 
+#[derive(Args, Serialize)]
+pub struct Days {
+    /// The first UTC day, such as 2030-01-01
+    #[arg(long, value_name = "DAY")]
+    from: Option<String>,
+    /// The last UTC day
+    #[arg(long, value_name = "DAY")]
+    to: Option<String>,
+}
+
 /// The admin API, and the way to show its answers.
 pub struct Admin {
     pub api: AdminClient,
-    json: bool,
+    pub json: bool,
 }
 
 impl<C: Subcommand> Remote<C> {
@@ -81,7 +91,10 @@ impl Admin {
 
     /// Fetches and prints one page of a list. The column `a.b` reaches into an object, and is headed `b`.
     pub async fn list(&self, path: &[&str], query: &impl Serialize, columns: &[&str]) -> anyhow::Result<()> {
-        let page = self.api.get(path, query).await?;
+        self.page(&self.api.get(path, query).await?, columns)
+    }
+
+    pub fn page(&self, page: &Value, columns: &[&str]) -> anyhow::Result<()> {
         if self.json {
             return output::print(format!("{page:#}"));
         }

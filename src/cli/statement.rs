@@ -4,22 +4,8 @@ use clap::Args;
 use serde::Serialize;
 
 use super::ConfigFile;
-use super::remote::{Access, Page};
-
-const COLUMNS: &[&str] = &[
-    "customer_id",
-    "name",
-    "from",
-    "to",
-    "opening",
-    "granted.manual",
-    "granted.allowance",
-    "granted.payment",
-    "granted.refund",
-    "charged",
-    "expired",
-    "closing",
-];
+use super::remote::{Access, Days, Page};
+use crate::admin::statements::COLUMNS;
 
 #[derive(Args)]
 pub struct Options {
@@ -37,12 +23,9 @@ struct Filter {
     /// Only this customer
     #[arg(long, value_name = "ID")]
     customer: Option<String>,
-    /// The first UTC day, such as 2030-01-01 [default: the first of the month]
-    #[arg(long, value_name = "DAY")]
-    from: Option<String>,
-    /// The last UTC day [default: today]
-    #[arg(long, value_name = "DAY")]
-    to: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    days: Days,
     #[command(flatten)]
     #[serde(flatten)]
     page: Page,

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::credit;
-use super::remote::{Admin, Page, parse_id};
+use super::remote::{Admin, Days, Page, parse_id};
 
 const COLUMNS: &[&str] = &[
     "id",
@@ -120,12 +120,9 @@ pub struct Summary {
     /// Only calls to this route
     #[arg(long, value_name = "NAME")]
     route: Option<String>,
-    /// The first UTC day, such as 2030-01-01
-    #[arg(long, value_name = "DAY")]
-    from: Option<String>,
-    /// The last UTC day
-    #[arg(long, value_name = "DAY")]
-    to: Option<String>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    days: Days,
     #[command(flatten)]
     #[serde(flatten)]
     page: Page,

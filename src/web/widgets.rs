@@ -11,14 +11,15 @@ pub const NOTHING: &str = "–";
 
 /// With a comma between thousands, as both languages write it.
 pub fn number(value: impl Display) -> String {
-    let digits = value.to_string();
+    let text = value.to_string();
+    let (digits, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
     let mut grouped = String::new();
     for (position, digit) in digits.char_indices() {
         let follows_digit = grouped.ends_with(|last: char| last.is_ascii_digit());
         grouped.extend((follows_digit && (digits.len() - position).is_multiple_of(3)).then_some(','));
         grouped.push(digit);
     }
-    grouped
+    grouped + fraction
 }
 
 pub fn time(moment: Moment) -> Markup {

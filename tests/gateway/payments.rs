@@ -162,7 +162,11 @@ async fn a_payment_that_cannot_be_granted_says_why(store: Store) {
     let id = text(&payments[3]["id"]);
     assert_eq!(gateway.cli(&["payment", "dismiss", &id, "--json"]).await.json()["status"], "dismissed");
     let listed = gateway.cli(&["payment", "list", "--status", "unmatched"]).await.success();
-    assert!(listed.contains("balance_full") && !listed.contains(&id), "{listed}");
+    assert!(
+        listed.contains("balance_full") && listed.contains(" 5.00 ") && !listed.contains(&id),
+        "{listed}"
+    );
+    assert_eq!(gateway.cli(&["payment", "list", "--json"]).await.json()["items"][0]["amount"], 500);
     gateway.cli(&["payment", "assign", &id, &customer.id]).await.assert_failure(&["credits", "no pack"]);
     gateway.cli(&["payment", "assign", &id, &customer.id, "--credits", "7"]).await.success();
     assert_eq!(gateway.balance(&customer).await, 107);

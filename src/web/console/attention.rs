@@ -10,6 +10,7 @@ use paystile_ledger::Outcome;
 use super::AREA;
 use super::usage::resolve_buttons;
 use crate::api::extract::Id;
+use crate::stripe::in_whole_units;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, NOTHING, number, time};
 use crate::web::{PageResult, Shared, Ui, done, usage};
@@ -70,18 +71,9 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
 
 fn amount(session: &PaidSession) -> String {
     let paid = session.amount.zip(session.currency.as_ref());
-    paid.map_or(NOTHING.to_owned(), |(amount, currency)| money(amount, &currency.to_uppercase()))
-}
-
-/// Stripe counts in a currency's smallest unit, by a list of its own that differs from ISO 4217.
-fn money(amount: i64, currency: &str) -> String {
-    let (per_whole, decimals) = match currency {
-        "BIF" | "CLP" | "DJF" | "GNF" | "JPY" | "KMF" | "KRW" | "MGA" | "PYG" | "RWF" | "VND" | "VUV"
-        | "XAF" | "XOF" | "XPF" => return format!("{} {currency}", number(amount)),
-        "BHD" | "JOD" | "KWD" | "OMR" | "TND" => (1000, 3),
-        _ => (100, 2),
-    };
-    format!("{}.{:0decimals$} {currency}", number(amount / per_whole), (amount % per_whole).abs())
+    paid.map_or(NOTHING.to_owned(), |(amount, currency)| {
+        format!("{} {}", number(in_whole_units(amount, currency)), currency.to_uppercase())
+    })
 }
 
 pub async fn resend(State(app): Shared, Id(id): Id<DeliveryId>) -> PageResult {
@@ -124,14 +116,4 @@ fn assign_page(ui: &Ui, refused: Option<&Refused>) -> PageResult {
         }
     };
     Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("assign-payment"), html! {}, body)))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn amounts_are_in_whole_units() {
-        let shown = [(100_005, "USD"), (13_000, "KRW"), (1050, "KWD")]
-            .map(|(amount, code)| super::money(amount, code));
-        assert_eq!(shown, ["1,000.05 USD", "13,000 KRW", "1.050 KWD"]);
-    }
 }

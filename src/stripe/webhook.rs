@@ -1,50 +1,21 @@
-//! Top-ups through Stripe Payment Links: the links that customers follow, and the webhook that comes back.
+//! The events that Stripe sends when a customer has paid.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
-use paystile_engine::{Code, CustomerId, PaidSession, Problem};
-use paystile_ledger::Credits;
-use serde::Serialize;
+use paystile_engine::{Code, PaidSession, Problem};
 use serde_json::{Value, json};
 
 use crate::api::ApiResult;
 use crate::api::extract::{parse_json, read_body};
-use crate::app::{App, Site};
-use crate::config::{CUSTOMER_PARAMETER, Config};
+use crate::app::App;
 
 const LARGEST_EVENT: usize = 1 << 20;
 const LONGEST_TEXT: usize = 255;
 
 /// The first may still be unpaid; the money then comes with the second.
 const PAYING_EVENTS: [&str; 2] = ["checkout.session.completed", "checkout.session.async_payment_succeeded"];
-
-#[derive(Serialize)]
-pub struct BuyLink {
-    pub label: String,
-    pub credits: Credits,
-    pub url: String,
-}
-
-/// The packs on offer, each with a URL that credits this customer.
-pub fn buy_links(config: &Config, customer: CustomerId) -> Vec<BuyLink> {
-    let packs = config.stripe.iter().flat_map(|stripe| &stripe.packs);
-    let links = packs.filter_map(|pack| {
-        let mut url = pack.url.clone()?;
-        url.query_pairs_mut().append_pair(CUSTOMER_PARAMETER, &customer.to_string());
-        Some(BuyLink { label: pack.label.clone(), credits: pack.credits, url: url.into() })
-    });
-    links.collect()
-}
-
-/// The portal, unless there is nothing to choose.
-pub fn top_up_url(site: &Site, customer: CustomerId) -> String {
-    match <[BuyLink; 1]>::try_from(buy_links(&site.config, customer)) {
-        Ok([only]) => only.url,
-        Err(_) => format!("{}/_paystile/", site.public_url),
-    }
-}
 
 /// Stripe sends an event again until it gets a 2xx, so that is answered only once the payment is stored.
 pub async fn receive(State(app): State<Arc<App>>, request: Request) -> ApiResult<Json<Value>> {
