@@ -11,15 +11,13 @@ use http::HeaderValue;
 use http::header::CACHE_CONTROL;
 use http::request::Parts;
 use paystile_engine::{Caller, Customer, CustomerId, Page, Problem, UsageFilter, UsageId, UsageRow};
-use paystile_ledger::Credits;
 use serde::Serialize;
 
 use crate::api::extract::{Id, PageQuery, Query};
+use crate::api::prices::{Price, price_list};
 use crate::api::usage::{self, UsageQuery};
 use crate::api::{self, ApiError, ApiResult, key};
 use crate::app::App;
-use crate::config::Config;
-use crate::metering::Metered;
 use crate::stripe::{self, BuyLink};
 
 pub fn router(app: &Arc<App>) -> Router {
@@ -79,56 +77,6 @@ async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResu
     let plan_title = app.site.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
     let buy_links = stripe::buy_links(&app.site.load().config, customer.id);
     Ok(Json(Account { customer, plan_title, buy_links }))
-}
-
-#[derive(Serialize)]
-pub struct Price {
-    pub route: String,
-    /// Null for any method.
-    pub method: Option<String>,
-    pub path: String,
-    /// Of a metered route, the fixed part.
-    pub price: Credits,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub metered: Option<MeteredPrice>,
-}
-
-#[derive(Serialize)]
-pub struct MeteredPrice {
-    pub max: Credits,
-    pub fallback: Credits,
-    pub units: Vec<UnitPrice>,
-}
-
-#[derive(Serialize)]
-pub struct UnitPrice {
-    pub name: String,
-    pub credits: Credits,
-    pub per: u64,
-}
-
-impl From<&Metered> for MeteredPrice {
-    fn from(Metered { tariff, sources, .. }: &Metered) -> Self {
-        let units = sources.iter().zip(tariff.rates()).map(|(source, rate)| UnitPrice {
-            name: source.name().to_owned(),
-            credits: rate.credits,
-            per: rate.per.get(),
-        });
-        Self { max: tariff.max(), fallback: tariff.fallback(), units: units.collect() }
-    }
-}
-
-/// The routes that a plan may call, at that plan's prices.
-pub fn price_list(config: &Config, plan: &str) -> Vec<Price> {
-    let routes = config.routes.all().iter().filter(|route| !route.public && route.allows(plan));
-    let prices = routes.map(|route| Price {
-        route: route.name.to_string(),
-        method: route.method.as_ref().map(ToString::to_string),
-        path: route.path.clone(),
-        price: route.price_for(plan),
-        metered: route.metered.as_deref().map(MeteredPrice::from),
-    });
-    prices.collect()
 }
 
 async fn prices(State(app): State<Arc<App>>, Holder(caller): Holder) -> Json<Page<Price>> {

@@ -3,6 +3,7 @@
 pub mod csv;
 pub mod extract;
 pub mod key;
+pub mod prices;
 pub mod usage;
 
 use axum::response::{IntoResponse, Response};

@@ -5,8 +5,8 @@ use paystile_ledger::Allowance;
 
 use super::AREA;
 use super::sign_in::SignedIn;
+use crate::api::prices::price_list;
 use crate::config::Config;
-use crate::customer_api::price_list;
 use crate::web::widgets::{self, number};
 use crate::web::{Shared, Ui};
 

@@ -6,7 +6,8 @@ use super::AREA;
 use super::sign_in::SignedIn;
 use crate::api;
 use crate::api::extract::{Id, PageQuery};
-use crate::customer_api::{own_row, own_usage, price_list};
+use crate::api::prices::price_list;
+use crate::customer_api::{own_row, own_usage};
 use crate::web::{PageResult, Shared, Ui, usage};
 
 fn filter(ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {

@@ -49,9 +49,6 @@ impl Engine {
         paging: Paging,
     ) -> Result<Page<Delivery>, Problem> {
         let before = paging.after()?;
-        if filter.destination.as_ref().is_some_and(|destination| destination.contains(char::is_control)) {
-            return Ok(Page::default());
-        }
         self.run(|core| async move {
             let mut connection = core.store.read().await?;
             let found = outbox::list(&mut connection, PREFIX, &filter, before, paging.rows_to_read()).await?;
@@ -67,7 +64,7 @@ impl Engine {
             if let Some(delivery) = outbox::make_due(&mut connection, id, &core.webhooks, core.now()).await? {
                 return Ok(delivery);
             }
-            Err(match outbox::destination_of(&mut connection, id).await? {
+            Err(match outbox::destination_of(&mut connection, PREFIX, id).await? {
                 Some(destination) => Problem::new(
                     Code::Conflict,
                     format!(

@@ -123,9 +123,11 @@ pub async fn make_due(
 
 pub async fn destination_of(
     connection: &mut Connection,
+    prefix: &str,
     id: DeliveryId,
 ) -> Result<Option<String>, StoreError> {
-    connection.value(sql!("SELECT destination FROM outbox WHERE id = $1", id)).await
+    let text = "SELECT destination FROM outbox WHERE id = $1 AND destination LIKE $2";
+    connection.value(sql!(text, id, format!("{prefix}%"))).await
 }
 
 pub async fn list(
