@@ -9,7 +9,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
-use crate::api::extract::{Body, Id, PageQuery};
+use crate::api::extract::{Body, Id, PageQuery, Query, Unfiltered};
 use crate::config::parse_duration;
 
 pub fn routes() -> Routes {
@@ -36,6 +36,7 @@ async fn issue_key(
 async fn list_keys(
     State(app): Shared,
     Id(customer): Id<CustomerId>,
+    _: Query<Unfiltered>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Key>>> {
     Ok(Json(app.engine.keys(customer, page.paging()?).await?))

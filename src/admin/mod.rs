@@ -52,12 +52,25 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
 
     guarded
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], description)))
+        .route_layer(middleware::from_fn(refuse_parameters_of_writes))
         .fallback(api::not_found)
         .method_not_allowed_fallback(api::method_not_allowed)
         .layer(middleware::from_fn_with_state(AdminToken::new(token), require_token))
         .merge(open.method_not_allowed_fallback(api::method_not_allowed))
         .merge(crate::web::console::routes(app, AdminToken::new(token)))
         .with_state(Arc::clone(app))
+}
+
+/// Ignoring `?dry_run=true` or `?grace=1h` would do what the caller meant to prevent.
+async fn refuse_parameters_of_writes(request: Request, next: Next) -> ApiResult<Response> {
+    let query = request.uri().query().filter(|_| !request.method().is_safe()).unwrap_or_default();
+    let first = form_urlencoded::parse(query.as_bytes()).next().map(|(name, _)| name.into_owned());
+    match first {
+        Some(name) => {
+            Err(Problem::invalid(&name, "is refused: a write takes its fields in a JSON body").into())
+        }
+        None => Ok(next.run(request).await),
+    }
 }
 
 async fn require_token(State(token): State<AdminToken>, request: Request, next: Next) -> ApiResult<Response> {

@@ -7,7 +7,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
-use crate::api::extract::{Body, Id};
+use crate::api::extract::{Body, Id, Query, Unfiltered};
 use crate::app::App;
 use crate::proxy::Upstream;
 
@@ -78,7 +78,7 @@ pub fn switch(app: &App, name: &str, position: SwitchPosition) -> Result<Upstrea
 /// List this node's upstreams
 #[utoipa::path(get, path = "/v1/upstreams", tag = "upstreams",
     responses((status = OK, description = "In the config's order", body = Page<UpstreamStatus>)))]
-async fn list_upstreams(State(app): Shared) -> Json<Page<UpstreamStatus>> {
+async fn list_upstreams(State(app): Shared, _: Query<Unfiltered>) -> Json<Page<UpstreamStatus>> {
     Json(Page { items: statuses(&app), next_cursor: None })
 }
 

@@ -96,6 +96,11 @@ fn parse_query<T: DeserializeOwned>(parts: &Parts, paging: bool) -> Result<T, Pr
     .map_err(field_problem)
 }
 
+/// For a list that has no filters.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Unfiltered {}
+
 #[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct PageQuery {

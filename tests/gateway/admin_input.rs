@@ -2,7 +2,12 @@
 
 use crate::support::*;
 
-on_each_store!(bad_bodies_name_their_field, bad_queries_name_their_field, unknown_ids_get_404);
+on_each_store!(
+    bad_bodies_name_their_field,
+    bad_queries_name_their_field,
+    unknown_ids_get_404,
+    the_ends_of_the_calendar_are_dates_like_any_other
+);
 
 const UNKNOWN_ID: &str = "01900000-0000-7000-8000-000000000000";
 
@@ -58,7 +63,7 @@ async fn bad_bodies_name_their_field(store: Store) {
 }
 
 async fn bad_queries_name_their_field(store: Store) {
-    let (gateway, _upstream, _) = setup(store, "").await;
+    let (gateway, _upstream, customer) = setup(store, "").await;
     for (path, field, value) in [
         ("/v1/customers", "limit", "0"),
         ("/v1/customers", "limit", "1001"),
@@ -75,6 +80,9 @@ async fn bad_queries_name_their_field(store: Store) {
         ("/v1/usage", "custmer", UNKNOWN_ID),
         ("/v1/usage.csv", "status", "fine"),
         ("/v1/usage/summary", "group_by", "week"),
+        ("/v1/statements", "from", "-0001-01-01"),
+        ("/v1/upstreams", "name", "api"),
+        (&customer.path("/keys"), "status", "live"),
     ] {
         gateway.admin_get(&format!("{path}?{field}={value}")).await.assert_invalid(field);
     }
@@ -88,6 +96,33 @@ async fn bad_queries_name_their_field(store: Store) {
         let answer = gateway.admin_get(path).await;
         assert!(answer.status == 400 || answer.items().is_empty(), "{path}: {answer:?}");
     }
+}
+
+async fn the_ends_of_the_calendar_are_dates_like_any_other(store: Store) {
+    let (gateway, _upstream, customer) = setup(store, "").await;
+    let grant = json!({"credits": 5, "expires_at": "9999-12-31T23:59:59Z"});
+    gateway.admin_post(&customer.path("/grants"), grant).await.json(201);
+    assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 95));
+    for list in ["usage", "usage/summary", "statements"] {
+        assert_eq!(
+            gateway.list(&format!("/v1/{list}?from=0000-01-01&to=9999-12-31")).await.len(),
+            1,
+            "{list}"
+        );
+    }
+    let last = gateway.list("/v1/statements?to=9999-12-31").await;
+    assert_fields(&last[0], json!({"from": "9999-12-01", "to": "9999-12-31", "closing": 95}));
+}
+
+#[tokio::test]
+async fn a_write_refuses_a_field_that_is_sent_as_a_parameter() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let before = everything(&gateway, &customer).await;
+    let import = json!({"customers": [{"name": "Trial"}]});
+    gateway.admin_post("/v1/customers/import?dry_run=true", import).await.assert_invalid("dry_run");
+    let rotate = format!("/v1/keys/{}/rotate?grace=1h", customer.key_id);
+    gateway.admin_post(&rotate, json!({})).await.assert_invalid("grace");
+    assert_eq!(everything(&gateway, &customer).await, before);
 }
 
 async fn unknown_ids_get_404(store: Store) {

@@ -2,13 +2,14 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
+use jiff::fmt::temporal::Pieces;
+use jiff::{SignedDuration, Timestamp};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 const MILLIS_A_DAY: i64 = 86_400_000;
+const FIRST_DAY: Date = Date::constant(1970, 1, 1);
 
 /// Milliseconds since 1970. RFC 3339 in UTC as text, a plain integer in binary formats.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,7 +57,7 @@ impl Day {
     }
 
     fn date(self) -> Date {
-        TimeZone::UTC.to_datetime(self.start().timestamp()).date()
+        FIRST_DAY.saturating_add(SignedDuration::from_secs(self.start().0 / 1000))
     }
 
     pub fn next(self) -> Self {
@@ -80,10 +81,14 @@ impl FromStr for Moment {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.parse::<Timestamp>() {
-            Ok(timestamp) => Ok(Self(timestamp.as_millisecond())),
-            Err(_) => Err("must be an RFC 3339 time, such as 2030-01-31T09:00:00Z"),
-        }
+        // A timestamp cannot hold the last hours of 9999, which many systems write for "never".
+        let never = || {
+            let pieces = Pieces::parse(text).ok().filter(|pieces| pieces.offset().is_some())?;
+            (pieces.date().year() == 9999).then_some(Timestamp::MAX)
+        };
+        let timestamp = text.parse::<Timestamp>().ok().or_else(never);
+        let timestamp = timestamp.ok_or("must be an RFC 3339 time, such as 2030-01-31T09:00:00Z")?;
+        Ok(Self(timestamp.as_millisecond()))
     }
 }
 
@@ -91,10 +96,9 @@ impl FromStr for Day {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Date::strptime("%Y-%m-%d", text)
-            .and_then(|date| date.to_zoned_datetime(TimeZone::UTC))
-            .map(|start| Moment(start.timestamp().as_millisecond()).day())
-            .map_err(|_| "must be a date, such as 2030-01-31")
+        let date = Date::strptime("%Y-%m-%d", text).ok().filter(|date| date.year() >= 0);
+        let date = date.ok_or("must be a date, such as 2030-01-31")?;
+        Ok(Self(date.duration_since(FIRST_DAY).as_hours() / 24))
     }
 }
 
