@@ -2,6 +2,7 @@ use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use paystile_engine::{CustomerId, Grant, GrantFilter, GrantId, GrantRequest, Granted, Page, UsageId};
+use paystile_ledger::GrantKind;
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -39,7 +40,7 @@ async fn grant_credits(
 struct GrantQuery {
     /// A customer's id.
     customer: Option<String>,
-    /// `manual`, `allowance`, `payment` or `refund`.
+    #[param(value_type = Option<GrantKind>, inline)]
     kind: Option<String>,
 }
 
@@ -66,6 +67,7 @@ async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> ApiResult<Stat
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct RefundRequest {
+    #[schema(min_length = 1, max_length = 500)]
     reason: Option<String>,
 }
 

@@ -28,7 +28,7 @@ pub fn routes() -> Routes {
 /// The body is at most 64 MiB. With `Accept: application/x-ndjson`, the answer is lines of `{"written": N}`,
 /// and then the result or the problem.
 #[utoipa::path(post, path = "/v1/customers/import", tag = "customers", request_body = Import,
-    responses((status = OK, description = "How many were added", body = Imported)))]
+    responses((status = OK, description = "How many were added", content((Imported = "application/json"), (String = "application/x-ndjson")))))]
 async fn import_customers(State(app): Shared, headers: HeaderMap, body: Body) -> ApiResult<Response> {
     let body = read_body(body, LARGEST_IMPORT).await?;
     // Off this thread, which serves calls too.

@@ -5,6 +5,7 @@ use paystile_engine::{CustomerId, IssuedKey, Key, KeyId, NewKey, Page, Problem};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
+use utoipa::openapi::schema::{ObjectBuilder, SchemaType, Type};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -53,9 +54,16 @@ async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> ApiResult<StatusCo
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Rotation {
-    /// How long the old key goes on working: text such as `1h`, or seconds. By default it stops at once.
     #[serde(default)]
+    #[schema(schema_with = grace_schema)]
     grace: Value,
+}
+
+fn grace_schema() -> ObjectBuilder {
+    ObjectBuilder::new()
+        .schema_type(SchemaType::from_iter([Type::String, Type::Integer, Type::Null]))
+        .minimum(Some(0))
+        .description(Some("How long the old key goes on working: text such as `1h`, or seconds. By default it stops at once."))
 }
 
 /// Replace a key with one that shares its limits and spend

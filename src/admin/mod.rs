@@ -33,7 +33,7 @@ type Routes = OpenApiRouter<Arc<App>>;
 type Shared = State<Arc<App>>;
 
 pub fn router(app: &Arc<App>, token: &str) -> Router {
-    let (guarded, mut description) = Routes::new()
+    let (guarded, description) = Routes::new()
         .merge(customers::routes())
         .merge(search_index::routes())
         .merge(import::routes())
@@ -47,8 +47,7 @@ pub fn router(app: &Arc<App>, token: &str) -> Router {
         .merge(service::guarded_routes())
         .split_for_parts();
     let (open, open_description) = service::open_routes().split_for_parts();
-    openapi::complete(&mut description, open_description);
-    let description = description.to_json().unwrap_or_default();
+    let description = openapi::describe(description, open_description);
 
     guarded
         .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], description)))

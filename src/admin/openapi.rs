@@ -1,10 +1,10 @@
-//! What the API's description needs beyond its handlers: a title, the token, and the shape of errors.
+//! What the API's description needs beyond its handlers: a title, the token, and what all routes have in common.
 
-use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Info, OpenApi, Ref, ResponseBuilder};
+use serde_json::{Value, json};
+use utoipa::openapi::{Info, OpenApi};
 use utoipa::{PartialSchema, ToSchema};
 
-/// An RFC 9457 problem.
+/// An RFC 9457 problem. Some have further fields.
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it only describes what the engine's Problem writes")]
 struct Problem {
@@ -20,33 +20,39 @@ struct Problem {
     field: Option<String>,
 }
 
-/// `guarded` gains the routes of `open`, which need no token.
-pub fn complete(guarded: &mut OpenApi, open: OpenApi) {
-    for item in guarded.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
-        {
-            operation.security = Some(vec![SecurityRequirement::new("admin_token", [""; 0])]);
-        }
-    }
+/// The routes of `open` need no token.
+pub fn describe(mut guarded: OpenApi, open: OpenApi) -> String {
+    let open_paths: Vec<String> = open.paths.paths.keys().cloned().collect();
     guarded.merge(open);
     guarded.info = Info::new("Paystile admin API", env!("CARGO_PKG_VERSION"));
-
-    let problem = ResponseBuilder::new()
-        .description("An error")
-        .content("application/problem+json", Content::new(Some(Ref::from_schema_name("Problem"))))
-        .build();
-    for item in guarded.paths.paths.values_mut() {
-        for operation in
-            [&mut item.get, &mut item.post, &mut item.patch, &mut item.delete].into_iter().flatten()
-        {
-            operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+    let mut document = json!(guarded);
+    document["components"]["schemas"]["Problem"] = json!(Problem::schema());
+    document["components"]["securitySchemes"] = json!({"admin_token": {"type": "http", "scheme": "bearer"}});
+    for (path, operations) in document["paths"].as_object_mut().into_iter().flatten() {
+        for (_, operation) in operations.as_object_mut().into_iter().flatten() {
+            if !open_paths.contains(path) {
+                operation["security"] = json!([{"admin_token": []}]);
+            }
+            complete(operation);
         }
     }
-    let components = guarded.components.get_or_insert_default();
-    components.schemas.insert("Problem".to_owned(), Problem::schema());
-    components.add_security_scheme(
-        "admin_token",
-        SecurityScheme::Http(HttpBuilder::new().scheme(HttpAuthScheme::Bearer).build()),
-    );
+    document.to_string()
+}
+
+fn complete(operation: &mut Value) {
+    let problem = json!({"schema": {"$ref": "#/components/schemas/Problem"}});
+    operation["responses"]["default"] =
+        json!({"description": "An error", "content": {"application/problem+json": problem}});
+    for parameter in operation.get_mut("parameters").and_then(Value::as_array_mut).into_iter().flatten() {
+        if parameter["in"] == "query" {
+            parameter["allowEmptyValue"] = true.into();
+        }
+    }
+    // utoipa says that a body which may be left out may also be `null`.
+    if let Some(schema) = operation.pointer_mut("/requestBody/content/application~1json/schema")
+        && let Some(object) =
+            schema["oneOf"].as_array().into_iter().flatten().find(|one| one["type"] != "null")
+    {
+        *schema = object.clone();
+    }
 }

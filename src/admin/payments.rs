@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::extract::State;
-use paystile_engine::{Assignment, Page, Payment, PaymentFilter, PaymentId};
+use paystile_engine::{Assignment, Page, Payment, PaymentFilter, PaymentId, PaymentStatus};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -22,7 +22,7 @@ pub fn routes() -> Routes {
 struct PaymentQuery {
     /// A customer's id.
     customer: Option<String>,
-    /// `granted`, `unmatched` or `dismissed`.
+    #[param(value_type = Option<PaymentStatus>, inline)]
     status: Option<String>,
 }
 

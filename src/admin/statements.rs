@@ -37,8 +37,10 @@ pub struct StatementQuery {
     /// A customer's id.
     pub customer: Option<String>,
     /// The first UTC date. By default, the first of the month.
+    #[param(format = Date)]
     pub from: Option<String>,
     /// The last UTC date. By default, today.
+    #[param(format = Date)]
     pub to: Option<String>,
 }
 

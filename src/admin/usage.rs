@@ -53,15 +53,16 @@ async fn show_usage(State(app): Shared, Id(id): Id<UsageId>) -> ApiResult<Json<U
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct SummaryQuery {
-    /// `day` (the default), `route` or `customer`.
+    /// By default, `day`.
+    #[param(value_type = Option<GroupBy>, inline)]
     group_by: Option<String>,
     /// A customer's id.
     customer: Option<String>,
     /// A route's name.
     route: Option<String>,
-    /// The first UTC day.
+    /// The first UTC day: a date, or an RFC 3339 time in it.
     from: Option<String>,
-    /// The last UTC day.
+    /// The last UTC day: a date, or an RFC 3339 time that ends the period.
     to: Option<String>,
 }
 

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{Delivery, DeliveryFilter, DeliveryId, Page};
+use paystile_engine::{Delivery, DeliveryFilter, DeliveryId, DeliveryStatus, Page};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -18,7 +18,7 @@ pub fn routes() -> Routes {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct DeliveryQuery {
-    /// `pending`, `failing` or `failed`.
+    #[param(value_type = Option<DeliveryStatus>, inline)]
     status: Option<String>,
     /// `webhook:` and the webhook's name.
     destination: Option<String>,

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use paystile_engine::{Engine, Problem, UsageFilter};
-use paystile_ledger::{Day, Moment, status_range};
+use paystile_ledger::{Day, Moment, Outcome, status_range};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -45,7 +45,9 @@ pub struct UsageQuery {
     pub route: Option<String>,
     pub method: Option<String>,
     /// Such as `404` or `5xx`.
+    #[param(pattern = "^[1-5]([0-9]{2}|[xX]{2})$")]
     pub status: Option<String>,
+    #[param(value_type = Option<Outcome>, inline)]
     pub outcome: Option<String>,
     pub idempotency_key: Option<String>,
     /// Calls at or after this RFC 3339 time, or from the start of this UTC date.

@@ -42,6 +42,7 @@ mod migrate_store;
 mod nodes;
 mod observability;
 mod once;
+mod openapi;
 mod overdraft;
 mod pages;
 mod paths;

@@ -36,7 +36,6 @@ pub struct UsageRow {
     pub idempotency_key: Option<String>,
     /// The status that the caller was sent.
     pub status: u16,
-    #[schema(value_type = String, example = "served")]
     pub outcome: Outcome,
     /// Why the call was not charged, or `fallback_price` where a metered call gave no figure.
     #[schema(value_type = Option<String>)]

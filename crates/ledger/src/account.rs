@@ -4,6 +4,7 @@ use crate::{Credits, Moment, Period, Terms};
 
 crate::named_enum! {
     /// Where credits came from.
+    #[derive(utoipa::ToSchema)]
     GrantKind { Manual = "manual", Allowance = "allowance", Payment = "payment", Refund = "refund" }
 }
 

@@ -5,6 +5,7 @@ use std::ops::RangeInclusive;
 crate::named_enum! {
     /// What became of a call. Only `Served` is charged.
     // The journal stores a variant's position: add new ones at the end.
+    #[derive(utoipa::ToSchema)]
     Outcome {
         Served = "served",
         NotCharged = "not_charged",

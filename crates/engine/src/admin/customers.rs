@@ -51,15 +51,18 @@ pub struct Customer {
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewCustomer {
+    #[schema(min_length = 1, max_length = 200)]
     pub name: String,
+    #[schema(min_length = 1, max_length = 254)]
     pub email: Option<String>,
     /// The customer's id in the operator's own system.
+    #[schema(min_length = 1, max_length = 255)]
     pub external_id: Option<String>,
     pub plan: Option<String>,
     /// Digits, or `auto` for a free code.
     pub invite_code: Option<String>,
     /// The opening balance.
-    #[schema(value_type = Option<u64>)]
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub credits: Option<Credits>,
 }
 
@@ -68,11 +71,13 @@ pub struct NewCustomer {
 #[serde(deny_unknown_fields, default)]
 pub struct CustomerChange {
     #[serde(deserialize_with = "text::present")]
-    #[schema(nullable = false)]
+    #[schema(nullable = false, min_length = 1, max_length = 200)]
     pub name: Option<String>,
     #[serde(deserialize_with = "text::present")]
+    #[schema(min_length = 1, max_length = 254)]
     pub email: Option<Option<String>>,
     #[serde(deserialize_with = "text::present")]
+    #[schema(min_length = 1, max_length = 255)]
     pub external_id: Option<Option<String>>,
     #[serde(deserialize_with = "text::present")]
     #[schema(nullable = false)]

@@ -14,8 +14,6 @@ pub struct Grant {
     pub id: GrantId,
     #[schema(value_type = String)]
     pub customer_id: CustomerId,
-    /// `manual`, `allowance`, `payment` or `refund`.
-    #[schema(value_type = String)]
     pub kind: GrantKind,
     #[schema(value_type = u64)]
     pub credits: Credits,
@@ -47,10 +45,12 @@ pub struct Granted {
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GrantRequest {
-    #[schema(value_type = u64, minimum = 1)]
+    #[schema(value_type = u64, minimum = 1, maximum = 9_007_199_254_740_991_u64)]
     pub credits: Credits,
+    #[schema(min_length = 1, max_length = 500)]
     pub reason: Option<String>,
     /// Makes the request safe to repeat: one reference is granted once.
+    #[schema(min_length = 1, max_length = 255)]
     pub reference: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Moment>,

@@ -36,16 +36,19 @@ pub struct Import {
 pub struct ImportRow {
     /// What errors call this row. By default its position, from 1.
     pub line: Option<usize>,
+    #[schema(min_length = 1, max_length = 200)]
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 254)]
     pub email: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(min_length = 1, max_length = 255)]
     pub external_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub invite_code: Option<String>,
-    #[schema(value_type = Option<u64>)]
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub credits: Option<Credits>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,

@@ -62,13 +62,15 @@ pub struct IssuedKey {
 #[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewKey {
+    #[schema(min_length = 1, max_length = 200)]
     pub name: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Moment>,
     /// The names of the only routes that it may call.
+    #[schema(min_items = 1)]
     pub routes: Option<Vec<String>>,
     /// The most that it may ever be charged.
-    #[schema(value_type = Option<u64>)]
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub cap: Option<Credits>,
     /// An existing key to adopt, in place of a new one.
     pub key: Option<String>,

@@ -10,6 +10,7 @@ use crate::transaction::Transaction;
 use crate::{Code, CustomerId, Engine, GrantId, Page, Paging, PaymentId, Problem};
 
 paystile_ledger::named_enum! {
+    #[derive(ToSchema)]
     PaymentStatus {
         Granted = "granted",
         Unmatched = "unmatched",
@@ -36,8 +37,6 @@ pub struct PaidSession {
 pub struct Payment {
     #[schema(value_type = String)]
     pub id: PaymentId,
-    /// `granted`, `unmatched` or `dismissed`.
-    #[schema(value_type = String)]
     pub status: PaymentStatus,
     /// Why it was not granted when it came: `unknown_customer`, `unknown_pack` or `balance_full`.
     pub reason: Option<String>,
@@ -58,7 +57,7 @@ pub struct Payment {
 pub struct Assignment {
     pub customer_id: String,
     /// By default those of the pack that was bought.
-    #[schema(value_type = Option<u64>, minimum = 1)]
+    #[schema(value_type = Option<u64>, minimum = 1, maximum = 9_007_199_254_740_991_u64)]
     pub credits: Option<Credits>,
 }
 

@@ -14,6 +14,7 @@ use crate::{DeliveryId, Engine, Problem};
 pub use notice::Notice;
 
 paystile_ledger::named_enum! {
+    #[derive(ToSchema)]
     DeliveryStatus {
         /// No try has ended yet.
         Pending = "pending",
@@ -37,7 +38,6 @@ pub struct Delivery {
     /// What is sent, byte for byte.
     pub body: String,
     /// `pending`, `failing` (it will be tried again) or `failed` (it will not).
-    #[schema(value_type = String)]
     pub status: DeliveryStatus,
     pub failures: u32,
     pub last_error: Option<String>,
