@@ -17,6 +17,8 @@ mod metrics;
 mod proxy;
 mod routing;
 mod search;
+#[cfg(test)]
+mod seeded;
 mod serve;
 mod signature;
 mod stripe;

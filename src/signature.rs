@@ -57,3 +57,47 @@ impl fmt::Debug for SigningKey {
         formatter.write_str("SigningKey(…)")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn a_stripe_header_passes_only_with_the_right_signature_and_time(
+            others in prop::collection::vec("(v0=|v1=|x=|)[0-9a-fé]{0,64}", 0..4),
+            [time_at, signature_at] in any::<[prop::sample::Index; 2]>(),
+            separator in ", ?",
+            age in -600..600_i64,
+            body: Vec<u8>,
+        ) {
+            let (key, now) = (SigningKey::new(b"secret").unwrap(), 1_900_000_000);
+            let signed = [format!("{}.", now - age).as_bytes(), &body].concat();
+            let signature = Hmac::<Sha256>::new_from_slice(b"secret").unwrap().chain_update(signed).finalize();
+            let signature = hex::encode(signature.into_bytes());
+            let verify = |time: &str, signature: &str, body: &[u8]| {
+                let mut parts = others.clone();
+                parts.insert(time_at.index(parts.len() + 1), format!("t={time}"));
+                parts.insert(signature_at.index(parts.len() + 1), signature.to_owned());
+                key.verify_stripe(&parts.join(&separator), body, now)
+            };
+            let (time, right) = ((now - age).to_string(), format!("v1={signature}"));
+
+            let expected = if age.abs() <= 300 { Ok(()) } else { Err(BadSignature::Stale) };
+            prop_assert_eq!(verify(&time, &right, &body), expected);
+            prop_assert_eq!(verify("soon", &right, &body), Err(BadSignature::Malformed));
+            for wrong in [
+                verify(&(now - age + 1).to_string(), &right, &body),
+                verify(&time, &format!("v0={signature}"), &body),
+                verify(&time, &right[..right.len() - 2], &body),
+                verify(&time, &right, &[&body[..], b" "].concat()),
+            ] {
+                prop_assert_eq!(wrong, Err(BadSignature::Mismatch));
+            }
+        }
+    }
+}

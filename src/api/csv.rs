@@ -66,3 +66,24 @@ fn would_run(text: &str) -> bool {
     text.starts_with(['\t', '\r', '\n'])
         || text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn a_reader_gets_each_text_back_and_none_starts_a_formula([a, b] in ["[a=+@'\",\r\n\t -]{0,5}"; 2]) {
+            let bytes = super::lines(&["a", "b"], &[serde_json::json!({"a": a, "b": b})]);
+            let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(&bytes[..]);
+            let rows: Vec<[String; 2]> = reader.deserialize().collect::<Result<_, _>>().unwrap();
+            prop_assert_eq!(rows.len(), 1);
+            for (cell, text) in rows[0].iter().zip([a, b]) {
+                prop_assert!(*cell == text || cell.strip_prefix('\'') == Some(&text));
+                prop_assert!(!cell.trim_start().starts_with(['=', '+', '-', '@']));
+            }
+        }
+    }
+}

@@ -4,6 +4,8 @@ mod events;
 mod json;
 mod pointer;
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;

@@ -1,18 +1,15 @@
 use std::num::NonZeroU64;
 
 use paystile_ledger::UnitRate;
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
-use serde_json::Value;
 
 use super::*;
 
-const JSON: &str = "application/json; charset=utf-8";
-const EVENTS: &str = "text/event-stream";
+pub const JSON: &str = "application/json; charset=utf-8";
+pub const EVENTS: &str = "text/event-stream";
 const MAX: u64 = 1_000_000;
 
 /// One unit at one credit each, so that the price is the count.
-fn reading(source: Source, headers: &[(&'static str, &str)]) -> Reading {
+pub fn reading(source: Source, headers: &[(&'static str, &str)]) -> Reading {
     let rate = UnitRate { credits: Credits::ONE, per: NonZeroU64::MIN };
     let tariff = Tariff::new(Credits::new(MAX).unwrap(), None, vec![rate]).unwrap();
     let headers =
@@ -20,11 +17,11 @@ fn reading(source: Source, headers: &[(&'static str, &str)]) -> Reading {
     Reading::new(&Arc::new(Metered::new(tariff, vec![source])), &headers.collect())
 }
 
-fn json(pointers: &[&str]) -> Source {
+pub fn json(pointers: &[&str]) -> Source {
     Source::Json(pointers.iter().map(|text| Pointer::parse(text).unwrap()).collect())
 }
 
-fn count<'a>(mut reading: Reading, pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<u64> {
+pub fn count<'a>(mut reading: Reading, pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<u64> {
     pieces.into_iter().for_each(|piece| reading.see(piece));
     let (price, units) = reading.finish(Credits::ZERO, true);
     units.map(|_| price.get())
@@ -32,7 +29,7 @@ fn count<'a>(mut reading: Reading, pieces: impl IntoIterator<Item = &'a [u8]>) -
 
 /// The count in `body`, which must be the same wherever it is split.
 #[track_caller]
-fn read(pointers: &[&str], media_type: &str, body: impl AsRef<[u8]>) -> Option<u64> {
+pub fn read(pointers: &[&str], media_type: &str, body: impl AsRef<[u8]>) -> Option<u64> {
     let (body, start) = (body.as_ref(), || reading(json(pointers), &[("content-type", media_type)]));
     let bytewise = count(start(), body.chunks(1));
     for at in 0..=body.len() {
@@ -124,35 +121,4 @@ fn long_tokens_and_deep_nesting_take_no_memory() {
     reading.see(body.as_bytes());
     assert!(matches!(&reading.body, Body::Json(scanner) if scanner.items_held() < 2048));
     assert_eq!(count(reading, []), Some(7));
-}
-
-fn documents() -> impl Strategy<Value = Value> {
-    let leaf =
-        prop_oneof![(-9..999_i64).prop_map(Value::from), r#"[a"\\{}\[\],:é\n]{0,5}"#.prop_map(Value::from)];
-    leaf.prop_recursive(3, 24, 4, |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-            prop::collection::vec((r#"[a1"]"#, inner), 0..5).prop_map(Value::from_iter),
-        ]
-    })
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn the_scanner_agrees_with_a_full_parser(document in documents()) {
-        let event = format!("data: {}\r\n\r\n", format!("{document:#}").replace('\n', "\r\ndata: "));
-        for pointer in ["", "/a", "/1", "/\"", "/a/1", "/1/a", "/1/1", "/0/\"/a"] {
-            let expected = document.pointer(pointer).and_then(Value::as_u64);
-            prop_assert_eq!(read(&[pointer], JSON, document.to_string()), expected);
-            let events = reading(json(&[pointer]), &[("content-type", EVENTS)]);
-            prop_assert_eq!(count(events, event.as_bytes().chunks(3)), expected);
-        }
-    }
-
-    #[test]
-    fn a_broken_event_does_not_hide_the_next(noise in r#"(data:|"n"|[{}\[\]",:\\\r\n1 é]){0,30}"#) {
-        prop_assert_eq!(read(&["/n"], EVENTS, format!("{noise}\r\n\r\ndata: {{\"n\":5}}\n\n")), Some(5));
-    }
 }

@@ -36,3 +36,34 @@ pub fn refuse_from_upstream(headers: &mut HeaderMap) {
         headers.extend(others.into_iter().map(|cookie| (SET_COOKIE, cookie)));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn an_upstream_sees_and_sets_every_cookie_but_ours(
+            lines in vec(vec("(=?(paystile|PayStile)_a=ours|(a|paystile|a_paystile_)=(1|paystile_a))", 1..4), 1..3),
+            separator in "; ?",
+        ) {
+            let cookies = lines.concat();
+            let others: Vec<_> = cookies.iter().map(String::as_str).filter(|cookie| !cookie.ends_with("ours")).collect();
+            let mut headers = HeaderMap::new();
+            headers.extend(lines.iter().map(|line| (COOKIE, line.join(&separator).parse::<HeaderValue>().unwrap())));
+            headers.extend(cookies.iter().map(|cookie| (SET_COOKIE, cookie.parse::<HeaderValue>().unwrap())));
+            hide_from_upstream(&mut headers);
+            refuse_from_upstream(&mut headers);
+            prop_assert!(headers.get_all(COOKIE).iter().count() <= 1);
+            for name in [COOKIE, SET_COOKIE] {
+                let left = headers.get_all(name).iter().flat_map(|value| value.to_str().unwrap().split(';'));
+                prop_assert_eq!(&Vec::from_iter(left.map(str::trim)), &others);
+            }
+        }
+    }
+}

@@ -114,3 +114,34 @@ impl Peer {
         self.app.refuse(problem).map(Reply::Whole)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded::cases(256))]
+
+        #[test]
+        fn nothing_that_a_client_writes_in_x_forwarded_for_is_believed(
+            forged in vec(r"10\.0\.0\.1|198\.51\.100\.7|[ -~]{0,9}", 0..3),
+            (written, client) in prop::sample::select(vec![
+                ("192.0.2.1", "192.0.2.1"), ("192.0.2.1:443", "192.0.2.1"), ("::ffff:192.0.2.1", "192.0.2.1"),
+                ("2001:DB8::1", "2001:db8::1"), ("[2001:db8::1]:443", "2001:db8::1"),
+            ]),
+            proxies in vec(r"10\.0\.0\.[1-9]", 0..4),
+            separator in "(,|, | ,\t|\n)",
+        ) {
+            let hops = [forged, vec![written.to_owned()], proxies.clone()].concat().join(&separator);
+            let request = hops.split('\n').fold(Request::builder(), |request, line| request.header(FORWARDED_FOR, line));
+            let nearest = Client::new([10, 0, 0, 99].into(), false);
+            let found = nearest.behind(&["10.0.0.0/8".parse().unwrap()], &request.body(()).unwrap());
+            prop_assert_eq!(found.address.as_str(), client);
+            let chain = [vec![client.to_owned()], proxies, vec!["10.0.0.99".to_owned()]].concat().join(", ");
+            prop_assert_eq!(found.forwarded_for, chain.parse().ok());
+        }
+    }
+}

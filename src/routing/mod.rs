@@ -2,6 +2,8 @@
 
 mod loose;
 mod pattern;
+#[cfg(test)]
+mod properties;
 mod route;
 mod template;
 #[cfg(test)]

@@ -66,6 +66,11 @@ impl Pattern {
     }
 }
 
+/// A pattern's literal text as it stands in a call's path.
+pub fn as_sent(literal: &str) -> String {
+    utf8_percent_encode(literal, SENT_ENCODED).to_string()
+}
+
 fn is_colon_parameter(segment: &str) -> bool {
     segment.strip_prefix(':').is_some_and(|name| name.starts_with(char::is_alphabetic))
 }
@@ -83,7 +88,7 @@ fn shape_of(path: &str) -> Result<String, &'static str> {
         if literal.contains('}') {
             return Err("a `}` has no `{` before it");
         }
-        shape.extend(utf8_percent_encode(literal, SENT_ENCODED));
+        shape.push_str(&as_sent(literal));
         let Some(parameter) = parameter else { return Ok(shape) };
         let (name, after) = parameter
             .split_once('}')

@@ -3,6 +3,8 @@
 use http::uri::PathAndQuery;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+use super::pattern::as_sent;
+
 const KEY: &str = "idempotency_key";
 
 /// A path segment may hold these, and a query would read them as syntax.
@@ -81,7 +83,11 @@ fn parameter(name: &str, pattern: &str) -> Option<Piece> {
     pattern.split('/').enumerate().find_map(|(segment, text)| {
         let (prefix, suffix) = text.split_once(&format!("{{{name}}}"))?;
         let alone = !name.starts_with('*') && text.matches('{').count() == 1;
-        alone.then_some(Piece::Parameter { segment, prefix: prefix.len(), suffix: suffix.len() })
+        alone.then_some(Piece::Parameter {
+            segment,
+            prefix: as_sent(prefix).len(),
+            suffix: as_sent(suffix).len(),
+        })
     })
 }
 

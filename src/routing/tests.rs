@@ -1,25 +1,22 @@
 use paystile_ledger::{ChargeOn, Credits};
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
 /// A route named after its `[METHOD ]PATH`.
-fn route(name: &str, price: u64) -> Route {
+pub fn route(name: &str, price: u64) -> Route {
     let (method, path) = name.split_once(' ').map_or((None, name), |(method, path)| (Some(method), path));
     let method = method.map(|method| method.parse().unwrap());
     Route { method, ..Route::new(name, path, Credits::new(price).unwrap()) }
 }
 
-fn build(list: impl IntoIterator<Item = Route>) -> Routes {
+pub fn build(list: impl IntoIterator<Item = Route>) -> Routes {
     let mut routes = Routes::default();
     list.into_iter().for_each(|route| routes.add(route).unwrap());
     routes
 }
 
 /// The name of the route for `[METHOD ]PATH`, or the status of the miss.
-fn answer(routes: &Routes, call: &str) -> String {
+pub fn answer(routes: &Routes, call: &str) -> String {
     let (method, path) = call.split_once(' ').unwrap_or(("GET", call));
     match routes.find(&method.parse().unwrap(), path) {
         Ok(found) => found.route.name.to_string(),
@@ -166,70 +163,5 @@ fn bad_patterns_are_refused() {
         /_paystile /_Paystile/x //_paystile/{*rest}";
     for path in paths.split(' ') {
         assert!(matches!(Routes::default().add(route(path, 1)), Err(RouteError::BadPattern(_))), "{path}");
-    }
-}
-
-const PRICED: [(&str, u64); 9] = [
-    ("/{*rest}", 0),
-    ("/{one}", 1),
-    ("/paid", 10),
-    ("/devices/{id}", 2),
-    ("/devices/{id}.json", 4),
-    ("/devices/{id}:reboot", 6),
-    ("/devices/{id}/Logs/", 8),
-    ("/files/{*rest}", 3),
-    ("/files/secret", 9),
-];
-
-/// Writes `path` in another way that a lenient upstream takes for the same; `dice` picks how.
-fn respell(path: &str, dice: Vec<u8>) -> String {
-    let mut dice = dice.into_iter().cycle();
-    let mut roll = || dice.next().unwrap();
-    let mut spelling = String::new();
-    for segment in path.split('/').filter(|segment| !segment.is_empty()) {
-        let separators = ["//", "/./", "/x/../", "/%2F", "/;a/"];
-        spelling += separators.get(usize::from(roll())).unwrap_or(&"/");
-        for letter in segment.chars() {
-            spelling += &match roll() {
-                0 => letter.to_ascii_uppercase().to_string(),
-                1 => letter.to_ascii_lowercase().to_string(),
-                2 => format!("%{:02x}", u32::from(letter)),
-                3 => format!("%{:02X}", u32::from(letter.to_ascii_uppercase())),
-                _ => letter.to_string(),
-            };
-        }
-        spelling += [";v=1", "%3Bv", ";"].get(usize::from(roll())).unwrap_or(&"");
-    }
-    spelling + ["/", "//", "%2f", "/."].get(usize::from(roll())).unwrap_or(&"")
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 4000,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn no_spelling_of_a_path_is_served_for_less(
-        (path, price) in select(vec![
-            ("/paid", 10), ("/devices/a1", 2), ("/devices/a1.json", 4), ("/devices/a1:reboot", 6),
-            ("/devices/a1/Logs/", 8), ("/files/a/b", 3), ("/files/secret", 9),
-        ]),
-        dice in prop::collection::vec(0..24_u8, 40),
-    ) {
-        let routes = build(PRICED.map(|(name, price)| route(name, price)));
-        prop_assert_eq!(routes.find(&Method::GET, path).unwrap().route.price.get(), price);
-        let spelling = respell(path, dice);
-        match routes.find(&Method::GET, &spelling) {
-            Ok(found) => prop_assert!(found.route.price.get() >= price, "{spelling} is {}", found.route.name),
-            Err(miss) => prop_assert!(matches!(miss, Miss::InvalidPath(_)), "{spelling}"),
-        }
-    }
-
-    #[test]
-    fn the_shortcut_agrees_with_the_full_reading(path in r"/[aB/.;\\é]{0,8}") {
-        prop_assert_eq!(loose::read(&path).map(String::from), loose::read_by_segment(&path));
     }
 }

@@ -222,10 +222,40 @@ fn advance(last: &AtomicI64, floor: i64) -> i64 {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn an_id_is_read_as_it_was_written_and_only_as_its_own_kind(position: i64, number: u32) {
+            let (customer, key) = (CustomerId(position), KeyId(position));
+            let grant = GrantId { customer, number };
+            prop_assert_eq!(customer.to_string().parse(), Ok(customer));
+            prop_assert_eq!(key.to_string().parse(), Ok(key));
+            prop_assert_eq!(grant.to_string().parse(), Ok(grant));
+            prop_assert_eq!(key.to_string().parse::<CustomerId>(), Err(UnknownId));
+            prop_assert_eq!(customer.to_string().parse::<GrantId>(), Err(UnknownId));
+        }
+
+        #[test]
+        fn a_mistyped_id_is_refused_or_is_the_id_that_it_spells(
+            position in 0..1_i64 << 47,
+            at: prop::sample::Index,
+            typo in "[0-9a-gé_ -]{0,2}",
+        ) {
+            fn holds<T: FromStr + ToString>(id: T, at: prop::sample::Index, typo: &str) -> bool {
+                let mut text = id.to_string();
+                let at = at.index(text.len());
+                text.replace_range(at..=at, typo);
+                text.parse::<T>().ok().is_none_or(|read| read.to_string() == text)
+            }
+            prop_assert!(holds(CustomerId(position), at, &typo));
+            prop_assert!(holds(Ids::new(7).usage(Moment(position), 7), at, &typo));
+        }
+
         #[test]
         fn a_usage_id_is_a_uuid_v7_of_its_time(millis in 1..1_i64 << 47, random: u32, node: u32) {
             let id = Ids::new(node).usage(Moment(millis), random);

@@ -62,3 +62,40 @@ pub(crate) struct NoMatch;
 pub(crate) fn id_filter<T: FromStr>(text: Option<&str>) -> Result<Option<T>, NoMatch> {
     text.map(str::parse).transpose().map_err(|_| NoMatch)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::CustomerId;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn cursors_lead_through_a_list_once(
+            positions in prop::collection::btree_set(any::<i64>(), 0..30),
+            limit in 1..12_usize,
+        ) {
+            let all: Vec<_> = positions.into_iter().rev().map(CustomerId).collect();
+            let mut cursor = None;
+            for expected in all.chunks(limit) {
+                let paging = Paging::new(Some(limit), cursor).unwrap();
+                let before = paging.after::<CustomerId>().unwrap();
+                let rows = all.iter().copied().filter(|id| before.is_none_or(|before| *id < before));
+                let page = paging.page(rows.take(paging.rows_to_read()).collect(), |id| *id);
+                prop_assert_eq!(&page.items[..], expected);
+                cursor = page.next_cursor;
+            }
+            prop_assert_eq!(cursor, None);
+        }
+
+        #[test]
+        fn any_other_cursor_is_refused_by_name(cursor in r"\PC{0,30}|cus_([0-9a-f]{0,15}|[0-9a-f]{17}|[g-z]{16})") {
+            let refusal = Paging::new(None, Some(cursor)).unwrap().after::<CustomerId>().unwrap_err();
+            prop_assert_eq!(refusal.field(), Some("cursor"));
+        }
+    }
+}

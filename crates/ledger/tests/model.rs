@@ -9,6 +9,7 @@ mod steps;
 
 use paystile_ledger::*;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use purse::{Purse, credits, period_end};
 use steps::{CAPS, Step, start, step, terms};
@@ -183,6 +184,8 @@ impl Pair {
 }
 
 proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
     #[test]
     fn the_ledger_agrees_with_the_model(
         terms in terms(), now in start(), steps in proptest::collection::vec(step(), 1..100),

@@ -1,5 +1,6 @@
 mod errors;
 mod values;
+mod variables;
 
 use std::env::VarError;
 

@@ -1,0 +1,6 @@
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases on every run, and no regression file.
+pub fn cases(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
