@@ -111,7 +111,7 @@ impl Metrics {
             )?,
             index_backlog: registered(
                 &registry,
-                IntGauge::new("search_index_backlog", "Changes that the search index has yet to receive.")?,
+                IntGauge::new("search_index_backlog", "Changed customers that the search index lacks.")?,
             )?,
             index_failures: registered(
                 &registry,

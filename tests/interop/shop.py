@@ -78,12 +78,13 @@ class DeviceApi(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def running(start_gateway):
+def running(start_gateway, settings=""):
+    """`settings` go before the config, and may name the upstream as `{url}`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), DeviceApi) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         yield start_gateway(
-            CONFIG.format(url=url, webhook_secret=WEBHOOK_SECRET, stripe_secret=STRIPE_SECRET)
+            (settings + CONFIG).format(url=url, webhook_secret=WEBHOOK_SECRET, stripe_secret=STRIPE_SECRET)
         )
         server.shutdown()
 
@@ -98,10 +99,10 @@ def call_with_unknown_outcome(gateway, key):
     return response.headers["X-Transaction-Id"]
 
 
-def pay_as_nobody(gateway):
+def pay_as_nobody(gateway, session_id="cs_test_" + "a1B2" * 14):
     """Returns the id of the unmatched payment."""
     session = {
-        "id": "cs_test_" + "a1B2" * 14,
+        "id": session_id,
         "customer_details": {"email": "accounts@kiosks.example"},
         "payment_link": "plink_1",
         "payment_status": "paid",
@@ -113,7 +114,8 @@ def pay_as_nobody(gateway):
     signature = stripe.WebhookSignature._compute_signature(f"{now}.{body}", STRIPE_SECRET)
     headers = {"Stripe-Signature": f"t={now},v1={signature}"}
     requests.post(f"{gateway.url}/_paystile/stripe", body, headers=headers, timeout=PATIENCE_SECONDS)
-    (payment,) = gateway.admin("GET", "/v1/payments?status=unmatched")["items"]
+    payment = gateway.admin("GET", "/v1/payments?status=unmatched")["items"][0]
+    assert payment["session_id"] == session_id
     return payment["id"]
 
 

@@ -1,0 +1,28 @@
+"""What schemathesis loads when test_schemathesis.py runs it."""
+
+import schemathesis
+from schemathesis.openapi.checks import RejectedPositiveData
+
+# A value that fits the description may still be refused, but only in these fields.
+BEYOND_A_SCHEMA = {
+    # It must be in the config or the database.
+    *("plan", "routes", "customer_id", "cursor", "invite_code"),
+    # It depends on the clock, the balance or another field.
+    *("expires_at", "from", "to", "credits", "key", "key_sha256"),
+    # It must be one line that is not blank, an e-mail address or a duration.
+    *("name", "external_id", "reason", "reference", "q", "email", "grace"),
+}
+
+
+@schemathesis.hook
+def filter_failure(context, failure, case, response):
+    if isinstance(failure, RejectedPositiveData) and response.status_code == 400:
+        return response.json().get("field") not in BEYOND_A_SCHEMA
+    return True
+
+
+@schemathesis.hook
+def after_call(context, case, response):
+    if response.status_code < 300:
+        with open("succeeded", "a") as file:
+            print(case.operation.label, file=file)

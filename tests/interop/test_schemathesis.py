@@ -1,0 +1,88 @@
+"""schemathesis, with all its checks, finds no server error and nothing that differs from /openapi.json."""
+
+import os
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import postgres
+import pytest
+import shop
+
+PATIENCE_SECONDS = 600
+EXAMPLES = os.environ.get("PAYSTILE_EXAMPLES", "10")
+HOOKS = Path(__file__).with_name("schemathesis_hooks.py")
+# Nothing answers for an index there, so its outbox fills and searches fall back to the database.
+SEARCH_INDEX = '[search_index]\nurl = "{url}/failing"\n'
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def gateway(request, start_gateway):
+    with ExitStack() as stack:
+        database = "sqlite:paystile.db"
+        if request.param == "postgres":
+            database = stack.enter_context(postgres.running())
+        yield stack.enter_context(shop.running(start_gateway, f'database = "{database}"\n' + SEARCH_INDEX))
+
+
+def real_parameters(gateway):
+    """By path. What an operation uses up is its own, so that their order does not matter."""
+    customer = gateway.customer(1000)
+    charged = shop.call(gateway, customer.key).headers["X-Transaction-Id"]
+
+    def new(what, body):
+        return gateway.admin("POST", f"/v1/customers/{customer.id}/{what}", body)["id"]
+
+    ids = {
+        "/v1/customers/{id}": gateway.customer(0).id,
+        "/v1/customers/{id}/keys": customer.id,
+        "/v1/customers/{id}/grants": gateway.customer(0).id,
+        "/v1/customers/{id}/sign-in-links": customer.id,
+        "/v1/keys/{id}": new("keys", {}),
+        "/v1/keys/{id}/rotate": new("keys", {"cap": 5}),
+        "/v1/grants/{id}": new("grants", {"credits": 5}),
+        "/v1/usage/{id}": charged,
+        "/v1/usage/{id}/refund": charged,
+        "/v1/usage/{id}/resolve": shop.call_with_unknown_outcome(gateway, customer.key),
+        "/v1/payments/{id}/assign": shop.pay_as_nobody(gateway, "cs_1"),
+        "/v1/payments/{id}/dismiss": shop.pay_as_nobody(gateway, "cs_2"),
+        "/v1/webhook-deliveries/{id}/resend": gateway.admin("GET", "/v1/webhook-deliveries")["items"][0][
+            "id"
+        ],
+    }
+    parameters = {path: {"path.id": id} for path, id in ids.items()}
+    parameters["/v1/payments/{id}/assign"]["body.customer_id"] = customer.id
+    parameters["/v1/upstreams/{name}/breaker"] = {"path.name": "devices"}
+    return parameters
+
+
+def test_the_admin_api_keeps_to_its_description(gateway, tmp_path):
+    with (tmp_path / "schemathesis.toml").open("w") as config:
+        for path, parameters in real_parameters(gateway).items():
+            print(f'[[operations]]\ninclude-path = "{path}"', file=config)
+            for name, value in parameters.items():
+                print(f'parameters."{name}" = "{value}"', file=config)
+    options = ["--checks=all", "--phases=coverage,fuzzing", f"--max-examples={EXAMPLES}", "--no-color"]
+    options += ["--generation-deterministic", "--seed=1", "--suppress-health-check=too_slow"]
+    options += [
+        f"--request-timeout={PATIENCE_SECONDS}",
+        f"--header=Authorization: Bearer {gateway.admin_token}",
+    ]
+    done = subprocess.run(
+        [
+            Path(sys.executable).with_name("schemathesis"),
+            "run",
+            f"{gateway.admin_url}/openapi.json",
+            *options,
+        ],
+        check=False,
+        cwd=tmp_path,
+        env=os.environ | {"SCHEMATHESIS_HOOKS": str(HOOKS), "PYTHONHASHSEED": "1"},
+        timeout=PATIENCE_SECONDS,
+    )
+    assert done.returncode == 0
+
+    paths = gateway.admin("GET", "/openapi.json")["paths"]
+    operations = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
+    assert operations - set((tmp_path / "succeeded").read_text().splitlines()) == set()
