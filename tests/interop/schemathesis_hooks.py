@@ -17,7 +17,9 @@ BEYOND_A_SCHEMA = {
 @schemathesis.hook
 def filter_failure(context, failure, case, response):
     if isinstance(failure, RejectedPositiveData) and response.status_code == 400:
-        return response.json().get("field") not in BEYOND_A_SCHEMA
+        problem = response.json()
+        # JSON Schema cannot tell 5.0 from 5, so the description says in words that only the second will do.
+        return problem.get("field") not in BEYOND_A_SCHEMA and "floating point" not in problem["detail"]
     return True
 
 
