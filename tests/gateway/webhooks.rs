@@ -259,3 +259,22 @@ async fn the_outbox_lets_go_of_what_is_stray_old_or_too_much(store: Store) {
         gateway.admin_post(&format!("{DELIVERIES}/{}/resend", text(&gone[0]["id"])), json!({})).await;
     resend.assert_problem(409, "conflict");
 }
+
+/// Statistics that expect one row are what a healthy outbox has, and they change PostgreSQL's plan.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_burst_after_a_quiet_time_is_taken_eight_at_a_time() {
+    let (receiver, gate) = (Upstream::start().await, Gate::default());
+    receiver.always(Reply::ok().behind(&gate));
+    let (gateway, _upstream, _) = setup(Store::Postgres, &webhooks(&[("ops", &receiver.url)])).await;
+    eventually("the first event", async || receiver.hits() > 0).await;
+    gateway.database.execute("ANALYZE outbox").await;
+    let customers = vec![json!({"name": "New", "credits": 1}); 20];
+    gateway.admin_post("/v1/customers/import", json!({"customers": customers})).await.json(200);
+    eventually("the burst to start", async || receiver.hits() >= 8).await;
+    let at_most_eight =
+        "DO $$ BEGIN ASSERT (SELECT count(*) FROM outbox WHERE leased_until > 0) <= 8; END $$";
+    gateway.database.execute(at_most_eight).await;
+    gate.open();
+    eventually("every delivery", async || gateway.list(DELIVERIES).await.is_empty()).await;
+}

@@ -231,6 +231,9 @@ impl Transaction<'_> {
         if self.touched.is_empty() {
             self.batch.save_and_commit(&mut self.connection).await?;
         } else {
+            if self.rules.search_index {
+                search_index::delete_earlier(&mut self.connection, &self.touched).await?;
+            }
             self.save().await?;
             self.reread_touched().await?;
             self.connection.commit().await?;

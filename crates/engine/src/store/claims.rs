@@ -111,17 +111,14 @@ pub async fn take_due(
     until: Moment,
     most: usize,
 ) -> Result<Vec<Claim>, StoreError> {
-    let text = format!(
-        "UPDATE claims SET due_at = $2
-         WHERE name IN (SELECT name FROM claims WHERE due_at <= $1 ORDER BY due_at LIMIT $3 {}) RETURNING {FIELDS}",
-        connection.skip_locked()
-    );
+    let due = connection.unlocked("SELECT name FROM claims WHERE due_at <= $1 ORDER BY due_at LIMIT $3");
+    let text = format!("UPDATE claims SET due_at = $2 WHERE name IN ({due}) RETURNING {FIELDS}");
     connection.all(sql!(text, now, until, most), read).await
 }
 
 /// A node that stopped may have taken checks and undos that it never finished.
 pub async fn make_all_due(connection: &mut Connection, now: Moment) -> Result<(), StoreError> {
-    let waiting = format!("SELECT name FROM claims WHERE due_at > $1 {}", connection.skip_locked());
+    let waiting = connection.unlocked("SELECT name FROM claims WHERE due_at > $1");
     connection
         .execute(sql!(format!("UPDATE claims SET due_at = $1 WHERE name IN ({waiting})"), now))
         .await
@@ -129,9 +126,7 @@ pub async fn make_all_due(connection: &mut Connection, now: Moment) -> Result<()
 }
 
 pub async fn delete_expired(connection: &mut Connection, now: Moment) -> Result<u64, StoreError> {
-    let text = format!(
-        "DELETE FROM claims WHERE name IN (SELECT name FROM claims WHERE expires_at <= $1 LIMIT 2000 {})",
-        connection.skip_locked()
-    );
+    let expired = connection.unlocked("SELECT name FROM claims WHERE expires_at <= $1 LIMIT 2000");
+    let text = format!("DELETE FROM claims WHERE name IN ({expired})");
     connection.execute(sql!(text, now)).await
 }

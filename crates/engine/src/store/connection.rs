@@ -114,9 +114,13 @@ impl Connection {
         if self.is_sqlite() { "" } else { "FOR UPDATE" }
     }
 
-    /// For a queue that several nodes take from.
-    pub(super) fn skip_locked(&self) -> &'static str {
-        if self.is_sqlite() { "" } else { "FOR UPDATE SKIP LOCKED" }
+    /// A subquery for a write: the rows of `select` that no other node has locked.
+    pub(super) fn unlocked(&self, select: &str) -> String {
+        if self.is_sqlite() {
+            return select.to_owned();
+        }
+        // PostgreSQL may run a plain subquery again for each row, and so take far more than its LIMIT.
+        format!("WITH taken AS MATERIALIZED ({select} FOR UPDATE SKIP LOCKED) SELECT * FROM taken")
     }
 
     pub(super) fn begin_writing(&self) -> Sql<'static> {

@@ -79,11 +79,8 @@ pub async fn take_due(
     until: Moment,
     most: usize,
 ) -> Result<Vec<Delivery>, StoreError> {
-    let text = format!(
-        "UPDATE outbox SET leased_until = $3 WHERE id IN (SELECT id {DUE} ORDER BY due_at, id LIMIT $4 {}) RETURNING {}",
-        connection.skip_locked(),
-        fields()
-    );
+    let due = connection.unlocked(&format!("SELECT id {DUE} ORDER BY due_at, id LIMIT $4"));
+    let text = format!("UPDATE outbox SET leased_until = $3 WHERE id IN ({due}) RETURNING {}", fields());
     connection.all(sql!(text, destination, now, until, most), read).await
 }
 
@@ -171,11 +168,8 @@ pub async fn delete_failed(
     destination: &str,
     made_before: Moment,
 ) -> Result<u64, StoreError> {
-    let text = format!(
-        "DELETE FROM outbox WHERE id IN
-         (SELECT id FROM outbox WHERE destination = $1 AND due_at IS NULL AND created_at < $2 LIMIT $3 {})",
-        connection.skip_locked()
-    );
+    let old = "SELECT id FROM outbox WHERE destination = $1 AND due_at IS NULL AND created_at < $2 LIMIT $3";
+    let text = format!("DELETE FROM outbox WHERE id IN ({})", connection.unlocked(old));
     connection.execute(sql!(text, destination, made_before, ROWS_A_STEP)).await
 }
 
@@ -186,9 +180,7 @@ pub async fn give_up(
     since: Moment,
     why: &str,
 ) -> Result<u64, StoreError> {
-    let text = format!(
-        "UPDATE outbox SET due_at = NULL, last_error = $3 WHERE id IN (SELECT id {DUE} LIMIT $4 {})",
-        connection.skip_locked()
-    );
+    let overdue = connection.unlocked(&format!("SELECT id {DUE} LIMIT $4"));
+    let text = format!("UPDATE outbox SET due_at = NULL, last_error = $3 WHERE id IN ({overdue})");
     connection.execute(sql!(text, destination, since, why, ROWS_A_STEP)).await
 }

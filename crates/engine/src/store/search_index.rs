@@ -14,22 +14,25 @@ pub struct Entry {
     pub customer: CustomerId,
 }
 
-/// Replaces each customer's earlier row, so that an outage costs one row a customer. The new row has a new id, so
-/// a send that read the customer before this change cannot delete it.
+/// Goes before [`add`], so that an outage costs one row a customer. The new row has a new id, so a send that read
+/// the customer before the change cannot delete it.
+pub async fn delete_earlier(connection: &mut Connection, customers: &[CustomerId]) -> Result<(), StoreError> {
+    // The destination is spelled out for the partial index. A locked row is being deleted already.
+    let earlier =
+        format!("SELECT id FROM outbox WHERE destination = '{DESTINATION}' AND message_id = ANY($1)");
+    let text = format!("DELETE FROM outbox WHERE id IN ({})", connection.unlocked(&earlier));
+    let delete = sql!(text, Value::list(customers.iter().map(ToString::to_string)));
+    connection.execute(Sql { ad_hoc: true, ..delete }).await.map(drop)
+}
+
 pub async fn add(
     connection: &mut Connection,
     customers: &[CustomerId],
     at: Moment,
 ) -> Result<(), StoreError> {
-    // The destination is spelled out for the partial index. A locked row is being deleted already.
-    let mut delete = Sql::new(format!(
-        "DELETE FROM outbox WHERE id IN (SELECT id FROM outbox WHERE destination = '{DESTINATION}'"
-    ));
-    delete.bind(" AND message_id = ANY(?) ", Value::list(customers.iter().map(ToString::to_string)));
-    delete.push(connection.skip_locked()).push(")");
     let rows =
         customers.iter().map(|id| values![DESTINATION, id.to_string(), "customer.changed", "", at, at]);
-    connection.pipeline(vec![delete, outbox::INSERT.of(rows)]).await.map(drop)
+    connection.execute(outbox::INSERT.of(rows)).await.map(drop)
 }
 
 pub async fn oldest(connection: &mut Connection, most: usize) -> Result<Vec<Entry>, StoreError> {

@@ -160,5 +160,5 @@ pub(super) fn interrupt(connection: &Connection) -> Sql<'static> {
 pub(super) fn among(connection: &Connection, choice: &str) -> String {
     // Given both columns, SQLite would read the whole table.
     let id = if connection.is_sqlite() { "seq" } else { "seq, tail" };
-    format!("({id}) IN (SELECT {id} FROM usage WHERE {choice} {})", connection.skip_locked())
+    format!("({id}) IN ({})", connection.unlocked(&format!("SELECT {id} FROM usage WHERE {choice}")))
 }
