@@ -59,7 +59,7 @@ async fn show_customer(State(app): Shared, Id(id): Id<CustomerId>) -> ApiResult<
 
 /// Change or suspend a customer
 #[utoipa::path(patch, path = "/v1/customers/{id}", tag = "customers", params(("id" = String, Path)),
-    request_body = CustomerChange, responses((status = OK, description = "The customer", body = Customer)))]
+    request_body = Option<CustomerChange>, responses((status = OK, description = "The customer", body = Customer)))]
 async fn change_customer(
     State(app): Shared,
     Id(id): Id<CustomerId>,

@@ -25,6 +25,7 @@ pub fn describe(mut guarded: OpenApi, open: OpenApi) -> String {
     let open_paths: Vec<String> = open.paths.paths.keys().cloned().collect();
     guarded.merge(open);
     guarded.info = Info::new("Paystile admin API", env!("CARGO_PKG_VERSION"));
+    guarded.info.description = Some("Write whole numbers with no fraction: `5`, never `5.0`.".to_owned());
     let mut document = json!(guarded);
     document["components"]["schemas"]["Problem"] = json!(Problem::schema());
     document["components"]["securitySchemes"] = json!({"admin_token": {"type": "http", "scheme": "bearer"}});

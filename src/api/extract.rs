@@ -69,6 +69,9 @@ fn field_problem(error: serde_path_to_error::Error<impl Display>) -> Problem {
         }
         None if why.starts_with("missing field") => Problem::invalid(named, "is required"),
         None => Problem::invalid(named, format_args!("is refused: {why}")),
+        Some(field) if error.path().iter().count() > 1 => {
+            Problem::invalid(&field.to_string(), format_args!("is refused at `{}`: {why}", error.path()))
+        }
         Some(field) if why.starts_with("must ") => Problem::invalid(&field.to_string(), why),
         Some(field) => Problem::invalid(&field.to_string(), format_args!("is refused: {why}")),
     }

@@ -54,6 +54,8 @@ pub struct UsageQuery {
     pub from: Option<String>,
     /// Calls before this RFC 3339 time, or to the end of this UTC date.
     pub to: Option<String>,
+    // A `u64` would be described as signed.
+    #[param(value_type = Option<usize>, maximum = 18_446_744_073_709_551_615_u64)]
     pub min_duration_ms: Option<u64>,
 }
 

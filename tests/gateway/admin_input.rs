@@ -156,6 +156,10 @@ async fn every_other_mistake_is_a_problem_response_too() {
         let request = gateway.admin(Method::POST, "/v1/customers").header("content-type", "application/json");
         request.body(body.to_vec()).fetch().await.assert_problem(400, "invalid_request");
     }
+    let import = json!({"customers": [{"name": "A"}, {"name": "B", "credits": 0.5}]});
+    let refused = gateway.admin_post("/v1/customers/import", import).await;
+    refused.assert_invalid("customers");
+    assert!(refused.text().contains("`customers[1].credits`"), "{refused:?}");
     gateway.admin_get("/v1/nothing").await.assert_problem(404, "not_found");
     let answer = gateway.admin_delete(&customer.path("")).await;
     answer.assert_problem(405, "method_not_allowed");

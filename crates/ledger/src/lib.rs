@@ -25,9 +25,10 @@ pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Verdict, s
 pub use terms::{Allowance, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.
+// A name is a `tt`, since utoipa overlooks a `rename` that comes as a `literal`.
 #[macro_export]
 macro_rules! named_enum {
-    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:tt),+ $(,)? }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         pub enum $name {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 crate::named_enum! {
-    /// What became of a call. Only `Served` is charged.
+    /// What became of a call. Only a served one is charged.
     // The journal stores a variant's position: add new ones at the end.
     #[derive(utoipa::ToSchema)]
     Outcome {
