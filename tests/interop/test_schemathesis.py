@@ -11,10 +11,18 @@ import pytest
 import shop
 
 PATIENCE_SECONDS = 600
+# For each operation. Raise it to search further.
 EXAMPLES = os.environ.get("PAYSTILE_EXAMPLES", "10")
 HOOKS = Path(__file__).with_name("schemathesis_hooks.py")
 # Nothing answers for an index there, so its outbox fills and searches fall back to the database.
 SEARCH_INDEX = '[search_index]\nurl = "{url}/failing"\n'
+# Responses hold new ids and times on every run, so no request is made from them.
+CONFIG = """
+phases.coverage.extra-data-sources.responses = false
+phases.fuzzing.extra-data-sources.responses = false
+dictionaries.customers.values = ["{customer}"]
+parameters."query.customer" = {{ dictionary = "customers", probability = 0.7 }}
+"""
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
@@ -26,9 +34,8 @@ def gateway(request, start_gateway):
         yield stack.enter_context(shop.running(start_gateway, f'database = "{database}"\n' + SEARCH_INDEX))
 
 
-def real_parameters(gateway):
+def real_parameters(gateway, customer):
     """By path. What an operation uses up is its own, so that their order does not matter."""
-    customer = gateway.customer(1000)
     charged = shop.call(gateway, customer.key).headers["X-Transaction-Id"]
 
     def new(what, body):
@@ -58,8 +65,10 @@ def real_parameters(gateway):
 
 
 def test_the_admin_api_keeps_to_its_description(gateway, tmp_path):
+    customer = gateway.customer(1000)
     with (tmp_path / "schemathesis.toml").open("w") as config:
-        for path, parameters in real_parameters(gateway).items():
+        config.write(CONFIG.format(customer=customer.id))
+        for path, parameters in real_parameters(gateway, customer).items():
             print(f'[[operations]]\ninclude-path = "{path}"', file=config)
             for name, value in parameters.items():
                 print(f'parameters."{name}" = "{value}"', file=config)
