@@ -24,3 +24,18 @@ pub fn decode(bytes: &[u8], encoding: &'static Encoding) -> anyhow::Result<Strin
     }
     Ok(text)
 }
+
+/// Adds to a parser's `message` what is hard to see on its `line`, as text pasted from a page often has it.
+pub fn with_hint(message: &str, text: &str, line: usize) -> String {
+    let hint = |letter| match letter {
+        '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("a no-break or wide space; type an ordinary one"),
+        '“' | '”' | '‘' | '’' => Some("curly quotes; type straight ones"),
+        _ => None,
+    };
+    let mut letters =
+        line.checked_sub(1).and_then(|index| text.lines().nth(index)).unwrap_or_default().chars();
+    match letters.find_map(hint) {
+        Some(hint) => format!("{message} (the line has {hint})"),
+        None => message.to_owned(),
+    }
+}

@@ -37,7 +37,8 @@ impl<'a> Document<'a> {
         let root = DeTable::parse(text).map_err(|error| {
             let line = error.span().map(|span| line_at(text, span.start));
             let key = line.and_then(|line| key_on(text, line)).unwrap_or_default();
-            ConfigError { file: file.to_owned(), line, key, message: error.message().to_owned() }
+            let message = input::with_hint(error.message(), text, line.unwrap_or_default());
+            ConfigError { file: file.to_owned(), line, key, message }
         })?;
         let root = Spanned::new(root.span(), DeValue::Table(root.into_inner()));
         Ok(Self { file, environment: |name| std::env::var(name), text, root })

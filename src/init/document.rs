@@ -31,11 +31,11 @@ pub fn read(file: &Path) -> anyhow::Result<Value> {
         non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
         with_snippet: false,
     };
-    serde_saphyr::from_str_with_options(&text, options).map_err(explain)
+    serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(&error, &text))
 }
 
 /// The parser tells of a limit by its own field names.
-fn explain(error: serde_saphyr::Error) -> anyhow::Error {
+fn explain(error: &serde_saphyr::Error, text: &str) -> anyhow::Error {
     let is_replay = matches!(error.original_error(), serde_saphyr::Error::AliasReplayLimitExceeded { .. });
     let too_deep = || anyhow!("it is nested more than {MOST_LEVELS} levels deep");
     let too_much = || anyhow!("its aliases expand too far; write it with fewer of them");
@@ -53,6 +53,9 @@ fn explain(error: serde_saphyr::Error) -> anyhow::Error {
         // Far deeper nesting stops the scanner first.
         _ if error.to_string().contains("recursion limit") => too_deep(),
         _ if is_replay => too_much(),
-        _ => error.into(),
+        _ => {
+            let line = error.location().map_or(0, |location| location.line() as usize);
+            anyhow!(input::with_hint(&error.to_string(), text, line))
+        }
     }
 }

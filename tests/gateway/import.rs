@@ -104,7 +104,7 @@ async fn every_way_of_saving_gives_the_same_customers() {
         (clean.as_bytes(), &[]),
         ("\u{feff}name,invite_code,credits\r\n가람,0007,1200\r\n\"Birch, Ltd\",,0\r\n,,\r\n".as_bytes(), &[]),
         ("sep=;\nname;invite_code;credits;\n가람;0007;1.200,00;\nBirch, Ltd;;0;".as_bytes(), &[]),
-        ("credits\tname\tinvite_code\r1 200\t가람\t=\"0007\"\r0\tBirch, Ltd\t\r".as_bytes(), &[]),
+        ("credits\tname\tinvite_code\r1 200\t가람\t=\"0007\"\r0\tBirch,\u{a0}Ltd\t\r".as_bytes(), &[]),
         ("Clients, May\n\n Name ,Invite Code,CREDITS\n가람 , 0007,1200\n\"Birch, Ltd\",,0\n".as_bytes(), &[]),
         (
             "name,Notes,invite_code,credits\n가람,\"a\nb\",0007,1200\n\"Birch, Ltd\",,,0".as_bytes(),

@@ -161,6 +161,7 @@ async fn a_bad_document_prints_its_cause_and_no_config() {
         (b"openapi: 3.0.0\npaths: [\n", "line"),
         (br#"{"openapi": "3.0.0", "paths": {"/a": {"get": {}}, "/a": {"put": {}}}}"#, "duplicate"),
         (b"openapi: 3.0.0\nx: M\xfcller", "line 2 is not UTF-8"),
+        ("openapi: 3.0.0\npaths: {}\nx:\u{a0}a: [}".as_bytes(), "no-break"),
         (expanding.as_bytes(), "aliases expand too far"),
     ] {
         let output = init(document, &[]).await;

@@ -162,7 +162,8 @@ fn read_row(record: &StringRecord, headings: &[Heading]) -> anyhow::Result<Impor
 
 fn fill(row: &mut ImportRow, column: Column, text: &str) -> anyhow::Result<()> {
     match column {
-        Column::Name => text.clone_into(&mut row.name),
+        // A search typed with ordinary spaces must find it.
+        Column::Name => row.name = text.replace(['\u{a0}', '\u{202f}'], " "),
         Column::Email => row.email = Some(text.to_owned()),
         Column::ExternalId => row.external_id = Some(cells::identifier(text)?),
         Column::Plan => row.plan = Some(text.to_owned()),
