@@ -144,3 +144,23 @@ impl<T: FromStr, S: Send + Sync> FromRequestParts<S> for Id<T> {
 pub fn parsed<T: FromStr<Err: Display>>(field: &str, text: Option<&str>) -> Result<Option<T>, Problem> {
     text.map(str::parse).transpose().map_err(|why| Problem::invalid(field, why))
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{StreamExt, stream};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_has_30_seconds_however_steadily_it_comes() {
+        let over = |seconds| {
+            let bytes = stream::iter(0..seconds).then(async |_| {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Ok::<_, std::io::Error>("x")
+            });
+            read_body(axum::body::Body::from_stream(bytes), LARGEST_BODY)
+        };
+        assert_eq!(over(29).await.unwrap().len(), 29);
+        assert_eq!(over(31).await.unwrap_err().code(), Code::InvalidRequest);
+    }
+}
