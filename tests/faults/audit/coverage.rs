@@ -18,6 +18,9 @@ pub fn count(file: &File<'_>, tally: &Tally) {
             Some(reason) => tally.count(&format!("row: {}, {reason}", row.outcome)),
             None => tally.count(&format!("row: {}", row.outcome)),
         }
+        let outlived_its_lease = row.reason.as_deref() == Some("gateway_stopped") && seen.complete
+            || seen.has_code("outcome_unknown") && seen.receipt.is_none() && call.attempts > 0;
+        tally.count_if(outlived_its_lease, "calls: finished by a node that was taken for dead");
         tally.count_if(row.forgiven > 0, "calls: with a part forgiven");
         tally.count_if(case.confirmed && row.is_served(), "unknown: confirmed");
         if row.charged > 0 {
