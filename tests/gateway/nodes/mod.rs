@@ -2,6 +2,7 @@
 
 mod changes;
 mod leases;
+mod lost_claims;
 mod outages;
 mod races;
 

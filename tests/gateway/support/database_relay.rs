@@ -121,7 +121,7 @@ async fn pass_answers(from: ReadHalf<'_>, to: WriteHalf<'_>, state: &Shared) -> 
                 state.send_modify(State::cut);
                 return Ok(());
             }
-            (b'C', tag) => inserted |= tag.starts_with(b"INSERT"),
+            (b'C', tag) => inserted |= tag.starts_with(b"INSERT") && tag != b"INSERT 0 0\0",
             _ => {}
         }
         to.write_all(&[&[kind], &length.to_be_bytes()[..], &body].concat()).await?;

@@ -214,7 +214,7 @@ async fn apply_and_commit(mut transaction: Transaction<'_>, jobs: &mut Vec<Job>)
                 released.extend(job.may_have_landed.then_some(request.call));
                 holders.push(request.customer);
             }
-            Request::Claim(_) => {}
+            Request::Claim(request) => wanted.extend(job.may_have_landed.then_some(request.row.id)),
         }
     }
     transaction.load_holds(&released, &holders).await?;
@@ -272,6 +272,10 @@ impl Job {
             // The call's settlement follows, and gives back whatever an earlier try took.
             _ if self.reply.is_none() => Err(Problem::store_unavailable()),
             Request::Hold(request) => transaction.hold(request).map(Answer::Admission),
+            // An earlier try landed, and a node that took this one for dead has since ended the call.
+            Request::Claim(request) if stored.contains_key(&request.row.id) => {
+                Err(Problem::store_unavailable())
+            }
             Request::Claim(request) => {
                 let mut claim = transaction.claim(&request.name, request.row.customer_id);
                 let turn = claim.take(request, transaction.now)?;

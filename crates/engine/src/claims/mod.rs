@@ -63,6 +63,7 @@ impl Engine {
             .committer
             .ask(request, Instant::now() + PATIENCE)
             .await
+            .filter(|answer| !answer.as_ref().is_err_and(|problem| problem.code() == Code::StoreUnavailable))
             .ok_or_else(Problem::store_unavailable)?;
         if let Ok(Answer::Turn(Turn::Run(upstream_key))) = answer {
             return Ok(Claimed::Run(upstream_key));
