@@ -60,6 +60,7 @@ mod statements;
 mod storage;
 mod streams;
 mod timeouts;
+mod upgrades;
 mod upstreams;
 mod usage_reports;
 mod usage_search;

@@ -14,7 +14,7 @@ use crate::support::*;
 const KEY: &[u8] = b"a signing key for tests, 32 long";
 const DELIVERIES: &str = "/v1/webhook-deliveries";
 
-fn webhooks(hooks: &[(&str, &str)]) -> String {
+pub fn webhooks(hooks: &[(&str, &str)]) -> String {
     let secret = STANDARD.encode(KEY);
     let hooks = hooks.iter().map(|(name, url)| {
         format!("{{ name = '{name}', url = '{url}/hook?token=url-secret', secret = 'whsec_{secret}' }},")

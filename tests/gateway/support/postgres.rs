@@ -27,7 +27,7 @@ static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     env::split_paths(&path)
         .chain(debian.map(|version| version.path().join("bin")))
-        .find(|directory| directory.join("initdb").exists())
+        .find_map(|directory| Some(directory.join("initdb").canonicalize().ok()?.parent()?.to_owned()))
         .expect("no initdb on PATH or under /usr/lib/postgresql: install PostgreSQL")
 });
 
@@ -77,6 +77,14 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://postgres@127.0.0.1:{}/postgres", self.port)
+    }
+
+    /// As plain SQL, without comments and psql's own commands.
+    pub fn dump(&self) -> String {
+        let dump =
+            output_of(program("pg_dump").args(["--inserts", "--no-owner", "--no-privileges", &self.url()]));
+        let is_sql = |line: &&str| !(line.is_empty() || line.starts_with("--") || line.starts_with('\\'));
+        dump.lines().filter(is_sql).flat_map(|line| [line, "\n"]).collect()
     }
 }
 

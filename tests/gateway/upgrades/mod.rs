@@ -1,0 +1,88 @@
+//! What each released version wrote must open whole. `tests/fixtures/README.md` describes the sets.
+
+mod reading;
+mod writing;
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use sha2::{Digest, Sha256};
+
+use crate::support::*;
+
+const MIGRATIONS: &str = "crates/engine/src/store/migrations";
+
+fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn paths_in(folder: &Path) -> Vec<PathBuf> {
+    let mut paths = Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()));
+    paths.sort();
+    paths
+}
+
+fn released_sets() -> Vec<PathBuf> {
+    let mut sets = paths_in(&in_repository("tests/fixtures"));
+    sets.retain(|path| path.is_dir());
+    assert!(!sets.is_empty());
+    sets
+}
+
+/// Lines as `sha256sum` prints them.
+fn migration_checksums() -> String {
+    let line = |path: &PathBuf| {
+        let checksum = hex::encode(Sha256::digest(fs::read(path).unwrap()));
+        format!("{checksum}  {}\n", path.file_name().unwrap().display())
+    };
+    paths_in(&in_repository(MIGRATIONS)).iter().map(line).collect()
+}
+
+on_each_store!(every_released_version_opens_whole);
+
+async fn every_released_version_opens_whole(store: Store) {
+    for set in released_sets() {
+        reading::check(&set, store, reading::load(&set, store).await).await;
+    }
+}
+
+#[tokio::test]
+async fn every_released_version_can_be_restored() {
+    for set in released_sets() {
+        let (old, new) = (reading::load(&set, Store::Sqlite).await, Database::start(Store::Sqlite).await);
+        let mut restore = paystile(new.file("").parent().unwrap());
+        run(restore.arg("restore").arg(old.file("")).args(["--database", &new.url()])).await.success();
+        reading::check(&set, Store::Sqlite, new).await;
+    }
+}
+
+#[test]
+fn no_released_migration_has_changed() {
+    let current = migration_checksums();
+    for set in released_sets() {
+        for line in fs::read_to_string(set.join("migrations.sha256")).unwrap().lines() {
+            assert!(current.contains(line), "a released migration was edited; add a new one instead: {line}");
+        }
+    }
+}
+
+/// The set is kept only where `KEEP_FIXTURES` is set.
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn this_version_writes_a_set_that_it_opens() {
+    let scratch = tempfile::TempDir::new().unwrap();
+    let set = scratch.path();
+    fs::write(set.join("migrations.sha256"), migration_checksums()).unwrap();
+    fs::write(set.join("config.toml"), writing::CONFIG).unwrap();
+    for store in [Store::Sqlite, Store::Postgres] {
+        writing::write(set, store).await;
+        reading::check(set, store, reading::load(set, store).await).await;
+    }
+    if env::var_os("KEEP_FIXTURES").is_some() {
+        let kept = in_repository("tests/fixtures").join(env!("CARGO_PKG_VERSION"));
+        fs::create_dir_all(&kept).unwrap();
+        for file in paths_in(set) {
+            fs::write(kept.join(file.file_name().unwrap()), fs::read(&file).unwrap()).unwrap();
+        }
+    }
+}
