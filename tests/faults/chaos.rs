@@ -41,6 +41,10 @@ pub async fn run(world: &Rc<World>, size: Size, spare_after_long_outage: bool, r
     let plans = plan(world, size.kills, spare_after_long_outage, rng);
     let gap = size.calls / plans.iter().map(|faults| faults.len() as u64).sum::<u64>();
     let (everyone, first) = (&world.nodes[..], receipts(&world.nodes));
+    // On a fast machine, no process between two kills might live long enough for a call to time out.
+    let timed_out =
+        async || world.history.borrow().calls.iter().any(|call| call.seen.has_code("upstream_timeout"));
+    eventually("a call to time out", timed_out).await;
     let torments =
         everyone.iter().zip(plans).map(|(node, faults)| torment(world, node, faults, gap, rng.fork()));
     let torments = join_all(torments.collect::<Vec<_>>());

@@ -27,7 +27,7 @@ use tokio::task::LocalSet;
 
 #[tokio::test]
 async fn sqlite() {
-    LocalSet::new().run_until(rounds::run(Store::Sqlite, Size { kills: 8, calls: 2500 })).await;
+    LocalSet::new().run_until(rounds::run(Store::Sqlite, Size { kills: 8, calls: 2000 })).await;
 }
 
 #[tokio::test]

@@ -48,9 +48,9 @@ impl Traffic<'_> {
     async fn step(&mut self) {
         let customer = if self.chance(25) { self.rng.usize(RICH..CUSTOMERS) } else { self.rng.usize(..RICH) };
         let seen = match self.rng.u32(..200) {
-            0 => return self.grant_that_expires(customer).await,
-            1 => return self.grant_and_delete(customer).await,
-            2..30 => self.command(customer).await,
+            0..2 => return self.grant_that_expires(customer).await,
+            2 => return self.grant_and_delete(customer).await,
+            3..30 => self.command(customer).await,
             _ => {
                 let (route, script) = (&READS[self.rng.usize(..READS.len())], self.script(false));
                 self.caller.call(self.world.job(customer, route), script).await
