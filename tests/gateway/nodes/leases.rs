@@ -82,3 +82,21 @@ async fn the_late_answer_of_a_paused_node_never_charges_twice() {
     assert_eq!(paused.get(&claimer, "/").await.receipt(), (200, 10, 80));
     other.verify().await.success();
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_stream_that_was_taken_for_dead_is_charged_even_if_its_commit_takes_two_tries() {
+    let (mut gateway, upstream, customer) = setup(Store::Postgres, "").await;
+    let gate = Gate::default();
+    upstream.once(Reply::events().event("a").wait(&gate).end());
+    let stream = gateway.stream(&customer, "/").await;
+    gateway.database.execute("UPDATE usage SET outcome = 'interrupted'").await;
+    let lock = gateway.database.lock("usage").await;
+    gate.open();
+    gateway.process.watch("a failed commit", |it| it.stderr().find("charges could not be stored")).await;
+    drop(lock);
+
+    stream.finish().await.unwrap();
+    assert_fields(&gateway.final_row(&customer).await, json!({"outcome": "served", "charged": 10}));
+    gateway.verify().await.success();
+}

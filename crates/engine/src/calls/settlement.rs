@@ -91,8 +91,12 @@ impl Settlement {
         let claim = self.claim.as_ref().map(|held| (held, transaction.claim(&held.name, row.customer_id)));
         let claim = claim.filter(|(_, claim)| claim.is_held_by(row.id));
         if let Some(stored) = stored.get(&row.id) {
-            let ends_stream =
-                stored.outcome == Outcome::Streaming && (abandoned || row.outcome != Outcome::Streaming);
+            let ends_stream = match stored.outcome {
+                Outcome::Streaming => abandoned || row.outcome != Outcome::Streaming,
+                // A node that took this one for dead has closed the row, but the stream ran on to its end.
+                Outcome::Interrupted => !abandoned && self.claim.is_none() && filing != Filing::New,
+                _ => false,
+            };
             if !ends_stream && claim.is_none() || stored.outcome == row.outcome && !abandoned {
                 return self.repeat(transaction, stored, abandoned);
             }
