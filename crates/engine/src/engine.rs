@@ -188,7 +188,6 @@ impl Core {
         closing: CancellationToken,
     ) -> Result<Arc<Self>, StoreError> {
         let mut store = Store::open(&settings.database, settings.connections, settings.durability).await?;
-        store.start(&settings.webhooks).await?;
         let mut connection = store.write(|| ()).await?.patient();
         require_plans_in_use(&mut connection, &settings.rules).await?;
         let clock = BookClock::resume(settings.clock, &mut connection).await?;
@@ -199,6 +198,8 @@ impl Core {
             }
         }
         drop(connection);
+        // Only now, so that a refused start does not look like a crash.
+        store.start(&settings.webhooks).await?;
 
         let shared_limits = match settings.redis {
             Some(server) => Some(SharedLimits::start(server, closing.clone()).await),

@@ -136,10 +136,13 @@ async fn a_journal_that_is_missing_after_a_crash_is_refused_until_the_operator_d
 }
 
 #[tokio::test]
-async fn after_a_clean_stop_the_database_file_alone_is_whole() {
+async fn after_a_clean_stop_and_a_refused_start_the_database_file_alone_is_whole() {
     let (mut gateway, upstream, customer) = setup(Store::Sqlite, "").await;
     call(&gateway, &customer, 3).await;
     assert!(gateway.stop().await.success());
+    gateway.database.execute("UPDATE customers SET plan = 'gone'").await;
+    command(&gateway, &["serve"]).await.assert_failure(&["gone"]);
+    gateway.database.execute("UPDATE customers SET plan = 'default'").await;
     let elsewhere = Database::start(Store::Sqlite).await;
     fs::copy(gateway.database.file(""), elsewhere.file("")).unwrap();
     let moved = Gateway::builder(&upstream.url).start_on(elsewhere.into()).await;
