@@ -60,14 +60,19 @@ pub(crate) struct Core {
 struct Threads {
     runtime: Option<Runtime>,
     closing: CancellationToken,
+    background: TaskTracker,
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
         self.closing.cancel();
-        if let Some(runtime) = self.runtime.take() {
+        self.background.close();
+        let (Some(runtime), background) = (self.runtime.take(), self.background.clone()) else { return };
+        // A loop that found its timer gone would panic, so the runtime outlives them all.
+        runtime.handle().clone().spawn(async move {
+            background.wait().await;
             runtime.shutdown_background();
-        }
+        });
     }
 }
 
@@ -99,10 +104,12 @@ impl Engine {
             .build()?;
         let blocking = matches!(settings.database, Database::Sqlite(_));
         let spawner = Spawner { runtime: runtime.handle().clone(), blocking };
-        let threads = Threads { runtime: Some(runtime), closing: CancellationToken::new() };
+        let (closing, background) = (CancellationToken::new(), TaskTracker::new());
+        let threads =
+            Threads { runtime: Some(runtime), closing: closing.clone(), background: background.clone() };
         let errands =
             Arc::new(Semaphore::new(settings.connections.saturating_sub(2 + CUSTOMER_ERRANDS).max(1)));
-        let opening = spawner.spawn(Core::open(settings, spawner.clone(), threads.closing.clone()));
+        let opening = spawner.spawn(Core::open(settings, spawner.clone(), closing, background));
         let core = opening.await.map_err(StoreError::other)??;
         Ok(Self { core, errands, _threads: Arc::new(threads) })
     }
@@ -186,6 +193,7 @@ impl Core {
         settings: Settings,
         spawner: Spawner,
         closing: CancellationToken,
+        background: TaskTracker,
     ) -> Result<Arc<Self>, StoreError> {
         let mut store = Store::open(&settings.database, settings.connections, settings.durability).await?;
         let mut connection = store.write(|| ()).await?.patient();
@@ -223,7 +231,7 @@ impl Core {
             shared_limits,
             clock,
             spawner,
-            background: TaskTracker::new(),
+            background,
         });
         core.recover_at_start(settings.node_lease).await?;
         core.keep_running(committer::run(Arc::clone(&core), commits));

@@ -85,3 +85,14 @@ async fn usage_is_filtered_and_paged() {
         assert!(search(nothing).await.rows().is_empty());
     }
 }
+
+#[tokio::test]
+async fn a_meter_that_is_dropped_lets_go_of_its_books() {
+    let database = Database::start(Store::Sqlite).await;
+    let meter = Meter::open(&database.url()).await.unwrap();
+    let customer = meter.create_customer(NewCustomer::new("Acme")).await.unwrap();
+    meter.grant(&customer, 7, None).await.unwrap();
+    drop(meter);
+    let reopened = wait_for("the lock to go", async || Meter::open(&database.url()).await.ok()).await;
+    assert_eq!(reopened.balance(&customer).await.unwrap(), 7);
+}
