@@ -127,14 +127,16 @@ impl<S: AsyncRead + Unpin> AsyncRead for Wire<S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let wire = self.get_mut();
+        let (wire, before) = (self.get_mut(), buffer.filled().len());
         let polled = Pin::new(&mut wire.stream).poll_read(context, buffer);
         if !wire.turns.is_between() {
             return polled;
         }
         if !wire.turns.head_begun.load(Relaxed) {
             wire.head_alarm = None;
-            wire.turns.head_begun.store(polled.is_ready(), Relaxed);
+            // Some clients send an empty line after a body.
+            let has_begun = buffer.filled().iter().skip(before).any(|byte| !b"\r\n".contains(byte));
+            wire.turns.head_begun.store(has_begun, Relaxed);
         } else if polled.is_pending() {
             ready!(
                 wire.head_alarm.get_or_insert_with(|| Box::pin(sleep(head::WITHIN))).as_mut().poll(context)

@@ -81,6 +81,7 @@ async fn a_head_gets_10_seconds_but_an_idle_connection_and_a_body_get_more() {
         sleep(millis(100)).await;
         idle.send(format!("{} HTTP/1.1\r\nX-API-Key: {}\r\n\r\n", door.path, door.key)).await;
         assert_eq!(idle.read_answer().await.status, 200);
+        idle.send("\r\n").await;
         assert_eq!(later.call(&request, &[]).await.status, 200);
 
         first.send("GET / HTTP/1.1\r\nX-Slow: ").await;
