@@ -123,8 +123,7 @@ async fn audit_round(world: &World) -> Vec<Statement> {
         accounts.push(books::account(world, &id).await);
     }
     let objection = world.nodes[0].verify().await;
-    let one_node = world.nodes.len() == 1;
-    let mut findings = audit::run(&world.history.borrow(), &accounts, one_node, &world.tally);
+    let mut findings = audit::run(&world.history.borrow(), &accounts, &world.tally);
     findings.require(objection.is_none(), "4: paystile verify passes", &objection);
     assert!(findings.is_empty(), "broken promises:\n{findings}\n{}", world.tally);
     accounts.into_iter().map(|account| account.statement).collect()

@@ -15,7 +15,7 @@ use crate::world::World;
 pub const CALLERS: usize = 60;
 
 /// The first customers never run out. The others stay near zero.
-const RICH: usize = 8;
+pub const RICH: usize = 8;
 const CUSTOMERS: usize = 24;
 
 pub async fn add_customers(world: &World) {

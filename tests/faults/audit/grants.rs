@@ -46,11 +46,12 @@ pub fn check(file: &File<'_>, findings: &mut Findings) {
     }
 }
 
-/// The operator asked for it, or the caller never learned of the charge.
+/// The operator asked for it, or the node gave up on the charge and the caller never learned of it.
 fn is_due(file: &File<'_>, case: &Case<'_>, refund: &Grant) -> bool {
     let seen = &case.call.seen;
     let knew = seen.receipt.as_ref().is_some_and(|receipt| receipt.charged.is_some() || seen.complete);
     case.row.is_some_and(|row| {
-        row.charged == refund.credits && (!knew || file.history.refunds.contains_key(&row.id))
+        let gave_up = !knew && file.history.logged.contains(&row.id);
+        row.charged == refund.credits && (gave_up || file.history.refunds.contains_key(&row.id))
     })
 }

@@ -91,14 +91,13 @@ impl<'a> File<'a> {
     }
 }
 
-/// With `one_node`, no other node can take a live call for a dead node's.
-pub fn run(history: &History, accounts: &[Account], one_node: bool, tally: &Tally) -> Findings {
+pub fn run(history: &History, accounts: &[Account], tally: &Tally) -> Findings {
     let mut findings = Findings::default();
     for (customer, account) in accounts.iter().enumerate() {
         let file = File::new(customer, history, account, &mut findings);
         balances::check(&file, &mut findings);
         charges::check(&file, &mut findings, tally);
-        receipts::check(&file, one_node, &mut findings);
+        receipts::check(&file, &mut findings);
         grants::check(&file, &mut findings);
         commands::check(&file, &mut findings);
         coverage::count(&file, tally);

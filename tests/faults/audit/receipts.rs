@@ -18,7 +18,7 @@ const EXPECTED_CODES: [&str; 10] = [
     "upstream_unreachable",
 ];
 
-pub fn check(file: &File<'_>, one_node: bool, findings: &mut Findings) {
+pub fn check(file: &File<'_>, findings: &mut Findings) {
     for case in &file.cases {
         let seen = &case.call.seen;
         let is_expected = seen.code.as_deref().is_none_or(|code| EXPECTED_CODES.contains(&code));
@@ -34,22 +34,20 @@ pub fn check(file: &File<'_>, one_node: bool, findings: &mut Findings) {
         let named = file.case_of(&receipt.id);
         findings.require(named.is_some(), "3: a receipt has its row", case);
         if let Some(row) = named.and_then(|named| named.row).filter(|_| !receipt.replayed) {
-            findings.require(agrees(case, receipt, row, one_node), "3: a receipt agrees with its row", case);
+            findings.require(agrees(case, receipt, row), "3: a receipt agrees with its row", case);
         }
     }
 }
 
-fn agrees(case: &Case<'_>, receipt: &Receipt, row: &Row, one_node: bool) -> bool {
+fn agrees(case: &Case<'_>, receipt: &Receipt, row: &Row) -> bool {
     let (seen, route) = (&case.call.seen, case.call.job.route);
     if case.row.is_none_or(|own| own.id != row.id) || row.route != route.name {
         return false;
     }
     let is_billable = matches!(seen.status(), Some(200 | 404));
     match receipt.charged {
-        // A stream is charged before its end is seen, unless another node has taken its own for dead.
-        None => {
-            !seen.complete || row.is_served() || !one_node && !route.command && row.outcome == "interrupted"
-        }
+        // A stream is charged before its end is seen.
+        None => !seen.complete || row.is_served(),
         Some(charged) if is_billable => {
             let covered = row.forgiven == 0 || receipt.remaining == 0;
             row.is_served() && charged == row.charged && Some(row.status) == seen.status() && covered
