@@ -38,13 +38,21 @@ async fn a_second_gateway_is_refused_under_any_name_for_the_file() {
 }
 
 #[tokio::test]
-async fn a_database_that_has_gone_from_beside_its_wal_is_not_made_anew() {
+async fn a_database_that_has_gone_or_been_emptied_is_not_made_anew() {
     let (mut gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
-    gateway.kill().await;
     let (file, moved) = (gateway.database.file(""), gateway.directory().join("moved.db"));
-    fs::rename(&file, &moved).unwrap();
-    command(&gateway, &["serve"]).await.assert_failure(&["is missing", "Put it back"]);
-    fs::rename(&moved, &file).unwrap();
-    gateway.restart().await;
-    assert_eq!(gateway.balance(&customer).await, 100);
+    for after_a_crash in [true, false] {
+        if after_a_crash {
+            gateway.kill().await;
+        } else {
+            assert!(gateway.stop().await.success());
+        }
+        fs::rename(&file, &moved).unwrap();
+        command(&gateway, &["serve"]).await.assert_failure(&["is missing", "Put it back"]);
+        fs::write(&file, "").unwrap();
+        command(&gateway, &["serve"]).await.assert_failure(&["or empty", "Put it back"]);
+        fs::rename(&moved, &file).unwrap();
+        gateway.restart().await;
+        assert_eq!(gateway.balance(&customer).await, 100);
+    }
 }

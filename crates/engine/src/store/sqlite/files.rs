@@ -76,15 +76,15 @@ pub fn prepare(database: &Path) -> Result<(), StoreError> {
         Ok(found) if found.is_file() && found.nlink() > 1 => refuse(
             "it has several hard links, and a gateway under another name would go unseen; remove the others",
         ),
-        Ok(_) => require(database),
+        Ok(found) if found.len() > 0 || !found.is_file() => require(database),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(cannot_open(database, error)),
-        // SQLite would delete that file.
-        Err(_) if beside(database, WAL).metadata().is_ok_and(|wal| wal.len() > 0) => refuse(
-            "it is missing, but its -wal file is there. Put it back or run `paystile restore`; or, to start with \
-             empty books, move away the files whose names start with its name",
+        // New books would hide the loss, and SQLite would delete the WAL.
+        _ if [WAL, JOURNALS[0], JOURNALS[1]].iter().any(|part| beside(database, part).exists()) => refuse(
+            "it is missing or empty, but its -wal or journal files are there. Put it back or run `paystile restore`; \
+             or, to start with empty books, move away the files whose names start with its name",
         ),
         // Made here so that only its owner can read it; SQLite gives its other files the same mode.
-        Err(_) => private_file(database).map(drop).map_err(|error| cannot_open(database, error)),
+        _ => private_file(database).map(drop).map_err(|error| cannot_open(database, error)),
     }
 }
 
