@@ -1,6 +1,6 @@
 //! `paystile backup` and `paystile restore`
 
-use std::path::PathBuf;
+use std::path::{self, PathBuf};
 
 use anyhow::{Context, bail};
 use clap::Args;
@@ -43,10 +43,12 @@ pub async fn restore(options: Options, config: &ConfigFile) -> anyhow::Result<()
     let Restored { audit, replaced } =
         paystile_engine::restore(&database, &options.file, system_clock()()).await.with_context(failed)?;
     verify::report(&audit).with_context(failed)?;
-    output::print(format!("Restored {} from {file}.", database.display()))?;
-    if let Some(folder) = replaced {
-        output::print(format!("The files that it replaced are in {}.", folder.display()))?;
-    }
+    output::print(format!("Restored {} from {file}.", path::absolute(&database)?.display()))?;
+    output::print(match replaced {
+        Some(folder) => format!("The files that it replaced are in {}.", folder.display()),
+        None => "No database was there. If the gateway's is elsewhere, restore again with its --config."
+            .to_owned(),
+    })?;
     output::print(
         "Changes made after the backup are gone: revoke keys and grant payments again where needed.",
     )

@@ -102,3 +102,14 @@ async fn no_gateway_starts_on_half_a_restore() {
     gateway.restart().await;
     assert_eq!(gateway.balance(&customer).await, 90);
 }
+
+#[tokio::test]
+async fn a_restore_in_the_wrong_folder_says_where_it_went() {
+    let (gateway, _upstream, _customer) = backed_up().await;
+    let folder = tempfile::tempdir().unwrap();
+    let said = run(paystile(folder.path()).arg("restore").arg(gateway.directory().join("backup.db")))
+        .await
+        .success();
+    let made = folder.path().canonicalize().unwrap().join("paystile.db");
+    assert!(said.contains(made.to_str().unwrap()) && said.contains("No database was there"), "{said}");
+}
