@@ -48,6 +48,7 @@ pub fn is_out_of_files(error: &anyhow::Error) -> bool {
 
 async fn drive(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) -> anyhow::Result<Link> {
     let (sender, connection) = http1::Builder::new()
+        .max_header_size(BUFFER_BYTES)
         .max_buf_size(BUFFER_BYTES)
         .writev(false)
         .handshake(TokioIo::new(stream))

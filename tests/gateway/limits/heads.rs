@@ -106,3 +106,13 @@ async fn a_head_gets_10_seconds_but_an_idle_connection_and_a_body_get_more() {
     uploading.send("b").await;
     assert_eq!(uploading.read_answer().await.receipt(), (200, 10, 90));
 }
+
+#[tokio::test]
+async fn an_upstreams_head_may_have_128_kib() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    let filler = "x".repeat(128 << 10);
+    upstream.once(Reply::whole(200, &[&format!("X-Big: {}", &filler[1024..])], ""));
+    assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 90));
+    upstream.once(Reply::whole(200, &[&format!("X-Big: {filler}")], ""));
+    gateway.get(&customer, "/").await.assert_problem(502, "upstream_broken");
+}
