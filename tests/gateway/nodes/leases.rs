@@ -90,13 +90,14 @@ async fn a_stream_that_was_taken_for_dead_is_charged_even_if_its_commit_takes_tw
     let gate = Gate::default();
     upstream.once(Reply::events().event("a").wait(&gate).end());
     let stream = gateway.stream(&customer, "/").await;
-    gateway.database.execute("UPDATE usage SET outcome = 'interrupted'").await;
-    let lock = gateway.database.lock("usage").await;
+    // A sequence is not rolled back, so only the first try divides by zero.
+    let close_and_fail_once = "UPDATE usage SET outcome = 'interrupted'; CREATE SEQUENCE tries MINVALUE 0;
+        ALTER TABLE usage ADD CHECK (1 / nextval('tries') >= 0) NOT VALID";
+    gateway.database.execute(close_and_fail_once).await;
     gate.open();
-    gateway.process.watch("a failed commit", |it| it.stderr().find("charges could not be stored")).await;
-    drop(lock);
 
     stream.finish().await.unwrap();
+    gateway.process.watch("the failed try", |it| it.stderr().find("division by zero")).await;
     assert_fields(&gateway.final_row(&customer).await, json!({"outcome": "served", "charged": 10}));
     gateway.verify().await.success();
 }
