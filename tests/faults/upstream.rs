@@ -14,7 +14,7 @@ use tokio::task::{JoinHandle, JoinSet, spawn_local};
 use crate::catalog::{Api, GIVE_UP_AFTER, units_of};
 use crate::history::{Effect, Given, History, Job, Reply, Script};
 use crate::http::{Connection, Head};
-use crate::support::{millis, sleep};
+use crate::support::{millis, sleep, wait_for};
 use crate::world::World;
 
 /// An older command is refused. That is an upstream's side of `give_up_after`, however loaded the machine.
@@ -30,16 +30,16 @@ pub struct Upstream {
     reservation: Cell<Option<TcpSocket>>,
 }
 
-fn bound(address: SocketAddr) -> TcpSocket {
-    let socket = TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).unwrap();
-    socket.bind(address).unwrap();
-    socket
+fn bound(address: SocketAddr) -> io::Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    Ok(socket)
 }
 
 impl Upstream {
     pub fn reserve() -> Self {
-        let socket = bound(([127, 0, 0, 1], 0).into());
+        let socket = bound(([127, 0, 0, 1], 0).into()).unwrap();
         Self {
             address: socket.local_addr().unwrap(),
             parked: Cell::new(0),
@@ -70,7 +70,9 @@ impl Upstream {
         let serving = self.serving.take().unwrap();
         serving.abort();
         drop(serving.await);
-        self.reservation.set(Some(bound(self.address)));
+        // A process that is just being spawned has a copy of the listener for a moment.
+        let socket = wait_for("the upstream's port", async || bound(self.address).ok()).await;
+        self.reservation.set(Some(socket));
     }
 }
 
