@@ -98,6 +98,13 @@ fn check_told(file: &File<'_>, findings: &mut Findings) {
         if let Some(receipt) = &seen.receipt {
             let is_possible = (least..=most).contains(&receipt.remaining);
             findings.require(is_possible, "4: a receipt shows a balance that the customer had", &evidence);
+
+            // After a commit whose answer was lost, the receipt has the balance at the second try.
+            let is_final = matches!(status, 200 | 404) && receipt.charged.is_some();
+            let came_in = perhaps_added.until(answered) - surely_added.until(sent);
+            let was_emptied = receipt.remaining <= came_in;
+            let forgives = is_final && case.row.is_some_and(|row| row.forgiven > 0);
+            findings.require(!forgives || was_emptied, "4: only an empty balance is forgiven", &evidence);
         }
     }
 }

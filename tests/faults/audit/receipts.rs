@@ -49,8 +49,7 @@ fn agrees(case: &Case<'_>, receipt: &Receipt, row: &Row) -> bool {
         // A stream is charged before its end is seen.
         None => !seen.complete || row.is_served(),
         Some(charged) if is_billable => {
-            let covered = row.forgiven == 0 || receipt.remaining == 0;
-            row.is_served() && charged == row.charged && Some(row.status) == seen.status() && covered
+            row.is_served() && charged == row.charged && Some(row.status) == seen.status()
         }
         // A command that failed may be confirmed before its receipt, or after.
         Some(charged) if route.command => {
