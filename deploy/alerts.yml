@@ -28,6 +28,19 @@ groups:
         annotations:
           summary: "SQLite is falling behind the charges on {{ $labels.instance }}. Check its disk."
 
+      - alert: PaystileStoreRejectsCalls
+        expr: increase(paystile_store_rejections_total[1h]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The database rejects calls of {{ $labels.instance }}. Its log has their rows, and the cause."
+
+      - alert: PaystileConfigsDiffer
+        expr: paystile_nodes_with_other_config > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Other nodes' routes or plans differ from those of {{ $labels.instance }}."
+
       - alert: PaystileBreakerOpen
         # A breaker that keeps failing alternates between these two states.
         expr: sum without (state) (paystile_breaker_state{state=~"open|half_open"}) > 0

@@ -1,5 +1,6 @@
 //! What every part of a running gateway shares.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::Response;
 use paystile_engine::{Engine, Problem, Rules, Settings, system_clock};
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -18,8 +20,6 @@ use crate::search::Index;
 
 pub struct App {
     pub engine: Engine,
-    /// For whatever a customer asks for, other than a call.
-    pub customers_engine: Engine,
     pub site: ArcSwap<Site>,
     pub metrics: Metrics,
     /// Cancelled when the gateway starts to shut down.
@@ -33,6 +33,15 @@ impl App {
     pub fn refuse(&self, problem: Problem) -> Response<Bytes> {
         self.metrics.count_problem(problem.code());
         problem.into_response()
+    }
+
+    /// Refuses a plan that only another node's config has, since its prices are not known here.
+    pub fn require_plan(&self, site: &Site, plan: &str) -> Result<(), Problem> {
+        if site.config.plans.contains_key(plan) {
+            return Ok(());
+        }
+        self.metrics.missing_plans.with_label_values(&[plan]).inc();
+        Err(Problem::plan_not_configured(plan))
     }
 }
 
@@ -104,7 +113,21 @@ pub fn rules(config: &Config) -> Rules {
             .collect(),
         invite_digits: config.invite_digits,
         search_index: config.search_index.is_some(),
+        stored_responses: config.server.stored_responses,
+        free_rows_per_day: config.server.free_rows_per_day,
+        config_hash: Some(billing_hash(config)),
     }
+}
+
+/// The same for two configs that charge every call alike, whatever their order or their upstreams.
+fn billing_hash(config: &Config) -> String {
+    let routes = config.routes.all().iter().map(|route| {
+        let prices = config.plans.keys().map(|plan| route.allows(plan).then(|| route.price_for(plan)));
+        let call = (&route.name, &route.method, &route.path);
+        format!("{call:?} {:?}", (route.public, &route.metered, &route.charge_on, Vec::from_iter(prices)))
+    });
+    let plans = config.plans.iter().map(|(name, plan)| format!("{name} {:?}", plan.rules));
+    hex::encode(Sha256::digest(format!("{:?}", BTreeSet::from_iter(routes.chain(plans)))))
 }
 
 pub fn settings(config: &Config) -> Settings {

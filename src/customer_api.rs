@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use http::HeaderValue;
 use http::header::CACHE_CONTROL;
 use http::request::Parts;
-use paystile_engine::{Caller, Customer, CustomerId, Page, Problem, UsageFilter, UsageId, UsageRow};
+use paystile_engine::{Caller, Customer, CustomerId, Engine, Page, Problem, UsageFilter, UsageId, UsageRow};
 use serde::Serialize;
 
 use crate::api::extract::{Id, PageQuery, Query};
@@ -38,7 +38,8 @@ pub fn router(app: &Arc<App>) -> Router {
         .with_state(Arc::clone(app))
 }
 
-struct Holder(Caller);
+/// The holder of the request's key, and the engine under that customer's quotas.
+struct Holder(Caller, Engine);
 
 impl FromRequestParts<Arc<App>> for Holder {
     type Rejection = ApiError;
@@ -47,7 +48,8 @@ impl FromRequestParts<Arc<App>> for Holder {
         let caller =
             key::authenticate(app, &app.site.load_full(), &parts.headers, Instant::now(), |_| true).await?;
         caller.require_active()?;
-        Ok(Self(caller))
+        let engine = app.engine.for_customer(caller.customer_id())?;
+        Ok(Self(caller, engine))
     }
 }
 
@@ -59,8 +61,8 @@ pub fn own_usage(customer: CustomerId, query: UsageQuery) -> Result<UsageFilter,
     Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
 }
 
-pub async fn own_row(app: &App, customer: CustomerId, id: UsageId) -> Result<UsageRow, Problem> {
-    let row = app.customers_engine.usage_row(id).await?;
+pub async fn own_row(engine: &Engine, customer: CustomerId, id: UsageId) -> Result<UsageRow, Problem> {
+    let row = engine.usage_row(id).await?;
     if row.customer_id == customer { Ok(row) } else { Err(Problem::not_found("call")) }
 }
 
@@ -72,39 +74,35 @@ struct Account {
     buy_links: Vec<BuyLink>,
 }
 
-async fn account(State(app): State<Arc<App>>, Holder(caller): Holder) -> ApiResult<Json<Account>> {
-    let customer = app.customers_engine.customer(caller.customer_id()).await?;
+async fn account(State(app): State<Arc<App>>, Holder(caller, engine): Holder) -> ApiResult<Json<Account>> {
+    let customer = engine.customer(caller.customer_id()).await?;
     let plan_title = app.site.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
     let buy_links = stripe::buy_links(&app.site.load().config, customer.id);
     Ok(Json(Account { customer, plan_title, buy_links }))
 }
 
-async fn prices(State(app): State<Arc<App>>, Holder(caller): Holder) -> Json<Page<Price>> {
-    Json(Page { items: price_list(&app.site.load().config, caller.plan()), next_cursor: None })
+async fn prices(State(app): State<Arc<App>>, Holder(caller, _): Holder) -> ApiResult<Json<Page<Price>>> {
+    let site = app.site.load();
+    app.require_plan(&site, caller.plan())?;
+    Ok(Json(Page { items: price_list(&site.config, caller.plan()), next_cursor: None }))
 }
 
 async fn list_usage(
-    State(app): State<Arc<App>>,
-    Holder(caller): Holder,
+    Holder(caller, engine): Holder,
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(app.customers_engine.usage(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
+    Ok(Json(engine.usage(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
 }
 
 async fn export_usage(
-    State(app): State<Arc<App>>,
-    Holder(caller): Holder,
+    Holder(caller, engine): Holder,
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Response> {
-    Ok(usage::export(app.customers_engine.clone(), own_usage(caller.customer_id(), query)?, page).await?)
+    Ok(usage::export(engine, own_usage(caller.customer_id(), query)?, page).await?)
 }
 
-async fn show_usage(
-    State(app): State<Arc<App>>,
-    Holder(caller): Holder,
-    Id(id): Id<UsageId>,
-) -> ApiResult<Json<UsageRow>> {
-    Ok(Json(own_row(&app, caller.customer_id(), id).await?))
+async fn show_usage(Holder(caller, engine): Holder, Id(id): Id<UsageId>) -> ApiResult<Json<UsageRow>> {
+    Ok(Json(own_row(&engine, caller.customer_id(), id).await?))
 }

@@ -23,6 +23,9 @@ pub struct Metrics {
     durations: HistogramVec,
     problems: IntCounterVec,
     backlog: IntGauge,
+    calls_rejected: IntCounter,
+    nodes_that_differ: IntGauge,
+    pub missing_plans: IntCounterVec,
     pub config_is_current: IntGauge,
     pub retries: IntCounterVec,
     pub breaker_transitions: IntCounterVec,
@@ -76,6 +79,25 @@ impl Metrics {
                 HistogramVec::new(durations.buckets(DURATION_BUCKETS.into()), &["upstream"])?,
             )?,
             backlog: registered(&registry, backlog)?,
+            calls_rejected: registered(
+                &registry,
+                IntCounter::new(
+                    "store_rejections_total",
+                    "Calls whose row or charge the database rejected.",
+                )?,
+            )?,
+            nodes_that_differ: registered(
+                &registry,
+                IntGauge::new(
+                    "nodes_with_other_config",
+                    "Live nodes whose routes or plans differ from this one's.",
+                )?,
+            )?,
+            missing_plans: counter(
+                "missing_plan_refusals_total",
+                "Requests refused because this node's config lacks the customer's plan.",
+                &["plan"],
+            )?,
             retries: counter("retries_total", "Attempts after a call's first.", &["upstream"])?,
             breaker_transitions: counter(
                 "breaker_transitions_total",
@@ -147,7 +169,10 @@ impl Metrics {
 pub fn render(app: &App) -> String {
     let metrics = &app.metrics;
     let level = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
-    metrics.backlog.set(level(app.engine.backlog_bytes()));
+    let status = app.engine.status();
+    metrics.backlog.set(level(status.backlog_bytes));
+    metrics.calls_rejected.inc_by(status.calls_rejected.saturating_sub(metrics.calls_rejected.get()));
+    metrics.nodes_that_differ.set(status.nodes_that_differ.cast_signed());
     for gauge in [&metrics.breaker_states, &metrics.in_flight, &metrics.waiting] {
         gauge.reset();
     }

@@ -17,10 +17,12 @@ pub fn guarded_routes() -> Routes {
     Routes::new().routes(routes!(metrics))
 }
 
-/// Whether the process is alive
+/// Whether the process and its background tasks are alive
 #[utoipa::path(get, path = "/healthz", tag = "service", responses((status = OK, description = "It is", body = String)))]
-async fn health() -> &'static str {
-    "ok\n"
+async fn health(State(app): Shared) -> ApiResult<&'static str> {
+    let Some(task) = app.engine.dead_task() else { return Ok("ok\n") };
+    Err(Problem::new(Code::StoreUnavailable, format!("The task {task:?} has died. Restart this node."))
+        .into())
 }
 
 /// Whether to send calls to this node

@@ -24,6 +24,7 @@ pub const COLUMNS: &[&str] = &[
     "charged",
     "expired",
     "closing",
+    "forgiven",
 ];
 
 pub fn routes() -> Routes {

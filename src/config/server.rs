@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http::HeaderName;
 use ipnet::IpNet;
-use paystile_engine::{DEFAULT_KEY_HEADERS, Database, Durability, Redis, parse_database};
+use paystile_engine::{DEFAULT_KEY_HEADERS, Database, Durability, Redis, Rules, parse_database};
 use url::{Position, Url};
 
 use super::document::{self, Document};
@@ -37,6 +37,8 @@ const KEYS: &[&str] = &[
     "idle_timeout",
     "drain_timeout",
     "usage_retention",
+    "stored_responses",
+    "free_rows_per_day",
 ];
 
 #[derive(Debug, Clone)]
@@ -61,6 +63,8 @@ pub struct Server {
     pub idle_timeout: Duration,
     pub drain_timeout: Duration,
     pub usage_retention: Duration,
+    pub stored_responses: u64,
+    pub free_rows_per_day: u32,
     pub token_file: PathBuf,
 }
 
@@ -85,6 +89,8 @@ impl Server {
             idle_timeout: Duration::from_secs(75),
             drain_timeout: Duration::from_secs(30),
             usage_retention: Duration::from_hours(90 * 24),
+            stored_responses: Rules::default().stored_responses,
+            free_rows_per_day: Rules::default().free_rows_per_day,
             token_file: token_file(file),
         }
     }
@@ -139,6 +145,12 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         usage_retention: table
             .optional("usage_retention", Value::positive_duration)?
             .unwrap_or(default.usage_retention),
+        stored_responses: table
+            .optional("stored_responses", Value::size)?
+            .unwrap_or(default.stored_responses),
+        free_rows_per_day: table
+            .optional("free_rows_per_day", |value| value.integer(0..=u32::MAX))?
+            .unwrap_or(default.free_rows_per_day),
         token_file: default.token_file,
     };
     if server.listen == server.admin_listen && server.listen.port() != 0 {

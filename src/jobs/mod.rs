@@ -19,22 +19,22 @@ pub use webhooks::Announcer;
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
 pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Notice>) -> anyhow::Result<()> {
-    spawn(app, resolver::run(Arc::clone(app)));
-    spawn(app, indexer::run(Arc::clone(app)));
-    spawn(app, housekeeping::run(Arc::clone(app)));
+    spawn(app, "resolver", resolver::run(Arc::clone(app)));
+    spawn(app, "indexer", indexer::run(Arc::clone(app)));
+    spawn(app, "housekeeping", housekeeping::run(Arc::clone(app)));
     for webhook in &app.site.load().config.webhooks {
-        spawn(app, webhooks::Sender::new(app, webhook)?.run());
+        spawn(app, "webhook sender", webhooks::Sender::new(app, webhook)?.run());
     }
     if !app.site.load().config.webhooks.is_empty() {
-        spawn(app, webhooks::count_undelivered(Arc::clone(app)));
+        spawn(app, "webhook count", webhooks::count_undelivered(Arc::clone(app)));
     }
     // It goes on through a drain, whose calls may still open a breaker.
-    tokio::spawn(webhooks::store_notices(Arc::clone(app), notices));
+    tokio::spawn(app.engine.supervise("breaker events", webhooks::store_notices(Arc::clone(app), notices)));
     Ok(())
 }
 
-fn spawn(app: &App, job: impl Future<Output = ()> + Send + 'static) {
-    tokio::spawn(app.draining.clone().run_until_cancelled_owned(job));
+fn spawn(app: &App, name: &'static str, job: impl Future<Output = ()> + Send + 'static) {
+    tokio::spawn(app.draining.clone().run_until_cancelled_owned(app.engine.supervise(name, job)));
 }
 
 /// Keeps up to `most` items of a queue in hand. `take` is told how many more there is room for.

@@ -41,11 +41,14 @@ pub async fn keyed(
 ) -> Response<Reply> {
     let (app, route, started) = (&*peer.app, found.route, Instant::now());
     let (mut head, body) = request.into_parts();
-    let caller =
-        match key::authenticate(app, site, &head.headers, started, |caller| may_call(caller, found)).await {
-            Ok(caller) => caller,
-            Err(problem) => return peer.problem(problem),
-        };
+    let caller = match key::authenticate(app, site, &head.headers, started, |caller| {
+        site.config.plans.contains_key(caller.plan()) && may_call(caller, found)
+    })
+    .await
+    {
+        Ok(caller) => caller,
+        Err(problem) => return peer.problem(problem),
+    };
     let details = CallDetails {
         route: route.name.clone(),
         method: head.method.as_str().into(),
@@ -141,6 +144,7 @@ impl Context<'_> {
     ) -> Result<Served, Stop> {
         let (engine, route) = (&self.peer.app.engine, self.route);
         call.caller().require_active()?;
+        self.peer.app.require_plan(self.site, call.caller().plan())?;
         if !may_call(call.caller(), found) {
             return Err(Problem::route_not_allowed(&route.name).into());
         }

@@ -58,7 +58,6 @@ impl Gateway {
         let site = Site::new(config, &metrics, &announcer, None)?;
         let engine = Engine::open(app::settings(&site.config)).await?;
         let app = Arc::new(App {
-            customers_engine: engine.for_customers(),
             engine,
             site: ArcSwap::new(Arc::clone(&site)),
             metrics,
@@ -67,11 +66,13 @@ impl Gateway {
         });
 
         if let Some(read) = reread {
-            tokio::spawn(reload::on_each(signal(SignalKind::hangup())?, Arc::clone(&app), read, announcer));
+            let reloading = reload::on_each(signal(SignalKind::hangup())?, Arc::clone(&app), read, announcer);
+            tokio::spawn(app.engine.supervise("reload", reloading));
         }
         jobs::start(&app, notices)?;
         let workers = Workers::start(site.config.server.workers)?;
-        tokio::spawn(workers.serve(callers, Arc::clone(&app), customer_api::router(&app)));
+        let accepting = workers.serve(callers, Arc::clone(&app), customer_api::router(&app));
+        tokio::spawn(app.engine.supervise("listener", accepting));
         tokio::spawn(operators::serve(operators, Arc::clone(&app), admin::router(&app, &admin_token)));
         tracing::info!(listen = %address, admin_listen = %admin_address, most_connections = most_callers, "listening");
         Ok(Self { address, admin_address, app, workers, stop_signals })
@@ -99,5 +100,36 @@ impl Gateway {
         self.app.engine.close().await;
         tracing::info!("stopped");
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_dead_task_fails_both_probes() {
+        let directory = tempfile::tempdir().unwrap();
+        let text = r#"server = { listen = "127.0.0.1:0", admin_listen = "127.0.0.1:0", workers = 1 }"#;
+        let config = Config::parse(text, &directory.path().join("paystile.toml")).unwrap();
+        let gateway = Gateway::start(config, "token".to_owned(), None).await.unwrap();
+        let probe = async |path: &str| {
+            let (mut socket, mut answer) =
+                (tokio::net::TcpStream::connect(gateway.admin_address).await.unwrap(), String::new());
+            socket
+                .write_all(format!("GET {path} HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").as_bytes())
+                .await
+                .unwrap();
+            socket.read_to_string(&mut answer).await.unwrap();
+            answer
+        };
+        assert!(probe("/healthz").await.starts_with("HTTP/1.1 200"));
+
+        gateway.app.engine.supervise("sample", async { panic!("a bug") }).await;
+        let health = probe("/healthz").await;
+        assert!(health.starts_with("HTTP/1.1 503") && health.contains("sample"), "{health}");
+        assert!(probe("/readyz").await.starts_with("HTTP/1.1 503"));
     }
 }

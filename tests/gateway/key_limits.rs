@@ -6,6 +6,11 @@ on_each_store!(
     an_expired_key_gets_401,
     a_key_calls_only_its_routes,
     a_cap_stops_its_key_alone_and_survives_a_crash,
+    a_cap_is_never_a_discount,
+    racing_calls_hold_against_their_cap,
+    a_cap_that_is_held_delays_no_other_key,
+    a_call_that_outlives_its_key_is_charged_and_counted,
+    a_key_works_while_its_customer_is_edited,
     a_rotated_key_shares_limits_and_spend,
     without_grace_the_old_key_stops_at_once,
     a_grace_runs_out,
@@ -68,6 +73,86 @@ async fn a_cap_stops_its_key_alone_and_survives_a_crash(store: Store) {
     assert_eq!(gateway.get(&customer, "/read").await.receipt(), (200, 10, 69));
     assert_fields(&gateway.list(&customer.path("/keys")).await[0], json!({"cap": 21, "spent": 21}));
     gateway.verify().await.success();
+}
+
+const METERED: &str = r#"routes = [
+    { path = "/metered", price = 0, metered = { max = 5000, units = [{ header = "X-Units", credits = 1 }] } },
+    { path = "/{*rest}", price = 10 },
+]"#;
+
+async fn a_cap_is_never_a_discount(store: Store) {
+    let (mut gateway, upstream, _) = setup(store, METERED).await;
+    let customer = gateway.customer(10_000).await;
+    let capped = gateway.limited_key(&customer, json!({"cap": 1})).await;
+    upstream.always(Reply::whole(200, &["X-Units: 4000"], ""));
+    let answer = gateway.get(&capped, "/metered").await;
+    assert_eq!(answer.receipt(), (200, 4000, 6000));
+    assert_eq!(gateway.row(&answer).await["forgiven"], 0);
+
+    gateway.restart().await;
+    assert_fields(&gateway.list(&customer.path("/keys")).await[0], json!({"cap": 1, "spent": 4000}));
+    gateway.get(&capped, "/metered").await.assert_problem(402, "key_cap_reached");
+    gateway.verify().await.success();
+}
+
+async fn racing_calls_hold_against_their_cap(store: Store) {
+    let (gateway, upstream, customer) = setup(store, "").await;
+    let capped = gateway.limited_key(&customer, json!({"cap": 10})).await;
+    upstream
+        .always(Reply::default().pause(millis(200)).bytes("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"));
+    let answers = join_all((0..50).map(|_| gateway.get(&capped, "/"))).await;
+    let refused = Vec::from_iter(answers.iter().filter(|answer| answer.status != 200));
+    assert_eq!((refused.len(), upstream.hits(), gateway.balance(&customer).await), (49, 1, 90));
+    refused.iter().for_each(|answer| drop(answer.assert_problem(402, "key_cap_reached")));
+}
+
+async fn a_cap_that_is_held_delays_no_other_key(store: Store) {
+    let (gateway, upstream, customer) = setup(store, METERED).await;
+    let (capped, gate) = (gateway.limited_key(&customer, json!({"cap": 10})).await, Gate::default());
+    upstream.once(Reply::status(500).behind(&gate));
+    let first = tokio::spawn(gateway.get(&capped, "/"));
+    upstream.wait_for_hits(1).await;
+    let second = tokio::spawn(gateway.get(&capped, "/"));
+
+    // It holds the whole balance, of which the flat call holds nothing.
+    upstream.respond_with(|_| Reply::whole(200, &["X-Units: 1"], ""));
+    assert_eq!(gateway.get(&customer, "/metered").await.receipt(), (200, 1, 99));
+    gate.open();
+    assert_eq!((first.await.unwrap().status, second.await.unwrap().receipt()), (500, (200, 10, 89)));
+}
+
+async fn a_call_that_outlives_its_key_is_charged_and_counted(store: Store) {
+    let (gateway, upstream, customer) = setup(store, "").await;
+    let (capped, gate) = (gateway.limited_key(&customer, json!({"cap": 10})).await, Gate::default());
+    upstream.once(Reply::ok().behind(&gate));
+    let call = tokio::spawn(gateway.get(&capped, "/"));
+    upstream.wait_for_hits(1).await;
+    assert_eq!(gateway.admin_delete(&format!("/v1/keys/{}", capped.key_id)).await.status, 204);
+    gate.open();
+    assert_eq!(call.await.unwrap().receipt(), (200, 10, 90));
+    assert_eq!(gateway.list(&customer.path("/keys")).await[0]["spent"], 10);
+}
+
+async fn a_key_works_while_its_customer_is_edited(store: Store) {
+    let (gateway, _upstream, _) = setup(store, ROUTES).await;
+    let customers = join_all((0..10).map(|_| gateway.customer(100))).await;
+    for round in 0..5 {
+        // A node believes its cache for 900 ms, and only a key that it must look up again can meet the edit.
+        sleep(millis(950)).await;
+        for (delay, customer) in (0..).zip(&customers) {
+            let edit = async {
+                gateway
+                    .admin_patch(&customer.path(""), json!({"name": format!("Round {round}")}))
+                    .await
+                    .json(200);
+            };
+            let calls = join_all((0..4).map(async |call| {
+                sleep(millis(delay + call)).await;
+                gateway.get(customer, "/free").await.json(200);
+            }));
+            tokio::join!(edit, calls);
+        }
+    }
 }
 
 async fn a_rotated_key_shares_limits_and_spend(store: Store) {

@@ -10,7 +10,7 @@ on_each_store!(
     a_limited_key_leads_to_no_stronger_one,
 );
 
-struct Browser {
+pub struct Browser {
     base: String,
     cookie: String,
 }
@@ -30,7 +30,7 @@ impl Browser {
         Self { base, cookie: cookie.split(';').next().unwrap().to_owned() }
     }
 
-    async fn portal(gateway: &Gateway, key: &str) -> Self {
+    pub async fn portal(gateway: &Gateway, key: &str) -> Self {
         Self::sign_in(format!("http://{}/_paystile/", gateway.listen), "key", key).await
     }
 
@@ -42,11 +42,11 @@ impl Browser {
         client().request(method, format!("{}{path}", self.base)).header("Cookie", &self.cookie)
     }
 
-    async fn get(&self, path: &str) -> Answer {
+    pub async fn get(&self, path: &str) -> Answer {
         self.request(Method::GET, path).fetch().await
     }
 
-    async fn post(&self, path: &str, form: &str) -> Answer {
+    pub async fn post(&self, path: &str, form: &str) -> Answer {
         self.request(Method::POST, path).body(form.to_owned()).fetch().await
     }
 }

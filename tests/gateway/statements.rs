@@ -2,7 +2,11 @@
 
 use crate::support::*;
 
-on_each_store!(a_statement_has_every_movement, retention_deletes_rows_and_keeps_the_books);
+on_each_store!(
+    a_statement_has_every_movement,
+    a_statement_shows_what_was_forgiven,
+    retention_deletes_rows_and_keeps_the_books
+);
 
 const ALWAYS: &str = "from=2001-01-01&to=2998-12-31";
 
@@ -37,6 +41,21 @@ async fn a_statement_has_every_movement(store: Store) {
     assert_eq!(this_month[0]["from"], format!("{}01", &text(&this_month[0]["to"])[..8]));
 }
 
+async fn a_statement_shows_what_was_forgiven(store: Store) {
+    let (mut gateway, upstream, _) = setup(store, "").await;
+    let (customer, gate) = (gateway.customer(15).await, Gate::default());
+    upstream.always(Reply::ok().behind(&gate));
+    let calls = tokio::spawn(join_all((0..4).map(|_| gateway.get(&customer, "/"))));
+    upstream.wait_for_hits(4).await;
+    gate.open();
+    calls.await.unwrap();
+
+    gateway.restart().await;
+    let expected = json!({"charged": 15, "forgiven": 25, "closing": 0});
+    assert_fields(&statement(&gateway, &customer, ALWAYS).await, expected);
+    assert_eq!(statement(&gateway, &customer, "from=2998-01-01&to=2998-01-01").await["forgiven"], 0);
+}
+
 #[tokio::test]
 async fn the_csv_has_a_line_for_each_customer_and_runs_nothing() {
     let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
@@ -45,9 +64,9 @@ async fn the_csv_has_a_line_for_each_customer_and_runs_nothing() {
     let csv = gateway.admin_get(&format!("/v1/statements.csv?{ALWAYS}")).await;
     let expected = [
         "customer_id,name,external_id,from,to,opening,\
-         granted_manual,granted_allowance,granted_payment,granted_refund,charged,expired,closing",
-        &format!(r#"{},"'=1+1, ""한빛""",x-1,2001-01-01,2998-12-31,0,0,0,0,0,0,0,0"#, odd.id),
-        &format!("{},Acme,,2001-01-01,2998-12-31,0,100,0,0,0,10,0,90", customer.id),
+         granted_manual,granted_allowance,granted_payment,granted_refund,charged,expired,closing,forgiven",
+        &format!(r#"{},"'=1+1, ""한빛""",x-1,2001-01-01,2998-12-31,0,0,0,0,0,0,0,0,0"#, odd.id),
+        &format!("{},Acme,,2001-01-01,2998-12-31,0,100,0,0,0,10,0,90,0", customer.id),
     ];
     assert_eq!(csv.text().lines().collect::<Vec<_>>(), expected);
 }

@@ -2,13 +2,14 @@
 //!
 //! On SQLite this holds everyone and is the truth. On PostgreSQL it is a cache that only speeds up a yes.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use compact_str::CompactString;
 use http::HeaderValue;
 use parking_lot::Mutex;
-use paystile_ledger::{Account, CapId, Day, Holds, Moment};
+use paystile_ledger::{Account, CapId, Day, HeldUp, Holds, Moment};
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
@@ -18,9 +19,12 @@ use crate::{CustomerId, CustomerStatus, KeyId};
 /// How long a cached yes is believed, counted from before it was read. Other nodes' changes show within it.
 const TRUSTED_FOR: Duration = Duration::from_millis(900);
 
-type Map<K, V> = papaya::HashMap<K, V, foldhash::fast::RandomState>;
+/// Well below the queues to the database, so that one customer cannot fill them.
+pub(crate) const MOST_PENDING: u32 = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) type Map<K, V> = papaya::HashMap<K, V, foldhash::fast::RandomState>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct KeyHash(pub [u8; 32]);
 
 impl KeyHash {
@@ -43,6 +47,8 @@ pub(crate) struct StoredAccount {
     pub version: i64,
     pub plan: CompactString,
     pub account: Account,
+    /// The size of every response that was ever stored for the customer.
+    pub response_bytes: u64,
 }
 
 /// A key that has not been revoked.
@@ -77,6 +83,28 @@ pub(crate) struct Member {
     pub state: Mutex<MemberState>,
     /// Wakes the calls that wait for holds.
     pub credits_changed: Notify,
+    /// The calls that have not been admitted yet, or never will be.
+    pending: AtomicU32,
+}
+
+/// Counts toward a customer's pending calls until it is dropped.
+pub(crate) struct Pending(Arc<Member>);
+
+impl Member {
+    pub fn has_room_for_a_call(&self) -> bool {
+        self.pending.load(Ordering::Relaxed) < MOST_PENDING
+    }
+
+    pub fn count_pending(self: &Arc<Self>) -> Pending {
+        self.pending.fetch_add(1, Ordering::Relaxed);
+        Pending(Arc::clone(self))
+    }
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        self.0.pending.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -86,13 +114,31 @@ pub(crate) struct MemberState {
     pub account: Account,
     /// While a SQLite transaction is changing the account, charges wait.
     pub pauses: u32,
-    /// The refusals and replays that this node has seen on one day.
-    pub unserved: (Day, u32),
+    pub free_calls: FreeCalls,
+    /// For each thing that calls wait for, the lock that lets them try one at a time, in order.
+    pub wait_queues: Vec<(HeldUp, Weak<tokio::sync::Mutex<()>>)>,
     pub rate: RateState,
     pub in_flight: u32,
     account_stamp: Stamp,
     keys_stamp: Stamp,
     key_hashes: Vec<KeyHash>,
+}
+
+/// The uncharged calls that this node has seen on one day.
+#[derive(Default)]
+pub(crate) struct FreeCalls {
+    day: Day,
+    pub refusals_and_replays: u32,
+    pub others: u32,
+}
+
+impl FreeCalls {
+    pub fn on(&mut self, day: Day) -> &mut Self {
+        if self.day < day {
+            *self = Self { day, ..Self::default() };
+        }
+        self
+    }
 }
 
 /// The version that is cached, and when it was put there.
@@ -133,7 +179,14 @@ impl Directory {
 
     pub fn install_account(&self, stored: StoredAccount, read_at: Instant) -> Arc<Member> {
         let id = stored.customer;
-        let new_member = || Arc::new(Member { id, state: Mutex::default(), credits_changed: Notify::new() });
+        let new_member = || {
+            Arc::new(Member {
+                id,
+                state: Mutex::default(),
+                credits_changed: Notify::new(),
+                pending: AtomicU32::new(0),
+            })
+        };
         let member = Arc::clone(self.members.pin().get_or_insert_with(id, new_member));
         let mut state = member.state.lock();
         if state.account_stamp.advance(stored.version, read_at) {
@@ -152,8 +205,9 @@ impl Directory {
             return;
         }
         let passes = self.passes.pin();
-        let hashes: Vec<KeyHash> = stored.keys.iter().map(|key| key.hash).collect();
-        for revoked in state.key_hashes.iter().filter(|hash| !hashes.contains(hash)) {
+        let mut hashes: Vec<KeyHash> = stored.keys.iter().map(|key| key.hash).collect();
+        hashes.sort_unstable();
+        for revoked in state.key_hashes.iter().filter(|hash| hashes.binary_search(hash).is_err()) {
             passes.remove(revoked);
         }
         state.key_hashes = hashes;

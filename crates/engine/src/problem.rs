@@ -47,6 +47,7 @@ paystile_ledger::named_enum! {
         CircuitOpen = "circuit_open",
         UpstreamBusy = "upstream_busy",
         TooManyConnections = "too_many_connections",
+        PlanNotConfigured = "plan_not_configured",
         StoreUnavailable = "store_unavailable",
     }
 }
@@ -79,9 +80,11 @@ impl Code {
             Self::UpstreamTimeout => StatusCode::GATEWAY_TIMEOUT,
             Self::IdempotencyKeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Self::RateLimited | Self::CreditsInFlight => StatusCode::TOO_MANY_REQUESTS,
-            Self::CircuitOpen | Self::UpstreamBusy | Self::TooManyConnections | Self::StoreUnavailable => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Self::CircuitOpen
+            | Self::UpstreamBusy
+            | Self::TooManyConnections
+            | Self::PlanNotConfigured
+            | Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
@@ -113,6 +116,12 @@ impl Problem {
     pub fn route_not_allowed(route: &str) -> Self {
         let detail = format!("Your plan or key does not include the route {route}. Ask the API's operator.");
         Self::new(Code::RouteNotAllowed, detail)
+    }
+
+    /// For a customer whom another node has put on a plan that this one lacks.
+    pub fn plan_not_configured(plan: &str) -> Self {
+        tracing::error!(plan, "a customer is on a plan that this node's config lacks, and is refused");
+        Self::new(Code::PlanNotConfigured, "This server does not know your plan yet. Try again shortly.")
     }
 
     pub fn store_unavailable() -> Self {

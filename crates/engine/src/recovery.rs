@@ -67,7 +67,17 @@ impl Core {
     }
 
     async fn renew_lease(&self, lease: Duration) -> Result<i64, StoreError> {
-        nodes::renew(&mut self.store.write(|| ()).await?, self.ids.node, lease).await
+        let (mut connection, rules) = (self.store.write(|| ()).await?, self.rules.load_full());
+        let renewal =
+            nodes::renew(&mut connection, self.ids.node, lease, rules.config_hash.as_deref()).await?;
+        let nodes = renewal.nodes_that_differ;
+        if self.nodes_that_differ.swap(nodes, Ordering::Relaxed) == 0 && nodes > 0 {
+            tracing::warn!(
+                nodes,
+                "other nodes have different routes or plans; give every node the same config"
+            );
+        }
+        Ok(renewal.at)
     }
 
     /// If this fails, the lease lapses instead.

@@ -104,7 +104,13 @@ impl Transaction<'_> {
 
     /// Takes in the empty account of a customer that this transaction inserted.
     pub fn open_account(&mut self, customer: CustomerId, plan: &str) {
-        let stored = StoredAccount { customer, version: 0, plan: plan.into(), account: Account::default() };
+        let stored = StoredAccount {
+            customer,
+            version: 0,
+            plan: plan.into(),
+            account: Account::default(),
+            response_bytes: 0,
+        };
         self.accounts.insert(customer, stored);
         self.touch(customer);
     }
@@ -129,7 +135,15 @@ impl Transaction<'_> {
         known.cloned().unwrap_or_else(|| Claim::free(name.to_owned(), customer))
     }
 
-    pub fn put_claim(&mut self, claim: Claim) {
+    /// A response that takes the customer past `stored_responses` drops their oldest.
+    pub fn put_claim(&mut self, mut claim: Claim) {
+        if let Some((response, account)) = claim.response.as_ref().zip(self.accounts.get_mut(&claim.customer))
+        {
+            claim.response_start = Some(account.response_bytes);
+            account.response_bytes += response.len() as u64;
+            let first_kept = account.response_bytes.saturating_sub(self.rules.stored_responses);
+            self.batch.count_response(claim.customer, response.len() as u64, first_kept);
+        }
         let stored = self.claims.contains_key(&claim.name);
         self.batch.claims.insert(claim.name.clone(), (claim, stored));
     }

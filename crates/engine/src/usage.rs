@@ -62,6 +62,11 @@ impl UsageRow {
         self.reason = verdict.reason.map(Into::into);
     }
 
+    /// For the log, where it may be the only record of the call.
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
     pub(crate) fn note_fallback_price(&mut self) {
         if self.outcome == Outcome::Served {
             self.reason = Some("fallback_price".into());

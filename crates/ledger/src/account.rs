@@ -102,9 +102,10 @@ impl Account {
         self.grants_made
     }
 
-    /// What may still be charged under a cap. `None` where there is no cap.
+    /// What is left of a key's cap, if it has one. The account knows only the caps of keys that still work, so
+    /// any other has nothing left.
     pub fn cap_left(&self, cap: Option<CapId>) -> Option<Credits> {
-        cap.and_then(|id| self.caps.iter().find(|cap| cap.id == id)).map(|cap| cap.left)
+        cap.map(|id| self.caps.iter().find(|cap| cap.id == id).map_or(Credits::ZERO, |cap| cap.left))
     }
 
     /// Whether a grant is to expire or an allowance to be renewed.

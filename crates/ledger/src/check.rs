@@ -15,29 +15,45 @@ pub struct Quote {
 /// Credits set aside for a call in flight. It shows in neither the log nor the balance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Hold {
-    pub credits: Credits,
+    pub on_balance: Credits,
     pub cap: Option<CapId>,
+    pub on_cap: Credits,
 }
 
 /// The sum of one customer's holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holds {
-    total: Credits,
+    on_balance: Credits,
     by_cap: Vec<(CapId, Credits)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
     Run(Option<Hold>),
-    /// The balance covers it, but not on top of the holds.
-    Wait,
+    /// There are enough credits for the call, but other calls hold them.
+    Wait(HeldUp),
+}
+
+/// Where other calls hold the credits that a call needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HeldUp {
+    Balance,
+    Cap(CapId),
 }
 
 impl Quote {
+    /// Whether the call costs nothing, however it ends.
+    pub fn is_free(&self) -> bool {
+        self.price.is_zero() && self.metered_max.is_none()
+    }
+
     /// Whether [`check`] looks at the holds, and may add one.
     pub fn needs_hold(&self, terms: &Terms) -> bool {
-        terms.enforce
-            && (self.metered_max.is_some() || terms.overdraft == Overdraft::Prevent && !self.price.is_zero())
+        terms.enforce && !self.is_free() && (self.cap.is_some() || self.holds_balance(terms))
+    }
+
+    fn holds_balance(&self, terms: &Terms) -> bool {
+        self.metered_max.is_some() || terms.overdraft == Overdraft::Prevent
     }
 }
 
@@ -63,10 +79,20 @@ pub fn check(
     if !quote.needs_hold(terms) {
         return Ok(Admission::Run(None));
     }
-    let credits = quote.metered_max.unwrap_or(price).min(balance).min(cap_left.unwrap_or(Credits::MAX));
-    let fits = credits <= balance.saturating_sub(holds.total)
-        && cap_left.is_none_or(|left| credits <= left.saturating_sub(holds.on_cap(quote.cap)));
-    Ok(if fits { Admission::Run(Some(Hold { credits, cap: quote.cap })) } else { Admission::Wait })
+    // The cap does not lower the hold on the balance, since it does not lower the charge.
+    let most = quote.metered_max.unwrap_or(price);
+    let hold = Hold {
+        on_balance: if quote.holds_balance(terms) { most.min(balance) } else { Credits::ZERO },
+        cap: quote.cap,
+        on_cap: most.min(cap_left.unwrap_or_default()),
+    };
+    Ok(match quote.cap.zip(cap_left) {
+        Some((cap, left)) if hold.on_cap > left.saturating_sub(holds.on_cap(quote.cap)) => {
+            Admission::Wait(HeldUp::Cap(cap))
+        }
+        _ if hold.on_balance > balance.saturating_sub(holds.on_balance) => Admission::Wait(HeldUp::Balance),
+        _ => Admission::Run(Some(hold)),
+    })
 }
 
 impl Holds {
@@ -75,13 +101,13 @@ impl Holds {
     }
 
     pub fn add(&mut self, hold: Hold) {
-        self.total = self.total.saturating_add(hold.credits);
-        self.set_on_cap(hold.cap, self.on_cap(hold.cap).saturating_add(hold.credits));
+        self.on_balance = self.on_balance.saturating_add(hold.on_balance);
+        self.set_on_cap(hold.cap, self.on_cap(hold.cap).saturating_add(hold.on_cap));
     }
 
     pub fn release(&mut self, hold: Hold) {
-        self.total = self.total.saturating_sub(hold.credits);
-        self.set_on_cap(hold.cap, self.on_cap(hold.cap).saturating_sub(hold.credits));
+        self.on_balance = self.on_balance.saturating_sub(hold.on_balance);
+        self.set_on_cap(hold.cap, self.on_cap(hold.cap).saturating_sub(hold.on_cap));
     }
 
     fn set_on_cap(&mut self, cap: Option<CapId>, credits: Credits) {

@@ -20,6 +20,11 @@ impl Credits {
         if value <= Self::MAX.0 { Ok(Self(value)) } else { Err(InvalidCredits) }
     }
 
+    /// At most [`Self::MAX`].
+    pub fn saturating(value: u64) -> Self {
+        Self(value.min(Self::MAX.0))
+    }
+
     pub fn get(self) -> u64 {
         self.0
     }

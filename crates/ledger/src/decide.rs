@@ -35,7 +35,7 @@ pub struct Changes {
     pub movements: SmallVec<[Movement; 2]>,
     pub events: Vec<Event>,
     pub charged: Credits,
-    /// The part of the price that the balance or the key's cap could not cover.
+    /// The part of the price that the balance could not cover.
     pub forgiven: Credits,
     /// A billable call was left free because its plan is not enforced.
     pub waived: bool,
@@ -171,10 +171,9 @@ impl Changes {
         self.movements.push(Movement::Expired { number, credits, at });
     }
 
-    /// Takes the price, and stops at zero or at the key's cap.
+    /// Takes the price, and stops at zero. A key's cap decides only which calls start, so it may be passed here.
     fn charge(&mut self, account: &Account, price: Credits, cap: Option<CapId>) {
-        let cap_left = account.cap_left(cap);
-        self.charged = price.min(self.balance).min(cap_left.unwrap_or(Credits::MAX));
+        self.charged = price.min(self.balance);
         self.forgiven = price.saturating_sub(self.charged);
         self.balance = self.balance.saturating_sub(self.charged);
         let mut owed = self.charged;
@@ -190,7 +189,7 @@ impl Changes {
             });
             owed = owed.saturating_sub(credits);
         }
-        if let Some(cap) = cap.filter(|_| cap_left.is_some() && !self.charged.is_zero()) {
+        if let Some(cap) = cap.filter(|_| !self.charged.is_zero()) {
             self.movements.push(Movement::CountedToCap { cap, credits: self.charged });
         }
     }

@@ -14,7 +14,7 @@ mod outcome;
 mod terms;
 
 pub use account::{Account, Cap, CapId, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
-pub use check::{Admission, Hold, Holds, Quote, check};
+pub use check::{Admission, HeldUp, Hold, Holds, Quote, check};
 pub use credits::{Credits, InvalidCredits};
 pub use decide::{Changes, Command, Event, Refusal, decide};
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};

@@ -105,6 +105,7 @@ impl Pair {
         });
         let Changes { charged, forgiven, waived, .. } = changes.unwrap();
         assert_eq!((charged.get(), forgiven.get(), waived), (paid, due - paid, served && !enforced));
+        assert!(forgiven.is_zero() || self.account.balance().is_zero(), "the balance could have paid more");
         hold.into_iter().for_each(|hold| self.holds.release(hold));
         self.rows.push((paid, false));
         self.forgiven += forgiven.get();

@@ -1,6 +1,6 @@
 //! Opening and closing the books.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -107,12 +107,7 @@ impl Builder {
             node_lease: Duration::from_secs(15),
             redis: None,
             durability: Durability::default(),
-            rules: Rules {
-                plans: self.plans,
-                routes: BTreeSet::new(),
-                invite_digits: 4,
-                search_index: false,
-            },
+            rules: Rules { plans: self.plans, ..Rules::default() },
             webhooks: Vec::new(),
             clock: system_clock(),
         };

@@ -9,7 +9,7 @@ use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
 
-const COLUMNS: [&str; 9] = [
+const COLUMNS: [&str; 10] = [
     "customer",
     "#opening",
     "#kind-manual",
@@ -19,6 +19,7 @@ const COLUMNS: [&str; 9] = [
     "#charged",
     "#expired",
     "#closing",
+    "#forgiven",
 ];
 
 fn filter(fields: &Fields) -> Result<StatementFilter, Problem> {
@@ -49,7 +50,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         let granted = line.granted;
         html! {
             td.clip { a href=(customers::path(line.customer_id)) { (line.name) } }
-            @for figure in [line.opening, granted.manual, granted.allowance, granted.payment, granted.refund, line.charged, line.expired, line.closing] {
+            @for figure in [line.opening, granted.manual, granted.allowance, granted.payment, granted.refund, line.charged, line.expired, line.closing, line.forgiven] {
                 td.number { (number(figure)) }
             }
         }

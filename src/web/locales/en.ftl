@@ -149,7 +149,8 @@ kind-refund = Refund
 opening = Opening
 expired = Expired
 closing = Closing
-statement-rule = In credits. Opening + the four kinds of grant − charged − expired = closing.
+forgiven = Forgiven
+statement-rule = In credits. Opening + the four kinds of grant − charged − expired = closing. Forgiven is what served calls cost beyond the balance, and is no part of that sum.
 calls-30 = Calls, 30 days
 credits-30 = Credits, 30 days
 buy-credits = Buy credits
@@ -216,10 +217,11 @@ why-interrupted = The gateway could not see the call through, so it is free.
 why-unknown = It is not known whether this call took effect. It is charged only if it did.
 why-undone = The call could not be confirmed, so it was undone.
 why-metered = The route is metered, so its price follows the units that are listed below.
-why-forgiven = The balance or the key's cap could not cover the other { $forgiven }, which was forgiven.
+why-forgiven = The balance could not cover the other { $forgiven }, which was forgiven.
 reason-fallback_price = The answer did not say how many units were used, so the route's fallback price applied.
 reason-insufficient_credits = The balance did not cover the price.
 reason-key_cap_reached = The key had reached its spending cap.
+reason-plan_not_configured = The server that took the call did not know the plan.
 reason-rate_limited = The plan's rate limit was reached.
 reason-retried = A later call with the same idempotency key took its place.
 refund = Refund

@@ -10,7 +10,7 @@ use crate::web::widgets::{self, card, figure, number, time};
 use crate::web::{PageResult, Shared, Ui, grants};
 
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    let (engine, customer, site) = (&app.customers_engine, &visitor.customer, app.site.load_full());
+    let (engine, customer, site) = (&visitor.engine, &visitor.customer, app.site.load_full());
     let own = Some(customer.id.to_string());
     let granted = engine
         .grants(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)

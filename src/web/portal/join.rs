@@ -35,10 +35,10 @@ pub async fn show(
         page.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
         return page;
     }
-    match app.customers_engine.plan_of_invite(code).await {
+    match app.engine.for_anonymous().plan_of_invite(code).await {
         Ok(Some(plan)) => {
             guesses.take_back(address);
-            plan_page(&ui, &site.config, &plan)
+            app.require_plan(&site, &plan).map_or_else(refuse, |()| plan_page(&ui, &site.config, &plan))
         }
         Ok(None) => refuse(Problem::not_found("code").with("field", "code")),
         Err(problem) => refuse(problem),

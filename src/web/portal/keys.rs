@@ -22,7 +22,7 @@ async fn page(
     notice: Markup,
     refused: Option<&Refused>,
 ) -> PageResult {
-    let issued = app.customers_engine.keys(visitor.customer.id, ui.query.paging(keys::CURSOR)?).await?;
+    let issued = visitor.engine.keys(visitor.customer.id, ui.query.paging(keys::CURSOR)?).await?;
     let body = html! {
         (notice)
         section.card {
@@ -41,7 +41,7 @@ pub async fn issue(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn, fiel
     if !visitor.may_issue_keys() {
         return Err(limited(&ui).into());
     }
-    match async { app.customers_engine.issue_key(visitor.customer.id, keys::read(&fields)?).await }.await {
+    match async { visitor.engine.issue_key(visitor.customer.id, keys::read(&fields)?).await }.await {
         Ok(issued) => {
             page(
                 &app,
@@ -58,8 +58,8 @@ pub async fn issue(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn, fiel
     }
 }
 
-async fn require_changeable(app: &App, ui: &Ui, visitor: &Visitor, id: KeyId) -> Result<(), Problem> {
-    match app.customers_engine.key(id).await? {
+async fn require_changeable(ui: &Ui, visitor: &Visitor, id: KeyId) -> Result<(), Problem> {
+    match visitor.engine.key(id).await? {
         key if visitor.may_change(&key) => Ok(()),
         key if key.customer_id == visitor.customer.id => Err(limited(ui)),
         _ => Err(Problem::not_found("key")),
@@ -72,8 +72,8 @@ pub async fn rotate(
     SignedIn(mut visitor): SignedIn,
     Id(id): Id<KeyId>,
 ) -> PageResult {
-    require_changeable(&app, &ui, &visitor, id).await?;
-    let issued = app.customers_engine.rotate_key(id, keys::GRACE).await?;
+    require_changeable(&ui, &visitor, id).await?;
+    let issued = visitor.engine.rotate_key(id, keys::GRACE).await?;
     let secret = issued.key.unwrap_or_default();
     // The sign-in follows its key, since the old one is now about to expire.
     let mut ticket = None;
@@ -88,13 +88,8 @@ pub async fn rotate(
     })
 }
 
-pub async fn revoke(
-    State(app): Shared,
-    ui: Ui,
-    SignedIn(visitor): SignedIn,
-    Id(id): Id<KeyId>,
-) -> PageResult {
-    require_changeable(&app, &ui, &visitor, id).await?;
-    app.customers_engine.revoke_key(id).await?;
+pub async fn revoke(ui: Ui, SignedIn(visitor): SignedIn, Id(id): Id<KeyId>) -> PageResult {
+    require_changeable(&ui, &visitor, id).await?;
+    visitor.engine.revoke_key(id).await?;
     done(PATH, "revoked")
 }

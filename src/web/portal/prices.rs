@@ -1,5 +1,4 @@
 use axum::extract::State;
-use axum::response::Response;
 use maud::{Markup, html};
 use paystile_ledger::Allowance;
 
@@ -8,11 +7,13 @@ use super::sign_in::SignedIn;
 use crate::api::prices::price_list;
 use crate::config::Config;
 use crate::web::widgets::{self, number};
-use crate::web::{Shared, Ui};
+use crate::web::{PageResult, Shared, Ui};
 
-pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> Response {
-    let body = html! { section.card { (table(&ui, &app.site.load().config, &visitor.customer.plan)) } };
-    AREA.page(&ui, &ui.t("prices"), html! {}, body)
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
+    let site = app.site.load();
+    app.require_plan(&site, &visitor.customer.plan)?;
+    let body = html! { section.card { (table(&ui, &site.config, &visitor.customer.plan)) } };
+    Ok(AREA.page(&ui, &ui.t("prices"), html! {}, body))
 }
 
 pub fn table(ui: &Ui, config: &Config, plan: &str) -> Markup {

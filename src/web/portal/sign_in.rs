@@ -44,7 +44,8 @@ impl FromRequestParts<Arc<App>> for SignedIn {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
         if let Some(secret) = cookie::get(&parts.headers, COOKIE.name)
             && let Some(visitor) = app
-                .customers_engine
+                .engine
+                .for_anonymous()
                 .visitor(secret)
                 .await
                 .map_err(|problem| Failed(problem).into_response())?
@@ -62,7 +63,7 @@ pub async fn by_link(State(app): Shared, ui: Ui, method: Method) -> PageResult {
         return Ok(StatusCode::OK.into_response());
     }
     let Some(secret) = ui.query.get("ticket") else { return Ok(page(&ui, None)) };
-    Ok(match app.customers_engine.sign_in_by_link(secret).await {
+    Ok(match app.engine.for_anonymous().sign_in_by_link(secret).await {
         Ok(ticket) => keep(&app, &ui, &ticket, Redirect::to(HOME)),
         Err(problem) => page(
             &ui,
@@ -85,7 +86,7 @@ pub async fn by_key(State(app): Shared, ui: Ui, fields: Fields) -> Response {
 }
 
 pub async fn ticket_for(app: &App, key: &str) -> Result<Ticket, Problem> {
-    let engine = &app.customers_engine;
+    let engine = &app.engine;
     engine.sign_in_by_key(&engine.authenticate(key.as_bytes(), Instant::now(), |_| false).await?).await
 }
 
@@ -95,7 +96,7 @@ pub fn keep(app: &App, ui: &Ui, ticket: &Ticket, response: impl IntoResponse) ->
 
 pub async fn sign_out(State(app): Shared, ui: Ui, headers: HeaderMap) -> PageResult {
     if let Some(secret) = cookie::get(&headers, COOKIE.name) {
-        app.customers_engine.sign_out(secret).await?;
+        app.engine.for_anonymous().sign_out(secret).await?;
     }
     Ok(COOKIE.clear(&ui, Redirect::to(HOME)))
 }

@@ -33,7 +33,7 @@ async fn recovered(files: &Files, customer: &Customer) -> (usize, u64) {
         node_lease: Duration::from_secs(15),
         redis: None,
         durability: Default::default(),
-        rules: Rules { plans, routes: Default::default(), invite_digits: 4, search_index: false },
+        rules: Rules { plans, ..Rules::default() },
         webhooks: Vec::new(),
         clock: paystile_engine::system_clock(),
     });

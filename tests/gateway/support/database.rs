@@ -67,6 +67,18 @@ impl Database {
         }
     }
 
+    /// `rows` is a table, with any `WHERE`.
+    pub async fn count(&self, rows: &str) -> i64 {
+        let sql = format!("SELECT count(*) FROM {rows}");
+        match self {
+            Self::Sqlite(directory) => rusqlite::Connection::open(sqlite_file(directory))
+                .unwrap()
+                .query_row(&sql, [], |row| row.get(0))
+                .unwrap(),
+            Self::Postgres(server) => connect(server).await.query_one(&sql, &[]).await.unwrap().get(0),
+        }
+    }
+
     /// Runs SQL behind the gateway's back.
     pub async fn execute(&self, sql: &str) {
         match self {

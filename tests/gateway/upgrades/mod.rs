@@ -38,7 +38,19 @@ fn migration_checksums() -> String {
     paths_in(&in_repository(MIGRATIONS)).iter().map(line).collect()
 }
 
-on_each_store!(every_released_version_opens_whole);
+on_each_store!(every_released_version_opens_whole, what_the_first_version_forgave_reaches_the_statements);
+
+async fn what_the_first_version_forgave_reaches_the_statements(store: Store) {
+    let set = in_repository("tests/fixtures/0.1.0");
+    let database = reading::load(&set, store).await;
+    database.execute("UPDATE usage SET forgiven = 3000000 WHERE outcome = 'served'").await;
+    let gateway = &reading::open(&set, database).await.gateway;
+    let forgiven =
+        async |path| gateway.list(path).await.iter().map(|it| it["forgiven"].as_u64().unwrap()).sum::<u64>();
+    let on_rows = forgiven("/v1/usage").await;
+    assert!(on_rows >= 3_000_000);
+    assert_eq!(forgiven("/v1/statements?from=2001-01-01&to=2998-12-31").await, on_rows);
+}
 
 async fn every_released_version_opens_whole(store: Store) {
     for set in released_sets() {

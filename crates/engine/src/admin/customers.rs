@@ -1,4 +1,5 @@
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use paystile_ledger::{Command, Credits, GrantKind, InviteCode, Moment, NewGrant};
@@ -176,7 +177,7 @@ impl Engine {
 
     pub async fn customer(&self, id: CustomerId) -> Result<Customer, Problem> {
         self.run(|core| async move {
-            let mut connection = core.store.read().await?;
+            let mut connection = core.store.peek().await?;
             let mut found = [existing(&mut connection, id).await?];
             drop(connection);
             core.fill_balances(&mut found).await?;
@@ -190,15 +191,16 @@ impl Engine {
     pub async fn customers(&self, filter: CustomerFilter, paging: Paging) -> Result<Page<Customer>, Problem> {
         let before = paging.after()?;
         filter.check()?;
-        self.run(|core| async move {
-            let mut connection = core.store.read().await?;
+        let needs_a_scan = filter.needs_a_scan();
+        let search = |core: Arc<Core>| async move {
+            let mut connection = core.store.peek().await?;
             let mut found =
                 customers::search(&mut connection, &filter, before, paging.rows_to_read()).await?;
             drop(connection);
             core.fill_balances(&mut found).await?;
             Ok(paging.page(found, |customer| customer.id))
-        })
-        .await
+        };
+        if needs_a_scan { self.run_report(search).await } else { self.run(search).await }
     }
 }
 
@@ -220,6 +222,7 @@ impl Core {
     }
 
     async fn create_customer(&self, fields: &CustomerChange, credits: Credits) -> Result<Customer, Problem> {
+        let _plans_stay = self.plan_lock.read().await;
         let mut customer = self.describe_customer(fields)?;
         let mut transaction = self.transact(&[]).await?;
         if fields.wants_auto_code() {
@@ -233,6 +236,7 @@ impl Core {
     }
 
     async fn change_customer(&self, id: CustomerId, change: &CustomerChange) -> Result<Customer, Problem> {
+        let _plans_stay = self.plan_lock.read().await;
         let mut transaction = self.transact(&[id]).await?;
         let mut customer = existing(&mut transaction.connection, id).await?;
         change.apply_to(&mut customer, &self.rules.load())?;

@@ -95,6 +95,7 @@ impl Engine {
             return Err(Problem::new(Code::TooLarge, detail));
         }
         self.run(|core| async move {
+            let _plans_stay = core.plan_lock.read().await;
             let (newcomers, mut faults) = core.describe_rows(rows).await;
             faults.extend(core.clashes_with_stored(&newcomers).await?);
             refuse(faults)?;

@@ -31,10 +31,10 @@ pub struct Key {
     pub routes: Option<Vec<String>>,
     #[serde(skip)]
     pub(crate) cap_id: Option<CapId>,
-    /// The most that it may ever be charged, together with the keys that it was rotated from and to.
+    /// No call starts that would take `spent` past this. It is shared with the keys that this one was rotated from and to.
     #[schema(value_type = Option<u64>)]
     pub cap: Option<Credits>,
-    /// How much of the cap is used. Null without a cap.
+    /// What has been charged under the cap. A metered call can take it past the cap. Null without a cap.
     #[schema(value_type = Option<u64>)]
     pub spent: Option<Credits>,
     #[schema(value_type = String, format = DateTime)]
@@ -69,7 +69,7 @@ pub struct NewKey {
     /// The names of the only routes that it may call.
     #[schema(min_items = 1)]
     pub routes: Option<Vec<String>>,
-    /// The most that it may ever be charged.
+    /// No call starts that would take the key's charges past this.
     #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub cap: Option<Credits>,
     /// An existing key to adopt, in place of a new one.
@@ -112,6 +112,7 @@ pub(super) fn new_secret(prefix: &str) -> Result<String, StoreError> {
 impl Engine {
     pub async fn issue_key(&self, customer: CustomerId, new: NewKey) -> Result<IssuedKey, Problem> {
         let (key, adopted) = self.core.describe_key(customer, new)?;
+        self.count_new_key()?;
         self.run(|core| async move {
             let mut transaction = core.transact(&[customer]).await?;
             let issued = transaction.add_key(key, adopted).await?;
@@ -123,6 +124,7 @@ impl Engine {
 
     /// The new key shares the old one's limits and spend. The old one works on for `grace`.
     pub async fn rotate_key(&self, id: KeyId, grace: Duration) -> Result<IssuedKey, Problem> {
+        self.count_new_key()?;
         let customer = self.key(id).await?.customer_id;
         self.run(|core| async move {
             let mut transaction = core.transact(&[customer]).await?;

@@ -1,5 +1,6 @@
 //! Who is signed in to the portal, and what they may do with keys.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use paystile_ledger::{InviteCode, Moment};
@@ -24,6 +25,8 @@ pub struct Visitor {
     pub customer: Customer,
     /// The key that they signed in with. `None` after a link.
     pub key: Option<Key>,
+    /// Holds the rest of the request to this customer's quotas.
+    pub engine: Engine,
 }
 
 impl Visitor {
@@ -63,7 +66,9 @@ impl Engine {
 
     pub async fn sign_in_by_key(&self, caller: &Caller) -> Result<Ticket, Problem> {
         let (customer, key) = (caller.customer_id(), caller.key_id());
-        self.run(|core| async move { core.issue_ticket(customer, Some(key), false).await }).await
+        self.for_customer(customer)?
+            .run(|core| async move { core.issue_ticket(customer, Some(key), false).await })
+            .await
     }
 
     /// `None` once the sign-in has expired, its key has ended or its customer was suspended.
@@ -73,11 +78,18 @@ impl Engine {
             Ok(sign_ins::find(&mut core.store.peek().await?, hash, core.now()).await?)
         });
         let Some((customer, key)) = found.await? else { return Ok(None) };
+        let engine = self.for_customer(customer)?;
         let key = match key {
-            Some(id) => Some(self.key(id).await?),
+            Some(id) => {
+                // Its `spent` may be a second old, which saves a flush of the journal for every page.
+                let read = |core: Arc<Core>| async move {
+                    Ok(store::keys::get(&mut core.store.peek().await?, id).await?)
+                };
+                Some(engine.run(read).await?.ok_or_else(|| Problem::not_found("key"))?)
+            }
             None => None,
         };
-        let visitor = Visitor { customer: self.customer(customer).await?, key };
+        let visitor = Visitor { customer: engine.customer(customer).await?, key, engine };
         let active = visitor.customer.status == CustomerStatus::Active;
         Ok((active && visitor.key.as_ref().is_none_or(|key| key.is_live(self.now()))).then_some(visitor))
     }

@@ -55,7 +55,7 @@ impl Engine {
         else {
             return Ok(Page::default());
         };
-        self.run(|core| async move {
+        self.run_report(|core| async move {
             let mut connection = core.store.read().await?;
             if let Some(key) = key {
                 // A key's rows are found through its owner's index.
@@ -115,7 +115,7 @@ impl Engine {
     {
         let after = paging.after::<G>()?;
         let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
-        self.run(|core| async move {
+        self.run_report(|core| async move {
             let mut connection = core.store.read().await?;
             let found =
                 totals::summary(&mut connection, &filter, customer, after, by_credits, paging.rows_to_read())

@@ -98,7 +98,7 @@ impl Engine {
         let IndexQuery { before, unsent, filter, paging, .. } = query;
         let candidates = [hits, unsent].concat();
         self.run(|core| async move {
-            let mut connection = core.store.read().await?;
+            let mut connection = core.store.peek().await?;
             let mut found =
                 customers::search_among(&mut connection, &filter, Some(&candidates), before, size).await?;
             drop(connection);

@@ -34,6 +34,8 @@ pub struct Statement {
     pub charged: i64,
     pub expired: i64,
     pub closing: i64,
+    /// What served calls cost beyond the balance. It was never charged, so it is no part of the sum.
+    pub forgiven: i64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
@@ -53,6 +55,7 @@ impl Statement {
             Line::Granted(GrantKind::Refund) => (&mut self.granted.refund, 1),
             Line::Charged => (&mut self.charged, -1),
             Line::Expired => (&mut self.expired, -1),
+            Line::Forgiven => (&mut self.forgiven, 0),
         };
         *total = during;
         self.opening = self.opening.saturating_add(sign * before);
@@ -73,8 +76,8 @@ impl Engine {
             return Err(Problem::invalid("from", "must not be after `to`"));
         }
         let Ok(only) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
-        self.run(|core| async move {
-            let mut connection = core.store.read().await?;
+        self.run_report(|core| async move {
+            let mut connection = core.store.peek().await?;
             let found = match only {
                 Some(id) => customers::get(&mut connection, id).await?.into_iter().collect(),
                 None => {
@@ -103,6 +106,7 @@ impl Engine {
                     charged: 0,
                     expired: 0,
                     closing: 0,
+                    forgiven: 0,
                 };
                 for &(line, before, during) in lines.get(&customer.id).into_iter().flatten() {
                     statement.enter(line, before, during);

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use foldhash::HashMap;
-use paystile_ledger::{Command, Credits};
+use paystile_ledger::{Account, Command, Credits};
 
 use crate::engine::Core;
-use crate::store::members::{self, Scope};
-use crate::store::{grants, retention};
+use crate::store::{grants, members, retention};
 use crate::{CustomerId, Engine, Problem};
 
 impl Engine {
@@ -44,13 +43,28 @@ impl Engine {
 impl Core {
     /// The balances as of now, with whatever was due written to the books.
     pub async fn balances(&self, customers: &[CustomerId]) -> Result<HashMap<CustomerId, Credits>, Problem> {
-        let found = members::load(&mut self.store.read().await?, Scope::Customers(customers)).await?;
         let (rules, now) = (self.rules.load_full(), self.now());
-        let accounts = found.iter().map(|member| &member.account);
-        let behind =
-            accounts.clone().filter(|stored| stored.account.is_behind(rules.terms(&stored.plan), now));
-        let caught_up = self.catch_up(&behind.map(|stored| stored.customer).collect::<Vec<_>>()).await?;
-        Ok(accounts.map(|stored| (stored.customer, stored.account.balance())).chain(caught_up).collect())
+        let (mut balances, mut behind, mut not_in_memory) = (HashMap::default(), Vec::new(), Vec::new());
+        let mut note = |customer, account: &Account, plan: &str| {
+            balances.insert(customer, account.balance());
+            behind.extend(account.is_behind(rules.terms(plan), now).then_some(customer));
+        };
+        for &customer in customers {
+            match self.directory.member(customer).filter(|_| !self.store.is_shared()) {
+                Some(member) => {
+                    let state = member.state.lock();
+                    note(customer, &state.account, &state.plan);
+                }
+                None => not_in_memory.push(customer),
+            }
+        }
+        if !not_in_memory.is_empty() {
+            for stored in members::accounts(&mut self.store.peek().await?, &not_in_memory).await? {
+                note(stored.customer, &stored.account, &stored.plan);
+            }
+        }
+        balances.extend(self.catch_up(&behind).await?);
+        Ok(balances)
     }
 
     async fn catch_up(&self, customers: &[CustomerId]) -> Result<Vec<(CustomerId, Credits)>, Problem> {

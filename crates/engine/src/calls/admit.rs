@@ -3,13 +3,15 @@
 //! SQLite's holds are in memory, so a crash takes them with it. PostgreSQL's are rows, which all nodes see.
 
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use paystile_ledger::{Admission, Hold, Quote, check};
+use paystile_ledger::{Admission, HeldUp, Hold, Quote, check};
 use tokio::time::{Instant, timeout_at};
 
 use super::Call;
 use super::committer::{Answer, PATIENCE, Request};
+use crate::directory::MemberState;
 use crate::{Code, CustomerId, Engine, Problem, UsageId};
 
 /// How often a waiting call looks for holds that other nodes have released.
@@ -35,24 +37,42 @@ impl Engine {
         if !self.core.can_store_for(call.row.customer_id) {
             return Err(Problem::store_unavailable());
         }
-        match self.try_admit(call).await? {
-            Admission::Run(_) => Ok(()),
-            Admission::Wait => Box::pin(self.wait_for_holds(call, Instant::now() + patience)).await,
+        if !self.core.rules.load().plans.contains_key(call.row.plan.as_str()) {
+            return Err(Problem::plan_not_configured(&call.row.plan));
         }
+        if let Admission::Wait(mut held_up) = self.try_admit(call).await? {
+            call.waited = true;
+            let deadline = Instant::now() + patience;
+            while let Admission::Wait(other) = Box::pin(self.wait_for(held_up, call, deadline)).await? {
+                held_up = other;
+            }
+        }
+        call.pending = None;
+        Ok(())
     }
 
-    async fn wait_for_holds(&self, call: &mut Call, deadline: Instant) -> Result<(), Problem> {
-        call.waited = true;
-        let member = std::sync::Arc::clone(&call.caller.0.member);
+    /// Waits until the call may run, or is held up by something else. Only the first in the queue asks, so however
+    /// many wait, they cost the database the same.
+    async fn wait_for(
+        &self,
+        held_up: HeldUp,
+        call: &mut Call,
+        deadline: Instant,
+    ) -> Result<Admission, Problem> {
+        let too_long = || {
+            let detail =
+                "Your calls in flight are holding your credits. Wait for them to end, or add credits.";
+            Problem::new(Code::CreditsInFlight, detail)
+        };
+        let member = Arc::clone(&call.caller.0.member);
+        let queue = wait_queue(&mut member.state.lock(), held_up);
+        let _first = timeout_at(deadline, queue.lock()).await.map_err(|_| too_long())?;
         loop {
             let changed = pin!(member.credits_changed.notified());
-            if let Admission::Run(_) = self.try_admit(call).await? {
-                return Ok(());
-            }
-            if Instant::now() >= deadline {
-                let detail =
-                    "Your calls in flight are holding your credits. Wait for them to end, or add credits.";
-                return Err(Problem::new(Code::CreditsInFlight, detail));
+            match self.try_admit(call).await? {
+                Admission::Wait(_) if Instant::now() >= deadline => return Err(too_long()),
+                Admission::Wait(still) if still == held_up => {}
+                other => return Ok(other),
             }
             let _ = timeout_at(deadline.min(Instant::now() + LOOK_AGAIN_AFTER), changed).await;
         }
@@ -97,6 +117,17 @@ impl Engine {
             _ => Err(Problem::store_unavailable()),
         }
     }
+}
+
+fn wait_queue(state: &mut MemberState, held_up: HeldUp) -> Arc<tokio::sync::Mutex<()>> {
+    state.wait_queues.retain(|(_, queue)| queue.strong_count() > 0);
+    let existing =
+        state.wait_queues.iter().filter(|(what, _)| *what == held_up).find_map(|(_, queue)| queue.upgrade());
+    existing.unwrap_or_else(|| {
+        let queue = Arc::default();
+        state.wait_queues.push((held_up, Arc::downgrade(&queue)));
+        queue
+    })
 }
 
 impl Call {

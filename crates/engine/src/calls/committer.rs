@@ -4,7 +4,7 @@
 //! looks for the rows, under the same account locks.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use super::admit::HoldRequest;
+use super::rejected::{Blocked, Rejected};
 use super::settlement::{Settled, Settlement, StoredRows};
 use crate::claims::{ClaimRequest, Turn};
 use crate::engine::Core;
@@ -66,12 +67,15 @@ pub(crate) struct Job {
 pub(crate) struct Committer {
     queue: mpsc::Sender<Job>,
     locked_out: ArcSwap<HashSet<CustomerId>>,
+    blocked: ArcSwap<Blocked>,
+    rejections: AtomicU64,
 }
 
 impl Committer {
     pub fn new() -> (Self, mpsc::Receiver<Job>) {
         let (sender, receiver) = mpsc::channel(QUEUE);
-        (Self { queue: sender, locked_out: ArcSwap::default() }, receiver)
+        let (locked_out, blocked, rejections) = Default::default();
+        (Self { queue: sender, locked_out, blocked, rejections }, receiver)
     }
 
     /// Whether a lock on the customer's account has outlasted a call's patience, and is still there.
@@ -79,8 +83,25 @@ impl Committer {
         self.locked_out.load().contains(&customer)
     }
 
+    /// Whether the database has rejected too many of the customer's calls.
+    pub fn is_blocked(&self, customer: CustomerId) -> bool {
+        self.rejections() > 0 && self.blocked.load().customers.contains(&customer)
+    }
+
+    pub(super) fn block(&self, blocked: Blocked) {
+        self.blocked.store(Arc::new(blocked));
+    }
+
+    pub(super) fn count_rejection(&self) {
+        self.rejections.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn rejections(&self) -> u64 {
+        self.rejections.load(Ordering::Relaxed)
+    }
+
     pub fn has_room(&self) -> bool {
-        self.queued() < NEW_CALLS_UP_TO
+        self.queued() < NEW_CALLS_UP_TO && !(self.rejections() > 0 && self.blocked.load().everyone)
     }
 
     fn queued(&self) -> usize {
@@ -105,19 +126,15 @@ impl Committer {
     }
 
     fn submit(&self, job: Job) {
-        let can_be_dropped = match &job.request {
-            Request::Settle(settlement) => {
-                settlement.row.outcome == Outcome::Refused && !settlement.holds_anything()
-            }
-            Request::Claim(_) | Request::Hold(_) => true,
-        };
-        if can_be_dropped && self.queued() >= ANY_JOB_UP_TO {
+        if job.can_be_dropped() && (self.queued() >= ANY_JOB_UP_TO || self.is_blocked(job.customer())) {
             return;
         }
         if let Err(TrySendError::Full(Job { request: Request::Settle(lost), .. })) = self.queue.try_send(job)
         {
-            let row = serde_json::to_string(&lost.row).unwrap_or_default();
-            tracing::error!(row, "too many rows are waiting for the database; this one is dropped");
+            tracing::error!(
+                row = lost.row.to_json(),
+                "too many rows are waiting for the database; this one is dropped"
+            );
         }
     }
 }
@@ -126,12 +143,15 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
     let mut jobs = Vec::new();
     let mut failures = 0;
     let mut skip_until = Instant::now();
+    let mut rejected = Rejected::new();
     loop {
+        rejected.retry_one(&core).await;
         if jobs.is_empty() {
             tokio::select! {
                 biased;
                 _ = queue.recv_many(&mut jobs, BATCH) => {}
                 () = core.closing.cancelled() => return,
+                () = tokio::time::sleep_until(rejected.next_try), if !rejected.is_empty() => continue,
             }
         } else if failures == 0 {
             // What is left waits for a locked account, and other customers' calls go past it.
@@ -143,7 +163,13 @@ pub(crate) async fn run(core: Arc<Core>, mut queue: mpsc::Receiver<Job>) {
         }
         let (locking, before) =
             (if Instant::now() < skip_until { Locking::Skip } else { Locking::WaitBriefly }, jobs.len());
-        match commit(&core, &mut jobs, locking).await {
+        let committed = match commit(&core, &mut jobs, locking).await {
+            Err(error) if error.is_rejection() && failures > 0 => {
+                rejected.sort_out(&core, &mut jobs, locking).await
+            }
+            committed => committed,
+        };
+        match committed {
             Ok(())
                 if core.closing.is_cancelled()
                     && jobs.len() == before
@@ -257,6 +283,31 @@ impl Request {
 impl Job {
     pub fn abandoned(settlement: Settlement) -> Self {
         Self { request: Request::Settle(settlement), reply: None, may_have_landed: true, set_aside: false }
+    }
+
+    pub(super) fn customer(&self) -> CustomerId {
+        self.request.customer()
+    }
+
+    /// Whether it leaves nothing behind if it is never stored.
+    fn can_be_dropped(&self) -> bool {
+        match &self.request {
+            Request::Settle(settlement) => {
+                settlement.row.outcome == Outcome::Refused && !settlement.holds_anything()
+            }
+            Request::Claim(_) | Request::Hold(_) => true,
+        }
+    }
+
+    /// Reports it, and has its caller told 503. Returns what is still to be stored.
+    pub(super) fn reject(self, error: &StoreError) -> Option<Self> {
+        let row = if let Request::Settle(settlement) = &self.request {
+            Some(settlement.row.to_json())
+        } else {
+            None
+        };
+        tracing::error!(row, customer = %self.customer(), %error, "the database rejects a call; it is free, and is set aside");
+        (!self.can_be_dropped()).then_some(Self { reply: None, ..self })
     }
 
     fn is_locked_out(&self) -> bool {

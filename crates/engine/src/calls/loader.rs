@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Problem;
@@ -80,10 +81,13 @@ pub(crate) async fn run(core: Arc<Core>, mut queues: Queues) {
 async fn load(core: &Core, hashes: &[KeyHash]) -> Result<(), StoreError> {
     let mut connection = core.store.write(|| ()).await?;
     let read_at = Instant::now();
+    let mut missing: HashSet<KeyHash> = hashes.iter().copied().collect();
     for member in members::load(&mut connection, members::Scope::HoldersOf(hashes)).await? {
+        member.keys.iter().for_each(|key| _ = missing.remove(&key.hash));
         core.directory.install(member, read_at);
     }
-    hashes.iter().for_each(|hash| core.directory.forget_if_older(hash, read_at));
+    // A key that was found stays, even where the cache kept a newer entry with an earlier time.
+    missing.iter().for_each(|hash| core.directory.forget_if_older(hash, read_at));
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 pub(crate) mod admit;
 pub(crate) mod committer;
 pub(crate) mod loader;
+mod rejected;
 mod settle;
 pub(crate) mod settlement;
 mod throttle;
@@ -21,7 +22,7 @@ use paystile_ledger::{
 use self::admit::Holding;
 use self::settlement::Settlement;
 use crate::claims::{Held, StoredResponse};
-use crate::directory::{KeyHash, Pass};
+use crate::directory::{KeyHash, MOST_PENDING, Pass, Pending};
 use crate::engine::Core;
 use crate::usage::Filing;
 use crate::{Code, CustomerId, Engine, KeyId, Problem, UsageId, UsageRow};
@@ -92,7 +93,9 @@ pub struct Call {
     /// Some attempt may have arrived and got no definite answer.
     in_doubt: bool,
     effect: Effect,
-    quote: Quote,
+    pub(crate) quote: Quote,
+    /// Until it is admitted.
+    pending: Option<Pending>,
     holding: Holding,
     waited: bool,
     /// It is metered and gave no figure.
@@ -205,9 +208,14 @@ impl Engine {
     ) -> Result<Caller, Problem> {
         let hash = KeyHash::of(key);
         let mut found = self.core.directory.pass(&hash).map(Caller);
+        if found.as_ref().is_some_and(|caller| !caller.0.member.has_room_for_a_call()) {
+            let detail = format!("{MOST_PENDING} of your calls are waiting already. Send fewer at once.");
+            return Err(Problem::new(Code::RateLimited, detail));
+        }
         let trusted =
             |caller: &Caller| caller.0.is_fresh(now) && caller.require_active().is_ok() && suits(caller);
         if self.core.store.is_shared() && !found.as_ref().is_some_and(trusted) {
+            let _pending = found.as_ref().map(|caller| caller.0.member.count_pending());
             Box::pin(self.core.loader.refresh(hash, found.is_some())).await?;
             found = self.core.directory.pass(&hash).map(Caller);
         }
@@ -250,6 +258,7 @@ impl Engine {
             core: Arc::clone(&self.core),
             open: true,
             quote: Quote { price: details.price, metered_max: details.metered_max, cap: caller.0.key.cap },
+            pending: Some(caller.0.member.count_pending()),
             holding: Holding::Nothing,
             waited: false,
             at_fallback_price: false,

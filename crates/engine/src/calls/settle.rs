@@ -10,7 +10,7 @@ use super::settlement::{Settled, Settlement};
 use super::{Call, charge};
 use crate::store::Journal;
 use crate::usage::{Entry, Filing};
-use crate::{Engine, Problem, Receipt};
+use crate::{Code, Engine, Problem, Receipt};
 
 /// One customer's refusals and replays past this many a day are only counted.
 const UNSERVED_ROWS_A_DAY: u32 = 10_000;
@@ -30,13 +30,11 @@ impl Engine {
         call.conclude(status, ending, charge_on);
         let outcome = call.row.outcome;
         let now = Instant::from_std(call.started + call.duration);
-        let unserved = matches!(outcome, Outcome::Refused | Outcome::Replayed);
-        if unserved
-            && call.effect != Effect::Unknown
-            && call.filing == Filing::New
-            && call.is_past_daily_rows()
-        {
+        if call.filing == Filing::New && call.is_past_its_rows(self.core.rules.load().free_rows_per_day) {
             call.filing = Filing::CountOnly;
+        }
+        if call.row.idempotency_key.is_some() && call.is_free() && outcome != Outcome::Streaming {
+            self.core.quotas.of(call.row.customer_id).count_free_idempotent_call();
         }
 
         // A refusal made because the store is down does not wait for the store.
@@ -52,8 +50,10 @@ impl Engine {
         };
         let Some(remaining) = remaining.transpose()? else {
             if !hopeless {
-                let row = serde_json::to_string(&call.row).unwrap_or_default();
-                tracing::error!(row, "a call's row could not be stored in time; the call is free");
+                tracing::error!(
+                    row = call.row.to_json(),
+                    "a call's row could not be stored in time; the call is free"
+                );
             }
             return Err(Problem::store_unavailable());
         };
@@ -61,12 +61,10 @@ impl Engine {
             call.release_hold();
         }
         // A replay's receipt names the first call, which has a row.
-        if call.filing == Filing::CountOnly && outcome != Outcome::Replayed {
-            return Ok(None);
-        }
+        let has_receipt = call.filing != Filing::CountOnly || outcome == Outcome::Replayed;
         call.filing = Filing::amending(&call.row);
         call.open = outcome == Outcome::Streaming;
-        Ok(Some(Receipt {
+        Ok(has_receipt.then(|| Receipt {
             transaction_id: call.transaction_id.clone(),
             charged: call.row.charged,
             pending: call.open.then_some(call.quote.price),
@@ -144,12 +142,36 @@ impl Engine {
 }
 
 impl Call {
-    fn is_past_daily_rows(&self) -> bool {
-        let (day, count) = &mut self.caller.0.member.state.lock().unserved;
-        if *day < self.row.time.day() {
-            (*day, *count) = (self.row.time.day(), 0);
+    /// Whether it has ended, or is sure to end, with no price to pay.
+    fn is_free(&self) -> bool {
+        self.quote.is_free() || !matches!(self.row.outcome, Outcome::Served | Outcome::Streaming)
+    }
+
+    /// Counts a free call toward its customer's rows for the day, and says whether it goes without one.
+    fn is_past_its_rows(&self, free_rows_per_day: u32) -> bool {
+        if !self.is_free() {
+            return false;
         }
+        let mut state = self.caller.0.member.state.lock();
+        let today = state.free_calls.on(self.row.time.day());
+        let (count, most) = match self.row.outcome {
+            Outcome::Refused | Outcome::Replayed => (&mut today.refusals_and_replays, UNSERVED_ROWS_A_DAY),
+            _ => (&mut today.others, free_rows_per_day),
+        };
         *count = count.saturating_add(1);
-        *count > UNSERVED_ROWS_A_DAY
+        let claim_needs_the_row = self.claim.is_some() && self.effect != Effect::None;
+        *count > most && !claim_needs_the_row
+    }
+
+    /// A call with an idempotency key cannot go without a row, so a free one is refused instead.
+    pub(crate) fn require_room_for_a_claim(&self, free_rows_per_day: u32) -> Result<(), Problem> {
+        let used = self.caller.0.member.state.lock().free_calls.on(self.row.time.day()).others;
+        if !self.quote.is_free() || used < free_rows_per_day {
+            return Ok(());
+        }
+        let detail =
+            "You have made too many free calls today for an Idempotency-Key to be kept. Try again tomorrow.";
+        let tomorrow = self.row.time.day().next().start();
+        Err(Problem::new(Code::RateLimited, detail).retry_after(tomorrow.since(self.row.time)))
     }
 }

@@ -46,6 +46,8 @@ pub(crate) struct Claim {
     pub expires_at: Option<Moment>,
     /// Written with the claim, and never read back with it.
     pub response: Option<Vec<u8>>,
+    /// How many bytes of responses the customer had stored before this one.
+    pub response_start: Option<u64>,
 }
 
 pub(crate) enum Turn {
@@ -74,6 +76,7 @@ impl Claim {
             failures: 0,
             expires_at: None,
             response: None,
+            response_start: None,
         }
     }
 
@@ -81,6 +84,11 @@ impl Claim {
     pub fn upstream_key(&self) -> String {
         let digest = Sha256::new().chain_update(self.undos.to_be_bytes()).chain_update(&self.fingerprint);
         hex::encode(&digest.chain_update(&self.name).finalize()[..16])
+    }
+
+    /// Whether it says no more than having no claim would.
+    pub fn is_blank(&self) -> bool {
+        self.state == ClaimState::Free && self.undos == 0
     }
 
     pub fn is_held_by(&self, call: UsageId) -> bool {

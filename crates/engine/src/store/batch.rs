@@ -50,16 +50,18 @@ static RENEW: Bulk = Bulk {
 };
 
 static CHANGE_ACCOUNTS: Bulk = Bulk {
-    text: "UPDATE accounts SET version = version + 1, balance = balance + @change, grants_made = grants_made + @made
-           {from} WHERE customer_id = @owner",
-    columns: &[("owner", INT), ("change", INT), ("made", INT)],
+    text: "UPDATE accounts SET version = version + 1, balance = balance + @change, grants_made = grants_made + @made,
+           response_bytes = response_bytes + @bytes {from} WHERE customer_id = @owner",
+    columns: &[("owner", INT), ("change", INT), ("made", INT), ("bytes", INT)],
 };
 
 static ADD_TO_DAYS: Bulk = Bulk {
     text: "INSERT INTO usage_daily {rows} ON CONFLICT (day, customer_id, route) DO UPDATE SET
            calls = usage_daily.calls + excluded.calls, errors = usage_daily.errors + excluded.errors,
            duration_ms = usage_daily.duration_ms + excluded.duration_ms,
-           charged = usage_daily.charged + excluded.charged",
+           charged = usage_daily.charged + excluded.charged,
+           forgiven = CASE WHEN usage_daily.forgiven + excluded.forgiven < 9007199254740991
+               THEN usage_daily.forgiven + excluded.forgiven ELSE 9007199254740991 END",
     columns: &[
         ("day", INT),
         ("customer_id", INT),
@@ -68,6 +70,7 @@ static ADD_TO_DAYS: Bulk = Bulk {
         ("errors", INT),
         ("duration_ms", INT),
         ("charged", INT),
+        ("forgiven", INT),
     ],
 };
 
@@ -96,6 +99,9 @@ pub(crate) struct Batch<'a> {
 struct AccountChange {
     balance: i64,
     grants_made: u32,
+    response_bytes: u64,
+    /// Stored responses that start before this are dropped.
+    first_response_kept: u64,
 }
 
 #[derive(Default)]
@@ -104,6 +110,7 @@ struct DayChange {
     errors: i64,
     duration_ms: u64,
     charged: u64,
+    forgiven: Credits,
 }
 
 impl<'a> Batch<'a> {
@@ -173,15 +180,22 @@ impl<'a> Batch<'a> {
         day.calls += calls;
         day.errors += i64::from(row.is_error()) - i64::from(was_error);
         day.duration_ms += row.duration_ms.saturating_sub(counted_ms);
-        if at.day() != row.time.day() && !row.charged.is_zero() {
+        if at.day() != row.time.day() && !(row.charged.is_zero() && row.forgiven.is_zero()) {
             day = self.day(at.day(), &row);
         }
         day.charged += row.charged.get();
+        day.forgiven = day.forgiven.saturating_add(row.forgiven);
         match filing {
             Filing::New => self.new_rows.push(row),
             Filing::Amend { .. } => self.rewrite_row(row),
             Filing::CountOnly => {}
         }
+    }
+
+    pub fn count_response(&mut self, customer: CustomerId, bytes: u64, first_kept: u64) {
+        let account = self.accounts.entry(customer).or_default();
+        account.response_bytes += bytes;
+        account.first_response_kept = first_kept;
     }
 
     /// Replaces a stored row and leaves the daily totals alone.
@@ -205,6 +219,32 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// Writes the rows one by one, and returns those that the database rejects. SQLite only: PostgreSQL would end
+    /// the transaction at the first.
+    pub(super) async fn save_rows_singly(
+        &mut self,
+        connection: &mut Connection,
+    ) -> Result<Vec<(UsageRow, StoreError)>, StoreError> {
+        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
+        let (new, rewritten) = (std::mem::take(&mut self.new_rows), std::mem::take(&mut self.rewritten_rows));
+        let rows =
+            new.into_iter().map(|row| (row, true)).chain(rewritten.into_values().map(|row| (row, false)));
+        let mut rejected = Vec::new();
+        for (row, is_new) in rows {
+            let alone = std::slice::from_ref(&row);
+            let write = if is_new { usage::insert(alone, &chunks) } else { usage::rewrite(alone.iter()) };
+            match connection.execute(write).await {
+                Ok(0) => {
+                    rejected.push((row, StoreError::Rejected("it amends a row that is not stored".into())))
+                }
+                Ok(_) => {}
+                Err(error) if error.is_rejection() => rejected.push((row, error)),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(rejected)
+    }
+
     pub async fn save(&self, connection: &mut Connection) -> Result<(), StoreError> {
         let chunks = Chunks::reserve(connection, &self.new_rows).await?;
         connection.pipeline(self.statements(&chunks)).await.map(drop)
@@ -219,11 +259,16 @@ impl<'a> Batch<'a> {
 
     fn statements(&self, chunks: &Chunks) -> Vec<Sql<'_>> {
         let claims = |stored| {
-            self.claims.values().filter(move |claim| claim.1 == stored).map(|claim| claims::row_of(&claim.0))
+            let kept = self.claims.values().filter(move |claim| claim.1 == stored && !claim.0.is_blank());
+            kept.map(|claim| claims::row_of(&claim.0))
         };
+        let blank_claims = self.claims.values().filter(|(claim, stored)| *stored && claim.is_blank());
+        let over_their_bound = self.accounts.iter().filter(|(_, change)| change.first_response_kept > 0);
         let mut statements = vec![
             claims::INSERT.of(claims(false)),
             claims::UPDATE.of(claims(true)),
+            claims::DROP_RESPONSES
+                .of(over_their_bound.map(|(id, change)| values![*id, change.first_response_kept])),
             INSERT_GRANTS.of(self.new_grants.iter().map(|(id, grant, at)| {
                 let (reason, reference) = (grant.reason.as_deref(), grant.reference.as_deref());
                 values![
@@ -247,16 +292,25 @@ impl<'a> Batch<'a> {
             COUNT_TO_CAPS.of(self.counted_to_caps.iter().map(|(&cap, &more)| values![cap, more])),
             RENEW.of(self.renewals.iter().map(|(&customer, &[day, month])| values![customer, day, month])),
             holds::insert(&self.holds),
-            CHANGE_ACCOUNTS
-                .of(in_order(&self.accounts)
-                    .map(|(id, change)| values![*id, change.balance, change.grants_made])),
+            CHANGE_ACCOUNTS.of(in_order(&self.accounts)
+                .map(|(id, change)| values![*id, change.balance, change.grants_made, change.response_bytes])),
             ADD_TO_DAYS.of(in_order(&self.days).map(|((day, customer, route), add)| {
-                values![*day, *customer, route.as_str(), add.calls, add.errors, add.duration_ms, add.charged]
+                values![
+                    *day,
+                    *customer,
+                    route.as_str(),
+                    add.calls,
+                    add.errors,
+                    add.duration_ms,
+                    add.charged,
+                    add.forgiven
+                ]
             })),
             usage::insert(&self.new_rows, chunks),
             usage::rewrite(self.rewritten_rows.values()),
             outbox::insert(&self.notices, self.webhooks),
         ];
+        statements.extend(claims::delete(blank_claims.map(|(claim, _)| claim.name.as_str()).collect()));
         statements.retain(|statement| !statement.values.is_empty());
         statements
     }

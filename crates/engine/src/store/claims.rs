@@ -23,6 +23,7 @@ const COLUMNS: &[(&str, &str)] = &[
     ("failures", INT),
     ("expires_at", INT),
     ("response", BLOB),
+    ("response_start", INT),
 ];
 
 /// No `ON CONFLICT`: the unique name is the last defence against two calls with one key.
@@ -32,15 +33,26 @@ pub(super) static UPDATE: Bulk = Bulk {
     text: "UPDATE claims SET fingerprint = @fingerprint, has_effect = @has_effect, is_metered = @is_metered,
            undos = @undos, state = @state, call_seq = @call_seq, call_tail = @call_tail, running = @running,
            node = @node, unknown_since = @unknown_since, due_at = @due_at, failures = @failures,
-           expires_at = @expires_at, response = @response {from} WHERE claims.name = @name",
+           expires_at = @expires_at, response = @response, response_start = @response_start
+           {from} WHERE claims.name = @name",
     columns: COLUMNS,
 };
+
+pub(super) static DROP_RESPONSES: Bulk = Bulk {
+    text: "UPDATE claims SET response = NULL, response_start = NULL {from}
+           WHERE customer_id = @owner AND response_start < @first_kept",
+    columns: &[("owner", INT), ("first_kept", INT)],
+};
+
+pub(super) fn delete(names: Vec<&str>) -> Option<Sql<'_>> {
+    (!names.is_empty()).then(|| sql!("DELETE FROM claims WHERE name = ANY($1)", Value::list(names)))
+}
 
 const FIELDS: &str =
     "name, customer_id, fingerprint, has_effect, is_metered, undos, state, call_seq, call_tail, running,
     unknown_since, due_at, failures, expires_at";
 
-pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 16] {
+pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 17] {
     values![
         claim.name.as_str(),
         claim.customer,
@@ -58,6 +70,7 @@ pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 16] {
         claim.failures,
         claim.expires_at,
         claim.response.as_deref(),
+        claim.response_start,
     ]
 }
 
@@ -77,6 +90,7 @@ fn read(row: &mut Row) -> Result<Claim, StoreError> {
         failures: row.take()?,
         expires_at: row.take()?,
         response: None,
+        response_start: None,
     })
 }
 

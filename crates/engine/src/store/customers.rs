@@ -138,6 +138,15 @@ pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, St
     connection.all(Sql::new("SELECT DISTINCT plan FROM customers"), Row::take).await
 }
 
+/// Waits for other nodes' unfinished changes to customers, or fails with [`StoreError::Locked`].
+pub async fn await_changes(connection: &mut Connection) -> Result<(), StoreError> {
+    if connection.is_sqlite() {
+        return Ok(());
+    }
+    let lock = ["BEGIN", "SET LOCAL lock_timeout = '1s'", "LOCK TABLE customers IN SHARE MODE", "COMMIT"];
+    connection.pipeline(lock.map(Sql::new).into()).await.map(drop)
+}
+
 /// What no two customers share.
 #[derive(Clone, Copy)]
 pub enum Unique {

@@ -10,13 +10,20 @@ use crate::{CustomerId, UsageId};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO holds {rows}",
-    columns: &[("seq", INT), ("tail", INT), ("customer_id", INT), ("cap_id", INT), ("credits", INT)],
+    columns: &[
+        ("seq", INT),
+        ("tail", INT),
+        ("customer_id", INT),
+        ("cap_id", INT),
+        ("credits", INT),
+        ("on_cap", INT),
+    ],
 };
 
 pub(super) fn insert(holds: &[(UsageId, CustomerId, Hold)]) -> Sql<'_> {
-    INSERT.of(holds
-        .iter()
-        .map(|(call, customer, hold)| values![call.seq, call.tail, *customer, hold.cap, hold.credits]))
+    INSERT.of(holds.iter().map(|(call, customer, hold)| {
+        values![call.seq, call.tail, *customer, hold.cap, hold.on_balance, hold.on_cap]
+    }))
 }
 
 /// Deletes the holds of `calls`, and returns what `customers` hold after that.
@@ -35,12 +42,16 @@ pub async fn release_and_sum(
         Value::list(calls.iter().map(|call| call.tail)),
     );
     let sum = sql!(
-        "SELECT customer_id, cap_id, CAST(sum(credits) AS BIGINT) FROM holds WHERE customer_id = ANY($1)
-         GROUP BY customer_id, cap_id",
+        "SELECT customer_id, cap_id, CAST(sum(credits) AS BIGINT), CAST(sum(on_cap) AS BIGINT) FROM holds
+         WHERE customer_id = ANY($1) GROUP BY customer_id, cap_id",
         Value::list(customers.iter().copied()),
     );
     for mut row in connection.pipeline(vec![release, sum]).await?.pop().unwrap_or_default().rows {
-        sums.entry(row.take()?).or_default().add(Hold { cap: row.take()?, credits: row.take()? });
+        sums.entry(row.take()?).or_default().add(Hold {
+            cap: row.take()?,
+            on_balance: row.take()?,
+            on_cap: row.take()?,
+        });
     }
     Ok(sums)
 }

@@ -1,4 +1,4 @@
-use paystile_ledger::Moment;
+use paystile_ledger::{Credits, Moment};
 
 use super::sql::{BLOB, Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row};
@@ -40,7 +40,7 @@ fn read(row: &mut Row) -> Result<Key, StoreError> {
         routes: row.take::<Option<Json<_>>>()?.map(|routes| routes.0),
         cap_id: row.take()?,
         cap: row.take()?,
-        spent: row.take()?,
+        spent: row.take::<Option<u64>>()?.map(Credits::saturating),
         created_at: row.take()?,
         expires_at: row.take()?,
         revoked_at: row.take()?,

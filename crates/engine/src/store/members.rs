@@ -25,7 +25,7 @@ impl<'a> Scope<'a> {
             Self::All => ("TRUE", None),
             Self::Customers(ids) => ("customer_id = ANY($1)", Some(Value::list(ids.iter().copied()))),
             Self::HoldersOf(hashes) => (
-                "customer_id = ANY(ARRAY(SELECT customer_id FROM keys WHERE hash = ANY($1)))",
+                "customer_id = ANY(ARRAY(SELECT customer_id FROM keys WHERE hash = ANY($1) AND revoked_at IS NULL))",
                 Some(Value::list(hashes.iter().map(|hash| &hash.0[..]))),
             ),
         };
@@ -35,9 +35,13 @@ impl<'a> Scope<'a> {
     fn account_queries(self) -> [Sql<'a>; 3] {
         [
             self.select("SELECT customer_id, number, remaining, expires_at FROM grants WHERE {scope} AND is_open = 1"),
-            self.select("SELECT customer_id, id, cap - spent FROM key_caps WHERE {scope}"),
             self.select(
-                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, status, external_id
+                "SELECT DISTINCT customer_id, cap_id,
+                     (SELECT CASE WHEN spent < cap THEN cap - spent ELSE 0 END FROM key_caps WHERE key_caps.id = cap_id)
+                 FROM keys WHERE {scope} AND revoked_at IS NULL AND cap_id IS NOT NULL",
+            ),
+            self.select(
+                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, response_bytes, status, external_id
                  FROM accounts JOIN customers ON id = customer_id WHERE {scope}",
             ),
         ]
@@ -76,7 +80,7 @@ impl Answers {
             let (open, caps) =
                 (grants.remove(&customer).unwrap_or_default(), caps.remove(&customer).unwrap_or_default());
             let account = Account::new(open, grants_made, renewals, caps);
-            Ok((StoredAccount { customer, version, plan, account }, row))
+            Ok((StoredAccount { customer, version, plan, account, response_bytes: row.take()? }, row))
         });
         accounts.collect()
     }
@@ -129,18 +133,33 @@ pub async fn begin_and_lock(
     Ok((accounts, skipped))
 }
 
-/// Reads customers whole, as of one moment.
-pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredMember>, StoreError> {
-    let mut statements = Vec::from(scope.account_queries());
-    statements
-        .push(scope.select("SELECT customer_id, id, hash, routes, cap_id, expires_at FROM keys WHERE {scope} AND revoked_at IS NULL"));
+async fn as_of_one_moment(
+    connection: &mut Connection,
+    mut queries: Vec<Sql<'_>>,
+) -> Result<Answers, StoreError> {
     let own_snapshot = !connection.in_transaction();
     if own_snapshot {
-        statements.insert(0, connection.begin_snapshot());
-        statements.push(Sql::new("COMMIT"));
+        queries.insert(0, connection.begin_snapshot());
+        queries.push(Sql::new("COMMIT"));
     }
+    Ok(Answers(connection.pipeline(queries).await?.split_off(own_snapshot.into()).into_iter()))
+}
+
+pub async fn accounts(
+    connection: &mut Connection,
+    customers: &[CustomerId],
+) -> Result<Vec<StoredAccount>, StoreError> {
     let mut answers =
-        Answers(connection.pipeline(statements).await?.split_off(own_snapshot.into()).into_iter());
+        as_of_one_moment(connection, Scope::Customers(customers).account_queries().into()).await?;
+    Ok(answers.accounts()?.into_iter().map(|(account, _)| account).collect())
+}
+
+/// Reads customers with their keys.
+pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredMember>, StoreError> {
+    let mut queries = Vec::from(scope.account_queries());
+    queries
+        .push(scope.select("SELECT customer_id, id, hash, routes, cap_id, expires_at FROM keys WHERE {scope} AND revoked_at IS NULL"));
+    let mut answers = as_of_one_moment(connection, queries).await?;
     let accounts = answers.accounts()?;
     let mut keys = answers.by_customer(|row| {
         Ok(LiveKey {

@@ -9,11 +9,18 @@ struct Migration {
     postgres: &'static str,
 }
 
-const MIGRATIONS: &[Migration] = &[Migration {
-    both: include_str!("migrations/1.sql"),
-    sqlite: include_str!("migrations/1.sqlite.sql"),
-    postgres: include_str!("migrations/1.postgres.sql"),
-}];
+const MIGRATIONS: &[Migration] = &[
+    Migration {
+        both: include_str!("migrations/1.sql"),
+        sqlite: include_str!("migrations/1.sqlite.sql"),
+        postgres: include_str!("migrations/1.postgres.sql"),
+    },
+    Migration {
+        both: include_str!("migrations/2.sql"),
+        sqlite: "",
+        postgres: include_str!("migrations/2.postgres.sql"),
+    },
+];
 
 const CURRENT: i64 = MIGRATIONS.len() as i64;
 

@@ -47,6 +47,9 @@ use crate::{Database, Durability};
 pub enum StoreError {
     #[error("the unique constraint {0} refused the change")]
     Conflict(String),
+    /// The database works, and will not take this change or cannot give this value.
+    #[error("{0}")]
+    Rejected(String),
     #[error("another transaction kept a lock for too long")]
     Locked,
     #[error("{} is in use by another Paystile process. Stop that first; several nodes need PostgreSQL", .0.display())]
@@ -68,6 +71,11 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// Whether the fault lies in the data, so that trying again changes nothing.
+    pub(crate) fn is_rejection(&self) -> bool {
+        matches!(self, Self::Conflict(_) | Self::Rejected(_))
+    }
+
     /// Keeps the causes too: drivers put what matters there.
     pub(crate) fn other(error: impl Error) -> Self {
         let mut text = error.to_string();
@@ -151,6 +159,14 @@ impl Store {
         match self {
             Self::Sqlite(sqlite) => Some(&sqlite.journal),
             Self::Postgres(_) => None,
+        }
+    }
+
+    /// How many rows of the journal SQLite has rejected.
+    pub fn rows_rejected(&self) -> u64 {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.rows_rejected.load(std::sync::atomic::Ordering::Relaxed),
+            Self::Postgres(_) => 0,
         }
     }
 

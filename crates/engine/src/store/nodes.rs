@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::sql::sql;
+use super::value::Row;
 use super::{Connection, StoreError};
 use crate::ids::NODE_SHIFT;
 
@@ -19,14 +20,29 @@ pub(super) fn of_tail() -> String {
     format!("tail >> {NODE_SHIFT}")
 }
 
-/// Returns the time of the renewal, by the database's clock.
-pub async fn renew(connection: &mut Connection, node: u32, lease: Duration) -> Result<i64, StoreError> {
+pub struct Renewal {
+    /// By the database's clock.
+    pub at: i64,
+    /// How many live nodes have other routes or plans.
+    pub nodes_that_differ: u64,
+}
+
+pub async fn renew(
+    connection: &mut Connection,
+    node: u32,
+    lease: Duration,
+    config_hash: Option<&str>,
+) -> Result<Renewal, StoreError> {
     let text = format!(
-        "INSERT INTO nodes VALUES ($1, {NOW} + $2) ON CONFLICT (id) DO UPDATE SET lease_end = excluded.lease_end
-         RETURNING lease_end - $2"
+        "INSERT INTO nodes VALUES ($1, {NOW} + $2, $3)
+         ON CONFLICT (id) DO UPDATE SET lease_end = excluded.lease_end, config_hash = excluded.config_hash
+         RETURNING lease_end - $2,
+             (SELECT count(*) FROM nodes WHERE id <> $1 AND config_hash <> $3 AND lease_end > {NOW})"
     );
     let lease = u64::try_from(lease.as_millis()).unwrap_or(u64::MAX);
-    Ok(connection.value(sql!(text, node, lease)).await?.unwrap_or(0))
+    let read = |row: &mut Row| Ok(Renewal { at: row.take()?, nodes_that_differ: row.take()? });
+    let renewal = connection.first(sql!(text, node, lease, config_hash), read).await?;
+    renewal.ok_or_else(|| StoreError::Other("the lease was not stored".to_owned()))
 }
 
 pub async fn leave(connection: &mut Connection, node: u32) -> Result<(), StoreError> {

@@ -158,6 +158,14 @@ impl From<tokio_postgres::Error> for StoreError {
         let refused = error.as_db_error().filter(|error| *error.code() == SqlState::UNIQUE_VIOLATION);
         match refused.and_then(|error| error.constraint()) {
             Some(constraint) => Self::Conflict(constraint.to_owned()),
+            // Bad data, a constraint, a size limit, or an error that a trigger raised.
+            None if matches!(
+                error.code().and_then(|state| state.code().get(..2)),
+                Some("22" | "23" | "54" | "P0")
+            ) =>
+            {
+                Self::Rejected(Self::other(error).to_string())
+            }
             None => Self::other(error),
         }
     }

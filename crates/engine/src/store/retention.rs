@@ -8,7 +8,7 @@ use super::sql::{Bulk, INT, Sql, sql, values};
 use super::{Connection, StoreError, usage};
 use crate::{CustomerId, UsageId};
 
-static NOTE_DELETED: Bulk = Bulk {
+pub(super) static NOTE_DELETED: Bulk = Bulk {
     text: "INSERT INTO usage_deleted {rows}
            ON CONFLICT (customer_id) DO UPDATE SET charged = usage_deleted.charged + excluded.charged",
     columns: &[("customer_id", INT), ("charged", INT)],

@@ -33,7 +33,10 @@ pub(crate) struct Row(pub(super) std::vec::IntoIter<Value<'static>>);
 impl Row {
     pub fn take<T: FromValue>(&mut self) -> Result<T, StoreError> {
         self.0.next().and_then(T::from_value).ok_or_else(|| {
-            StoreError::Other(format!("the database holds a value that is no {}", std::any::type_name::<T>()))
+            StoreError::Rejected(format!(
+                "the database holds a value that is no {}",
+                std::any::type_name::<T>()
+            ))
         })
     }
 }

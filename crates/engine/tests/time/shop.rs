@@ -29,7 +29,7 @@ fn rules() -> Rules {
         plan("monthly", Some((1000, Period::Month, "UTC"))),
         plan("small-monthly", Some((50, Period::Month, "UTC"))),
     ];
-    Rules { plans: plans.into(), routes: Default::default(), invite_digits: 4, search_index: false }
+    Rules { plans: plans.into(), ..Rules::default() }
 }
 
 fn database(directory: &TempDir) -> Database {

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use paystile_ledger::{
-    Admission, Allowance, CapId, Credits, Event, GrantKind, Hold, Moment, Overdraft, Period, Quote, Refusal,
-    Terms,
+    Admission, Allowance, CapId, Credits, Event, GrantKind, HeldUp, Hold, Moment, Overdraft, Period, Quote,
+    Refusal, Terms,
 };
 
 pub fn credits(count: u64) -> Credits {
@@ -99,10 +99,10 @@ impl Purse {
     /// Pays coin by coin for as long as it can, and returns how many.
     pub fn pay(&mut self, due: u64, cap: Option<CapId>) -> u64 {
         let mut paid = 0;
-        while paid < due && !self.coins.is_empty() && self.cap_left(cap) != Some(0) {
+        while paid < due && !self.coins.is_empty() {
             self.coins.remove(0);
             if let Some(left) = cap.and_then(|cap| self.caps.get_mut(&cap)) {
-                *left -= 1;
+                *left = left.saturating_sub(1);
             }
             paid += 1;
         }
@@ -122,19 +122,30 @@ impl Purse {
             }
             _ => {}
         }
-        let most = match (quote.metered_max, terms.overdraft) {
-            (Some(max), _) => self.clone().pay(max.get(), quote.cap),
-            (None, Overdraft::Prevent) if least > 0 => least,
-            (None, _) => return Ok(Admission::Run(None)),
-        };
+        let most = quote.metered_max.map_or(least, Credits::get);
+        let strict = quote.metered_max.is_some() || terms.overdraft == Overdraft::Prevent;
+        if most == 0 || !strict && quote.cap.is_none() {
+            return Ok(Admission::Run(None));
+        }
+        let on_cap = cap_left.map_or(0, |left| left.min(most));
+        let same_cap = held.iter().filter(|hold| hold.cap == quote.cap).map(|hold| hold.on_cap.get());
+        if let Some(cap) = quote.cap.filter(|_| Some(same_cap.sum::<u64>() + on_cap) > cap_left) {
+            return Ok(Admission::Wait(HeldUp::Cap(cap)));
+        }
         // It runs if it could be paid after every call in flight has been.
+        let on_balance = if strict { self.clone().pay(most, None) } else { 0 };
         let mut rest = self.clone();
         for hold in held {
-            let on_cap = rest.pay(hold.credits.get(), hold.cap);
-            rest.pay(hold.credits.get() - on_cap, None);
+            rest.pay(hold.on_balance.get(), None);
         }
-        let hold = Hold { credits: credits(most), cap: quote.cap };
-        Ok(if rest.pay(most, quote.cap) == most { Admission::Run(Some(hold)) } else { Admission::Wait })
+        if rest.pay(on_balance, None) < on_balance {
+            return Ok(Admission::Wait(HeldUp::Balance));
+        }
+        Ok(Admission::Run(Some(Hold {
+            on_balance: credits(on_balance),
+            cap: quote.cap,
+            on_cap: credits(on_cap),
+        })))
     }
 
     /// The grants since the last time, then the marks passed on the way down from `highest`.

@@ -52,7 +52,7 @@ impl Duplicate {
         let mark = meta::journal_mark(&mut connection).await?;
         let records = unflushed.after(mark.position);
         if !records.is_empty() {
-            super::save(&mut connection, records, &mark.webhooks).await?;
+            super::replay::save(&mut connection, records, &mark.webhooks).await?;
         }
         meta::disown_journal(&mut connection).await?;
         Ok(Self { connection, path })

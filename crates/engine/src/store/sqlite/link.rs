@@ -167,6 +167,11 @@ impl From<rusqlite::Error> for StoreError {
                 message.split([' ', ',']).filter_map(|word| Some(word.split_once('.')?.1)).collect();
             return Self::Conflict(format!("{table}_{}_key", columns.join("_")));
         }
+        if matches!(&error, rusqlite::Error::SqliteFailure(failure, _)
+            if matches!(failure.extended_code.get() & 0xff, ffi::SQLITE_CONSTRAINT | ffi::SQLITE_TOOBIG | ffi::SQLITE_MISMATCH))
+        {
+            return Self::Rejected(error.to_string());
+        }
         let could_not_write = matches!(&error, rusqlite::Error::SqliteFailure(failure, _)
             if matches!(failure.extended_code.get() & 0xff, ffi::SQLITE_FULL | ffi::SQLITE_IOERR));
         Self::Other(format!("{error}{}", if could_not_write { "; check that the disk has room" } else { "" }))

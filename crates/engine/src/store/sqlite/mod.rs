@@ -3,26 +3,24 @@
 pub mod copy;
 pub mod files;
 mod link;
+mod replay;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub(super) use link::Link;
 use link::Readers;
-use paystile_ledger::Moment;
 
-use super::journal::{self, Journal};
-use super::{Batch, Connection, StoreError, meta, migrate};
+use super::journal::Journal;
+use super::{Connection, StoreError, meta, migrate};
 use crate::Durability;
 
 /// Commits always sync: the journal may hold charges against a grant, so the grant must outlive it.
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768;
     PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 134217728; PRAGMA foreign_keys = ON";
-
-/// Entries are decoded and written this many at a time, which keeps them in the processor's cache.
-const ROWS_AT_A_TIME: usize = 256;
 
 /// A core that is never idle would starve a flush that went on giving way.
 const GIVE_WAY_FOR: Duration = Duration::from_millis(400);
@@ -39,6 +37,7 @@ pub(crate) struct Sqlite {
     writer: Arc<tokio::sync::Mutex<rusqlite::Connection>>,
     readers: Readers,
     pub journal: Journal,
+    pub rows_rejected: AtomicU64,
     webhooks: Vec<String>,
     _lock: File,
 }
@@ -59,6 +58,7 @@ impl Sqlite {
             writer,
             readers: Readers::default(),
             journal: Journal::open(path, &mark, durability)?,
+            rows_rejected: AtomicU64::new(0),
             webhooks: mark.webhooks,
             _lock: lock,
         };
@@ -124,8 +124,11 @@ impl Sqlite {
         if backlog.is_empty() {
             return Ok(());
         }
-        match save(connection, &backlog, &self.webhooks).await {
-            Ok(position) => self.journal.flushed(backlog, position),
+        match replay::save(connection, &backlog, &self.webhooks).await {
+            Ok(replay::Saved { position, rows_rejected }) => {
+                self.rows_rejected.fetch_add(rows_rejected, Ordering::Relaxed);
+                self.journal.flushed(backlog, position);
+            }
             Err(error) => {
                 self.journal.put_back(backlog);
                 return Err(error);
@@ -133,25 +136,6 @@ impl Sqlite {
         }
         Ok(())
     }
-}
-
-/// Saves journal records, with the position that they reach, in one transaction.
-async fn save(connection: &mut Connection, records: &[u8], webhooks: &[String]) -> Result<u64, StoreError> {
-    connection.execute(connection.begin_writing()).await?;
-    let (mut batch, mut position, mut latest) = (Batch::new(webhooks), 0, Moment::default());
-    for (count, record) in (1..).zip(journal::entries(records)) {
-        let entry;
-        (position, entry) = record?;
-        latest = latest.max(entry.at);
-        batch.add_entry(entry);
-        if count % ROWS_AT_A_TIME == 0 {
-            batch.save_new_rows(connection).await?;
-        }
-    }
-    meta::set_journal_position(connection, position).await?;
-    meta::note_time(connection, latest).await?;
-    batch.save_and_commit(connection).await?;
-    Ok(position)
 }
 
 /// A connection that only reads, and takes no lock.
