@@ -45,10 +45,14 @@ async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem
         .verify_stripe(signature.unwrap_or_default(), &body, app.engine.wall_time().timestamp().as_second())
         .map_err(|error| Problem::new(Code::InvalidRequest, error.to_string()))?;
 
-    let Some(session) = paid_session(&parse_json(&body)?)? else { return Ok("ignored") };
+    let Some((session, needed_payment)) = finished_session(&parse_json(&body)?)? else {
+        return Ok("ignored");
+    };
     let pack =
         stripe.packs.iter().find(|pack| Some(&pack.payment_link_id) == session.payment_link_id.as_ref());
-    let Some(payment) = app.engine.receive_payment(session, pack.map(|pack| pack.credits)).await? else {
+    let Some(payment) =
+        app.engine.receive_payment(session, pack.map(|pack| pack.credits), needed_payment).await?
+    else {
         return Ok("repeated");
     };
     if let Some(reason) = &payment.reason {
@@ -57,13 +61,30 @@ async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem
     Ok(payment.status.as_str())
 }
 
-/// Only the id is required: money must not be turned away for an odd field.
-fn paid_session(event: &Value) -> Result<Option<PaidSession>, Problem> {
+/// The session, and whether it needed a payment. Only its id and `payment_status` are required: money must not be
+/// turned away for an odd field.
+fn finished_session(event: &Value) -> Result<Option<(PaidSession, bool)>, Problem> {
+    if is_thin(event) {
+        let detail = "This is a thin event, which does not say what was paid. \
+            In Stripe, choose snapshot events for this endpoint.";
+        return Err(Problem::new(Code::InvalidRequest, detail));
+    }
     let session = &event["data"]["object"];
-    if !PAYING_EVENTS.iter().any(|name| event["type"] == *name) || session["payment_status"] != "paid" {
+    if !PAYING_EVENTS.iter().any(|name| event["type"] == *name) {
         return Ok(None);
     }
-    Ok(Some(PaidSession {
+    let needed_payment = match session["payment_status"].as_str() {
+        Some("paid") => true,
+        Some("no_payment_required") => false,
+        Some("unpaid") => return Ok(None),
+        _ => {
+            return Err(Problem::invalid(
+                "data.object.payment_status",
+                "must be paid, unpaid or no_payment_required",
+            ));
+        }
+    };
+    let session = PaidSession {
         session_id: text(&session["id"]).ok_or_else(|| Problem::invalid("data.object.id", "is required"))?,
         client_reference_id: text(&session["client_reference_id"]),
         payment_link_id: text(&session["payment_link"]),
@@ -71,7 +92,13 @@ fn paid_session(event: &Value) -> Result<Option<PaidSession>, Problem> {
         email: text(&session["customer_details"]["email"]),
         amount: session["amount_total"].as_i64(),
         currency: text(&session["currency"]),
-    }))
+    };
+    Ok(Some((session, needed_payment)))
+}
+
+fn is_thin(event: &Value) -> bool {
+    event["object"] == "v2.core.event"
+        || event["type"].as_str().is_some_and(|name| name.starts_with("v1.") || name.starts_with("v2."))
 }
 
 /// As both databases can store it.

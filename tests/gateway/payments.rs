@@ -45,6 +45,8 @@ on_each_store!(
     a_session_is_granted_once_however_often_it_comes,
     an_unmatched_payment_is_kept_and_assigned_once,
     a_payment_that_cannot_be_granted_says_why,
+    an_event_that_does_not_say_what_was_paid_is_refused,
+    a_session_that_needed_no_payment_is_left_to_the_operator,
 );
 
 async fn a_session_is_granted_once_however_often_it_comes(store: Store) {
@@ -193,4 +195,31 @@ async fn customers_are_given_links_that_name_them() {
     assert_eq!(column(account["buy_links"].as_array().unwrap(), "label"), ["2 credits", "3 credits"]);
     let portal = format!("http://{}/_paystile/", gateway.listen);
     assert_eq!(gateway.get(&customer, "/").await.json(402)["top_up_url"], portal);
+}
+
+async fn an_event_that_does_not_say_what_was_paid_is_refused(store: Store) {
+    let (gateway, _upstream, customer) = setup(store, STRIPE).await;
+    let thin = json!({"type": "v1.checkout.session.completed", "related_object": {"id": "cs_1"}});
+    let problem =
+        post(&gateway, &signature(SECRET, 0, &thin), &thin).await.assert_problem(400, "invalid_request");
+    assert!(text(&problem["detail"]).contains("snapshot events"), "{problem}");
+
+    let odd = with(event("cs_1", &customer.id), "payment_status", Value::Null);
+    post(&gateway, &signature(SECRET, 0, &odd), &odd).await.assert_invalid("data.object.payment_status");
+}
+
+async fn a_session_that_needed_no_payment_is_left_to_the_operator(store: Store) {
+    let (gateway, _upstream, customer) = setup(store, STRIPE).await;
+    let gift = with(event("cs_1", &customer.id), "payment_status", json!("no_payment_required"));
+    assert_eq!([send(&gateway, &gift).await, send(&gateway, &gift).await], ["unmatched", "repeated"]);
+    let kept = gateway.list("/v1/payments?status=unmatched").await;
+    assert_fields(
+        &kept[0],
+        json!({"reason": "no_payment_required", "customer_id": customer.id, "credits": 500}),
+    );
+    assert_eq!(gateway.balance(&customer).await, 100);
+
+    let assign = format!("/v1/payments/{}/assign", text(&kept[0]["id"]));
+    gateway.admin_post(&assign, json!({"customer_id": customer.id})).await.json(200);
+    assert_eq!(gateway.balance(&customer).await, 600);
 }

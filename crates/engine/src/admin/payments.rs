@@ -38,7 +38,7 @@ pub struct Payment {
     #[schema(value_type = String)]
     pub id: PaymentId,
     pub status: PaymentStatus,
-    /// Why it was not granted when it came: `unknown_customer`, `unknown_pack` or `balance_full`.
+    /// Why it was not granted when it came: `unknown_customer`, `unknown_pack`, `balance_full` or `no_payment_required`.
     pub reason: Option<String>,
     #[schema(value_type = Option<String>)]
     pub customer_id: Option<CustomerId>,
@@ -69,10 +69,12 @@ pub struct PaymentFilter {
 
 impl Engine {
     /// `credits` are those of the session's pack, if it has one. `None` for a session that was received before.
+    /// One that needed no payment is left to the operator, who alone knows whether it should give credits.
     pub async fn receive_payment(
         &self,
         session: PaidSession,
         credits: Option<Credits>,
+        needed_payment: bool,
     ) -> Result<Option<Payment>, Problem> {
         let named: Option<CustomerId> = session.client_reference_id.as_deref().and_then(|id| id.parse().ok());
         self.run(|core| async move {
@@ -88,6 +90,7 @@ impl Engine {
                 created_at: transaction.now,
             };
             let reason = match (payment.customer_id, credits) {
+                _ if !needed_payment => Some("no_payment_required"),
                 (None, _) => Some("unknown_customer"),
                 (_, None) => Some("unknown_pack"),
                 (Some(customer), Some(credits)) => {
