@@ -24,6 +24,8 @@ pub async fn on_each(mut hang_up: Signal, app: Arc<App>, read: ReadConfig, annou
 }
 
 async fn reload(app: &App, mut config: Config, announcer: &Announcer) -> anyhow::Result<()> {
+    // An empty file is a valid config, and is what a failed deployment often leaves.
+    anyhow::ensure!(!config.routes.all().is_empty(), "it has no routes, so every call would get 404");
     let old = app.site.load_full();
     let unapplied = keep_what_needs_a_restart(&mut config, &old.config);
     let site = Site::new(config, &app.metrics, announcer, Some(&old))?;

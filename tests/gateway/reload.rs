@@ -6,6 +6,8 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
+on_each_store!(a_file_with_no_routes_is_refused);
+
 const DEARER: &str = r#"routes = [{ name = "any", path = "/{*rest}", price = 20 }]"#;
 
 /// Returns once the gateway has said `verdict` once more.
@@ -91,4 +93,14 @@ async fn a_change_that_needs_a_restart_is_named() {
         gateway.process.stderr()
     );
     assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 90));
+}
+
+async fn a_file_with_no_routes_is_refused(store: Store) {
+    let (mut gateway, upstream, customer) = setup(store, "").await;
+    for emptied in [String::new(), format!("[upstreams.api]\nurl = '{}'", upstream.url)] {
+        std::fs::write(gateway.directory().join("paystile.toml"), emptied).unwrap();
+        hang_up(&mut gateway.process, "it has no routes").await;
+        assert_eq!(gateway.get(&customer, "/").await.status, 200);
+    }
+    assert!(gateway.admin_get("/metrics").await.text().contains("paystile_config_is_current 0"));
 }
