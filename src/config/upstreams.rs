@@ -14,6 +14,7 @@ const KEYS: &[&str] = &[
     "headers",
     "forward_key",
     "honors_idempotency_key",
+    "rewrite_locations",
     "ca_file",
     "timeout",
     "sla",
@@ -33,6 +34,8 @@ pub struct Upstream {
     /// What to connect to; an IPv6 address has no brackets.
     pub host: String,
     pub port: u16,
+    /// The host and port as the URL has them.
+    pub address: String,
     /// The `Host` header.
     pub authority: HeaderValue,
     /// Empty, or a path with no trailing slash.
@@ -40,6 +43,7 @@ pub struct Upstream {
     pub headers: HeaderMap,
     pub forward_key: bool,
     pub honors_idempotency_key: bool,
+    pub rewrite_locations: bool,
     /// Trusted besides the system's roots.
     pub authorities: Authorities,
     pub timeout: Timeouts,
@@ -59,11 +63,13 @@ impl Upstream {
                 host => host.to_string(),
             },
             port: url.port_or_known_default().filter(|&port| port != 0).ok_or("the port cannot be 0")?,
+            address: url.authority().to_owned(),
             authority: HeaderValue::from_str(url.authority()).map_err(|_| NO_HOST)?,
             base_path: url.path().trim_end_matches('/').to_owned(),
             headers: HeaderMap::new(),
             forward_key: false,
             honors_idempotency_key: false,
+            rewrite_locations: true,
             authorities: Authorities::default(),
             timeout: Timeouts::default(),
             protection: Protection::default(),
@@ -112,6 +118,9 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
         headers,
         forward_key: table.optional("forward_key", Value::boolean)?.unwrap_or(default.forward_key),
         honors_idempotency_key: table.optional("honors_idempotency_key", Value::boolean)?.unwrap_or(false),
+        rewrite_locations: table
+            .optional("rewrite_locations", Value::boolean)?
+            .unwrap_or(default.rewrite_locations),
         authorities: table.optional("ca_file", authorities)?.unwrap_or_default(),
         timeout,
         protection: protection::read(&table, timeout.call)?,

@@ -36,7 +36,15 @@ async fn next_step(app: &App, doubt: &Doubt) -> Step {
         return Step::TryAgain { after: backed_off(SHORT_WAIT, 0), failures: doubt.failures };
     };
     let ask = async |method: &Method, path: String| {
-        let sending = errand::send(turn, upstream, route, method, &path, doubt);
+        let sending = errand::send(
+            turn,
+            upstream,
+            route,
+            method,
+            &path,
+            doubt,
+            site.config.server.public_url.as_deref(),
+        );
         tokio::time::timeout(LEASE / 2, sending).await.ok().flatten()
     };
     let undo = route.once.undo.as_ref();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, request, response};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, request, response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
 use paystile_resilience::BulkheadSlot;
@@ -34,6 +34,7 @@ pub enum AnswerBody {
     Stream(Box<Stream>),
 }
 
+/// `only_reads` says that the request changes nothing, so that it may be sent again on a new connection.
 pub async fn run(
     upstream: &Upstream,
     worker: usize,
@@ -41,10 +42,11 @@ pub async fn run(
     head: &request::Parts,
     upload: &mut Upload,
     slot: BulkheadSlot,
+    only_reads: bool,
 ) -> Result<Answer, Failure> {
     let mut deadlines = Deadlines::new(Instant::now(), timeouts.call, timeouts.read, upload.progress());
     let mut alarm = pin!(sleep_until(deadlines.next()));
-    let resendable = matches!(head.method, Method::GET | Method::HEAD) && upload.is_repeatable();
+    let resendable = only_reads && upload.is_repeatable();
     let pool = &upstream.pools[worker];
 
     let mut idle = pool.take(resendable, deadlines.started()).await;
@@ -81,6 +83,7 @@ pub async fn run(
 
     let (head, mut body) = Response::into_parts(response);
     let mut start = Start::default();
+    let mut caller_broke_it = false;
     let declared = body.size_hint().exact();
     let ended = if body.is_end_stream() {
         true
@@ -89,9 +92,19 @@ pub async fn run(
     } else {
         let give_up = declared.is_none().then(|| Instant::now() + UNDECLARED_WAIT);
         loop {
-            let frame = deadlines.within(alarm.as_mut(), next_frame(&mut body, give_up)).await?;
-            let Some(frame) = frame else { break false };
-            let Some(frame) = frame.transpose().map_err(|_| deadlines.blame())? else { break true };
+            let frame = deadlines.within(alarm.as_mut(), next_frame(&mut body, give_up)).await;
+            let frame = match frame {
+                Ok(None) => break false,
+                Ok(Some(None)) => break true,
+                Ok(Some(Some(Ok(frame)))) => frame,
+                // The answer has started, so it is passed on as far as it came, and judged by its status.
+                _ if deadlines.upload_failure().is_some() => {
+                    caller_broke_it = true;
+                    break false;
+                }
+                Ok(Some(Some(Err(_)))) => return Err(Failure::Broken),
+                Err(failure) => return Err(failure),
+            };
             deadlines.heard();
             if !start.add(frame) {
                 break false;
@@ -112,6 +125,7 @@ pub async fn run(
             link,
             pool: pool.clone(),
             deadlines,
+            caller_broke_it,
             slot,
         }))
     };

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use http::request::Parts;
-use http::{HeaderValue, Request, Response};
+use http::{HeaderValue, Method, Request, Response, StatusCode, response};
 use hyper::body::Incoming;
 use paystile_engine::{Call, CallDetails, Caller, Claimed, Code, Problem, Receipt, StoredResponse};
 use paystile_ledger::{Credits, Ending, Outcome};
@@ -13,6 +13,7 @@ use paystile_ledger::{Credits, Ending, Outcome};
 use super::attempt::{Answer, AnswerBody};
 use super::failure::{Failure, Stop};
 use super::forward::{Attempts, Trip};
+use super::locations::{self, Gateway};
 use super::tap::Tap;
 use super::upload::{REPEATABLE_UP_TO, Upload};
 use super::{Peer, Reply, once, request_headers, response_headers};
@@ -28,8 +29,15 @@ struct Context<'a> {
     route: &'a Route,
 }
 
+/// An answer whose head is ready for the caller.
+struct Forwarded {
+    answer: Answer,
+    /// It is a redirect to a path of the gateway's that does not give the work away.
+    leads_back: bool,
+}
+
 enum Served {
-    Fresh(Answer),
+    Fresh(Forwarded),
     Replay(StoredResponse),
 }
 
@@ -63,15 +71,21 @@ pub async fn keyed(
 
     let served = Context { peer, site, route }.serve(found, &mut call, &mut head, body).await;
     let (ending, mut response, stream) = match served {
-        Ok(Served::Fresh(Answer { head, body: AnswerBody::Whole(bytes) })) => {
-            let ending = Ending::Answered(head.status.as_u16());
-            let mut tap = Tap::new(&call, route, &head);
+        Ok(Served::Fresh(Forwarded {
+            answer: Answer { head, body: AnswerBody::Whole(bytes) },
+            leads_back,
+        })) => {
+            let mut tap = Tap::new(&call, route, &head, leads_back);
             tap.see(&bytes);
+            let ending = tap.ending(head.status.as_u16(), route);
             tap.report_to(&mut call, route, ending);
             (ending, Response::from_parts(head, Reply::Whole(bytes)), None)
         }
-        Ok(Served::Fresh(Answer { head, body: AnswerBody::Stream(stream) })) => {
-            let (reply, relay) = stream.into_relay(Tap::new(&call, route, &head));
+        Ok(Served::Fresh(Forwarded {
+            answer: Answer { head, body: AnswerBody::Stream(stream) },
+            leads_back,
+        })) => {
+            let (reply, relay) = stream.into_relay(Tap::new(&call, route, &head, leads_back));
             (Ending::Streaming, Response::from_parts(head, reply), Some(relay))
         }
         Ok(Served::Replay(stored)) => (Ending::Replayed, stored.into_replay().map(Reply::Whole), None),
@@ -88,8 +102,9 @@ pub async fn keyed(
     }
     if let Some(relay) = stream {
         let (peer, site, route) = (Arc::clone(peer), Arc::clone(site), route.index);
-        app.work.spawn(relay.run(status, move |ending, tap| async move {
+        app.work.spawn(relay.run(move |failure, tap| async move {
             let route = &site.config.routes.all()[route];
+            let ending = failure.unwrap_or_else(|| tap.ending(status, route));
             tap.report_to(&mut call, route, ending);
             settle(&peer.app, &site, route, &mut call, status, ending).await.is_ok()
         }));
@@ -110,7 +125,7 @@ pub async fn public(
         let mut upload = context.receive(&head, body).await?;
         context.forward(&mut head, &mut upload, None, None).await
     };
-    match answer.await {
+    match answer.await.map(|forwarded| forwarded.answer) {
         Ok(Answer { head, body: AnswerBody::Whole(bytes) }) => {
             Response::from_parts(head, Reply::Whole(bytes))
         }
@@ -118,7 +133,7 @@ pub async fn public(
             let (reply, relay) = stream.into_relay(Tap::default());
             // The site has the upstream's threads, which must outlive a reload while this runs.
             let site = Arc::clone(site);
-            peer.app.work.spawn(relay.run(head.status.as_u16(), |_, _| async {
+            peer.app.work.spawn(relay.run(|_, _| async {
                 drop(site);
                 true
             }));
@@ -199,8 +214,10 @@ impl Context<'_> {
 
     fn may_repeat(self, head: &Parts, keyed: bool) -> bool {
         let upstream = &self.site.upstreams[self.route.upstream].config;
+        // A route that follows its calls up has said that even a GET takes effect.
+        let hides_effect = head.method.is_safe() && self.route.once.follows_up();
         upstream.protection.retry.max_attempts() > 1
-            && (upstream.protection.retry_methods.contains(&head.method)
+            && (upstream.protection.retry_methods.contains(&head.method) && !hides_effect
                 || keyed && upstream.honors_idempotency_key)
     }
 
@@ -215,7 +232,7 @@ impl Context<'_> {
         upload: &mut Upload,
         mut call: Option<&mut Call>,
         upstream_key: Option<HeaderValue>,
-    ) -> Result<Answer, Stop> {
+    ) -> Result<Forwarded, Stop> {
         let Self { peer, site, route } = self;
         let upstream = &site.upstreams[route.upstream];
         let repeatable = self.may_repeat(head, upstream_key.is_some());
@@ -233,6 +250,7 @@ impl Context<'_> {
             worker: peer.worker,
             timeouts: route.timeout,
             repeatable,
+            only_reads: matches!(head.method, Method::GET | Method::HEAD) && !route.once.follows_up(),
             hung_up: &peer.hung_up,
         };
         let mut attempts = Attempts::default();
@@ -240,18 +258,45 @@ impl Context<'_> {
         if let Err(Failure::OutOfFiles) = answer {
             site.close_idle_upstream_connections();
         }
-        if let Some(call) = call {
+        if let Some(call) = &mut call {
             call.set_attempts(attempts.count, attempts.in_doubt);
             self.price_without_figures(call, attempts.count > 0);
         }
         let mut answer = answer.map_err(|failure| match Stop::from(failure) {
-            stop if attempts.in_doubt && !head.method.is_safe() => {
+            stop if attempts.in_doubt && (!head.method.is_safe() || route.once.follows_up()) => {
                 Stop { problem: stop.problem.not_to_be_retried(), ..stop }
             }
             stop => stop,
         })?;
         response_headers::prepare(&mut answer.head, route);
-        Ok(answer)
+        let leads_back = self.rewrite_locations(head, &mut answer.head, call.as_deref());
+        Ok(Forwarded { answer, leads_back })
+    }
+
+    /// Says whether the answer leads back to the gateway. `sent` is the request as the upstream got it.
+    fn rewrite_locations(self, sent: &Parts, answer: &mut response::Parts, call: Option<&Call>) -> bool {
+        let (config, upstream) = (&self.site.config, &self.site.upstreams[self.route.upstream].config);
+        let gateway = Gateway {
+            public_url: config.server.public_url.as_deref(),
+            scheme: self.peer.client.scheme.to_str().unwrap_or("http"),
+            host: sent.headers.get(request_headers::FORWARDED_HOST).and_then(|host| host.to_str().ok()),
+        };
+        let may_lead_back =
+            answer.status.is_redirection() && !locations::leaves_base_path(&answer.headers, upstream);
+        locations::rewrite(&mut answer.headers, upstream, gateway);
+        let Some(call) = call.filter(|_| may_lead_back) else { return false };
+        let path = sent.uri.path().strip_prefix(&upstream.base_path).unwrap_or_default();
+        gateway.path_of_location(&answer.headers, path).is_some_and(|next| {
+            // If the next hop costs nothing, this one is the only chance to charge for the work.
+            let is_free = |method| {
+                config
+                    .routes
+                    .find(method, &next)
+                    .is_ok_and(|next| next.route.is_free_for(call.caller().plan()))
+            };
+            // Clients follow a 301 with a GET.
+            !is_free(if answer.status == StatusCode::MOVED_PERMANENTLY { &Method::GET } else { &sent.method })
+        })
     }
 }
 

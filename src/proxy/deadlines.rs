@@ -9,6 +9,12 @@ use tokio::time::{Instant, Sleep};
 use super::failure::Failure;
 use super::flow::Progress;
 
+/// A shorter wait for the caller to read is the ordinary pace of a download.
+const STALL: Duration = Duration::from_millis(500);
+
+/// An upstream may give up on a caller who has kept it waiting for this long.
+const HELD_UP: Duration = Duration::from_secs(1);
+
 pub struct Deadlines {
     started: Instant,
     in_all: Duration,
@@ -17,12 +23,14 @@ pub struct Deadlines {
     upload: Option<Arc<Progress>>,
     /// How long the upload had waited on the caller before `started`.
     waited_before: Duration,
+    /// The caller's stalls in reading, less the time since then in which the upstream had nothing to send.
+    behind: Duration,
 }
 
 impl Deadlines {
     pub fn new(now: Instant, in_all: Duration, silence: Duration, upload: Option<Arc<Progress>>) -> Self {
         let waited_before = upload.as_ref().map_or(Duration::ZERO, |upload| upload.report(now).waited);
-        Self { started: now, in_all, silence, last_heard: now, upload, waited_before }
+        Self { started: now, in_all, silence, last_heard: now, upload, waited_before, behind: Duration::ZERO }
     }
 
     pub fn started(&self) -> Instant {
@@ -38,14 +46,28 @@ impl Deadlines {
     }
 
     pub fn heard(&mut self) {
-        self.last_heard = Instant::now();
+        let since = std::mem::replace(&mut self.last_heard, Instant::now());
+        self.behind = self.behind.saturating_sub(self.last_heard - since);
     }
 
     /// Takes the time since the upstream was last heard off the clocks.
     pub fn waited_on_caller(&mut self) {
-        let since = self.last_heard;
-        self.heard();
-        self.in_all += self.last_heard - since;
+        let since = std::mem::replace(&mut self.last_heard, Instant::now());
+        let waited = self.last_heard - since;
+        self.in_all += waited;
+        if waited >= STALL {
+            self.behind += waited;
+        }
+    }
+
+    /// Whether the caller, by how it sends or reads, has given the upstream cause to stop its answer.
+    pub fn is_held_up_by_caller(&self) -> bool {
+        let now = Instant::now();
+        let withholds_upload = |upload: &Arc<Progress>| {
+            upload.failure().is_some() || !upload.is_finished() && upload.report(now).waited >= HELD_UP
+        };
+        self.behind.saturating_sub(now - self.last_heard) >= HELD_UP
+            || self.upload.as_ref().is_some_and(withholds_upload)
     }
 
     pub fn for_connecting(&self, limit: Duration) -> Instant {
@@ -88,7 +110,7 @@ impl Deadlines {
         self.upload_failure().unwrap_or(Failure::Broken)
     }
 
-    fn upload_failure(&self) -> Option<Failure> {
+    pub fn upload_failure(&self) -> Option<Failure> {
         self.upload.as_ref()?.failure()
     }
 

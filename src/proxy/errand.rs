@@ -8,6 +8,7 @@ use paystile_resilience::BulkheadSlot;
 use tokio::sync::SemaphorePermit;
 
 use super::attempt::{self, Answer, AnswerBody};
+use super::locations::{self, Gateway};
 use super::upload::Upload;
 use super::{Upstream, request_headers, response_headers};
 use crate::routing::Route;
@@ -30,6 +31,7 @@ pub async fn send(
     method: &Method,
     path: &str,
     doubt: &Doubt,
+    public_url: Option<&str>,
 ) -> Option<(u16, Option<StoredResponse>)> {
     let request = Request::builder().method(method).uri(format!("{}{path}", upstream.config.base_path));
     let (mut head, ()) = request.body(()).ok()?.into_parts();
@@ -42,9 +44,16 @@ pub async fn send(
     request_headers::sign(&mut head, &upstream.config);
 
     let mut upload = Upload::Whole(Bytes::new());
-    let answer = attempt::run(upstream, upstream.own_pool(), route.timeout, &head, &mut upload, turn.slot);
+    let only_reads = matches!(*method, Method::GET | Method::HEAD);
+    let answer =
+        attempt::run(upstream, upstream.own_pool(), route.timeout, &head, &mut upload, turn.slot, only_reads);
     let Answer { mut head, body } = answer.await.ok()?;
     response_headers::prepare(&mut head, route);
+    locations::rewrite(
+        &mut head.headers,
+        &upstream.config,
+        Gateway { public_url, scheme: "http", host: None },
+    );
     let body = match body {
         AnswerBody::Whole(bytes) => Some(bytes),
         AnswerBody::Stream(mut stream) => {

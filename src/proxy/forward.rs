@@ -21,6 +21,8 @@ pub struct Trip<'a> {
     pub timeouts: Timeouts,
     /// Whether the request may be sent again once it may have arrived.
     pub repeatable: bool,
+    /// Whether it changes nothing at the upstream.
+    pub only_reads: bool,
     pub hung_up: &'a AtomicBool,
 }
 
@@ -99,7 +101,8 @@ impl Trip<'_> {
                 self.upstream.retries.inc();
             }
             attempts.count += 1;
-            let result = attempt::run(self.upstream, self.worker, timeouts, head, upload, slot).await;
+            let result =
+                attempt::run(self.upstream, self.worker, timeouts, head, upload, slot, self.only_reads).await;
             attempts.in_doubt |= match &result {
                 Ok(answer) => matches!(answer.head.status.as_u16(), 502 | 504),
                 Err(failure) => failure.may_have_been_sent(),

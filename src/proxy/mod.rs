@@ -12,6 +12,7 @@ mod failure;
 mod flow;
 mod forward;
 mod hop_by_hop;
+mod locations;
 mod once;
 mod peer;
 mod pool;
@@ -75,6 +76,17 @@ async fn dispatch(
         return response.map(Reply::Own);
     }
     match site.config.routes.find(request.method(), path) {
+        Ok(found)
+            if request
+                .uri()
+                .query()
+                .is_some_and(|query| site.config.routes.is_overridden(found.route, path, query)) =>
+        {
+            peer.problem(Problem::invalid(
+                "_method",
+                "cannot stand for this method; send the request with the method itself",
+            ))
+        }
         Ok(found) if found.route.public => Box::pin(call::public(peer, site, found.route, request)).await,
         Ok(found) => call::keyed(peer, site, found, request).await,
         Err(miss) => peer.problem(unrouted(miss)),

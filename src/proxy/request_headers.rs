@@ -16,7 +16,7 @@ const EXTERNAL_ID: HeaderName = HeaderName::from_static("x-paystile-external-id"
 const PLAN: HeaderName = HeaderName::from_static("x-paystile-plan");
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
 pub fn prepare(
     head: &mut Parts,

@@ -1,21 +1,25 @@
 //! Passes a response through unbuffered, and has it charged before the caller can see that it has ended.
 
 use std::pin::pin;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
-use paystile_engine::{Code, RECEIPT_HEADERS};
+use paystile_engine::RECEIPT_HEADERS;
 use paystile_ledger::Ending;
 use paystile_resilience::BulkheadSlot;
 use tokio::sync::mpsc;
-use tokio::time::{sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::deadlines::Deadlines;
 use super::failure::Failure;
 use super::pool::{Link, Pool};
 use super::reply::{Relayed, Reply};
 use super::tap::Tap;
+
+/// Clients hang up as soon as they read an error. The stream then has this long to show that it ends there.
+const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 /// A response whose headers have arrived and whose body is still coming.
 pub struct Stream {
@@ -25,6 +29,8 @@ pub struct Stream {
     pub link: Link,
     pub pool: Pool,
     pub deadlines: Deadlines,
+    /// The upload failed, so nothing follows `start`.
+    pub caller_broke_it: bool,
     pub slot: BulkheadSlot,
 }
 
@@ -53,8 +59,9 @@ impl Stream {
 }
 
 impl Relay {
-    /// `settle` says whether the ending was stored. If it was not, the caller sees a broken body.
-    pub async fn run<F: Future<Output = bool>>(mut self, status: u16, settle: impl FnOnce(Ending, Tap) -> F) {
+    /// `settle` is told how the stream failed, if it did, and says whether its ending was stored. If it was not,
+    /// the caller sees a broken body.
+    pub async fn run<F: Future<Output = bool>>(mut self, settle: impl FnOnce(Option<Ending>, Tap) -> F) {
         let end = self.pump().await;
         let Stream { link, pool, deadlines, slot, .. } = *self.stream;
         drop(slot);
@@ -63,11 +70,14 @@ impl Relay {
         if !matches!(end, End::Complete(_)) {
             self.tap.cut_short();
         }
-        let ending = match end {
-            End::Complete(_) | End::HungUp => Ending::Answered(status),
-            End::Failed(ending) => ending,
+        if deadlines.is_held_up_by_caller() {
+            self.tap.overlook_error();
+        }
+        let failure = match end {
+            End::Complete(_) | End::HungUp => None,
+            End::Failed(ending) => Some(ending),
         };
-        if let (true, End::Complete(last)) = (settle(ending, self.tap).await && self.caller_is_there, end) {
+        if let (true, End::Complete(last)) = (settle(failure, self.tap).await && self.caller_is_there, end) {
             for message in last.map(Some).into_iter().chain([None]) {
                 drop(timeout(deadlines.silence(), self.caller.send(message)).await);
             }
@@ -75,15 +85,20 @@ impl Relay {
     }
 
     async fn pump(&mut self) -> End {
-        let Stream { start, body, deadlines, .. } = &mut *self.stream;
+        let Stream { start, body, deadlines, caller_broke_it, .. } = &mut *self.stream;
         let mut start = std::mem::take(start).into_iter();
         let mut alarm = pin!(sleep_until(deadlines.next()));
+        let mut leave_at = None;
         loop {
             if !self.caller_is_there && !self.tap.wants_the_rest() {
-                return End::HungUp;
+                let now = Instant::now();
+                if !self.tap.last_event_is_error() || *leave_at.get_or_insert(now + WAIT_AFTER_ERROR) <= now {
+                    return End::HungUp;
+                }
             }
             let next = match start.next() {
                 Some(frame) => Ok(Some(Ok(frame))),
+                None if *caller_broke_it => return End::HungUp,
                 None => tokio::select! {
                     biased;
                     next = deadlines.within(alarm.as_mut(), body.frame()) => next,
@@ -91,6 +106,7 @@ impl Relay {
                         self.caller_is_there = false;
                         continue;
                     }
+                    () = until(leave_at) => return End::HungUp,
                 },
             };
             if let Ok(Some(Ok(frame))) = &next {
@@ -106,12 +122,10 @@ impl Relay {
                 }
                 Ok(Some(frame)) => frame,
                 Ok(None) => return End::Complete(None),
-                // The answer is already on its way, so dropping the upload is one more way to hang up.
-                Err(Failure::UploadUnfinished) => return End::HungUp,
-                Err(Failure::UploadTooLarge(_)) => {
-                    return End::Failed(Ending::Refused(Code::TooLarge.as_str()));
-                }
+                // The answer is already on its way, so spoiling the upload is one more way to hang up.
+                Err(Failure::UploadUnfinished | Failure::UploadTooLarge(_)) => return End::HungUp,
                 Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
+                Err(_) if deadlines.is_held_up_by_caller() => return End::HungUp,
                 Err(_) => return End::Failed(Ending::Broken),
             };
             deadlines.heard();
@@ -122,5 +136,12 @@ impl Relay {
                 && matches!(timeout(deadlines.silence(), self.caller.send(Some(frame))).await, Ok(Ok(())));
             deadlines.waited_on_caller();
         }
+    }
+}
+
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => Box::pin(sleep_until(time)).await,
+        None => std::future::pending().await,
     }
 }

@@ -1,9 +1,11 @@
 //! What the books need to know of a response's body, gathered as it passes.
 
 use bytes::{Bytes, BytesMut};
+use http::HeaderValue;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::response::Parts;
 use paystile_engine::{Call, StoredResponse};
-use paystile_ledger::{Ending, Outcome};
+use paystile_ledger::{Ending, LastEvent, Outcome, Seen};
 
 use crate::metering::Reading;
 use crate::routing::Route;
@@ -13,16 +15,25 @@ pub struct Tap {
     /// A keyed call's response, while it is small enough to keep.
     copy: Option<(StoredResponse, BytesMut)>,
     reading: Option<Box<Reading>>,
+    last_event: Option<Box<LastEvent>>,
+    leads_back: bool,
+    body_length: u64,
     is_cut_short: bool,
 }
 
 impl Tap {
-    pub fn new(call: &Call, route: &Route, head: &Parts) -> Self {
+    pub fn new(call: &Call, route: &Route, head: &Parts, leads_back: bool) -> Self {
         let empty =
             || StoredResponse { status: head.status, headers: head.headers.clone(), body: Bytes::new() };
         Self {
             copy: call.is_keyed().then(|| (empty(), BytesMut::new())),
             reading: route.metered.as_ref().map(|metered| Box::new(Reading::new(metered, &head.headers))),
+            last_event: LastEvent::of_response(
+                head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes),
+                head.headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
+            ),
+            leads_back,
+            body_length: 0,
             is_cut_short: false,
         }
     }
@@ -35,6 +46,27 @@ impl Tap {
         if let Some(reading) = &mut self.reading {
             reading.see(data);
         }
+        if let Some(last_event) = &mut self.last_event {
+            last_event.see(data);
+        }
+        self.body_length = self.body_length.saturating_add(data.len() as u64);
+    }
+
+    pub fn last_event_is_error(&self) -> bool {
+        self.last_event.as_ref().is_some_and(|last| last.is_error())
+    }
+
+    /// For an error that the caller may have caused.
+    pub fn overlook_error(&mut self) {
+        self.last_event = None;
+    }
+
+    /// How a call ends whose answer did not fail on the way.
+    pub fn ending(&self, status: u16, route: &Route) -> Ending {
+        // Of a stream that was cut short, the last event that was seen may not be the last.
+        let ends_in_error = !self.is_cut_short && self.last_event_is_error();
+        let seen = Seen { ends_in_error, leads_back: self.leads_back, body_length: self.body_length };
+        Ending::of_answer(status, seen, &route.charge_on)
     }
 
     /// Whether the body is to be read on after the caller has hung up.

@@ -62,6 +62,9 @@ pub enum RouteError {
 const AMBIGUOUS: &str = "This path could be read as that of another route. \
     Send it as documented: same letter case, no extra slashes, no `;` and no needless percent-encoding.";
 
+/// What `Allow` lists for a route with no `method`.
+const USUAL_METHODS: [&str; 6] = ["DELETE", "GET", "OPTIONS", "PATCH", "POST", "PUT"];
+
 impl Routes {
     /// Adds a route and sets its `index`.
     pub fn add(&mut self, mut route: Route) -> Result<(), RouteError> {
@@ -114,6 +117,18 @@ impl Routes {
         Ok(Match { route, loose: other })
     }
 
+    /// Whether `query` has a `_method`, which some frameworks obey, that could get more than `route` sells.
+    pub fn is_overridden(&self, route: &Route, path: &str, query: &str) -> bool {
+        // PHP reads a `.` in a name as `_`.
+        let overrides = form_urlencoded::parse(query.as_bytes())
+            .filter(|(name, _)| matches!(name.trim_start(), "_method" | ".method"));
+        let mut methods = overrides.filter_map(|(_, value)| value.trim().to_ascii_uppercase().parse().ok());
+        methods.any(|method| match self.find(&method, path) {
+            Ok(other) => other.route.asks_more_than(route),
+            Err(_) => true,
+        })
+    }
+
     /// A route other than `route` that a loose reading matches; an error if that one asks for more.
     fn rival(
         &self,
@@ -148,7 +163,12 @@ impl Routes {
     fn miss(&self, path: &str) -> Miss {
         let mut allowed = BTreeSet::new();
         self.exact.search(path, |leaf| {
-            allowed.extend(leaf.iter().filter_map(|&at| self.routes[at].method.as_ref()).map(Method::as_str));
+            for &at in leaf {
+                match &self.routes[at].method {
+                    Some(method) => allowed.extend([method.as_str()]),
+                    None => allowed.extend(USUAL_METHODS),
+                }
+            }
             None::<()>
         });
         if allowed.is_empty() {

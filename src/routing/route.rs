@@ -40,6 +40,13 @@ pub(super) enum Fit {
     Named,
 }
 
+/// Whether a route with no `method` takes this one. `TRACE`, and `TRACK` on IIS, echo the operator's secret headers.
+/// Some upstreams read `post` as `POST`, which may have a dearer route.
+fn is_taken_unnamed(method: &Method) -> bool {
+    let name = method.as_str();
+    !matches!(name, "TRACE" | "TRACK") && !name.bytes().any(|byte| byte.is_ascii_lowercase())
+}
+
 impl Route {
     /// A route of the first upstream, for any method and every plan.
     pub fn new(name: &str, path: &str, price: Credits) -> Self {
@@ -66,13 +73,17 @@ impl Route {
         self.plan_prices.iter().find(|(name, _)| name == plan).map_or(self.price, |&(_, price)| price)
     }
 
+    pub fn is_free_for(&self, plan: &str) -> bool {
+        self.metered.is_none() && self.price_for(plan).is_zero()
+    }
+
     pub fn allows(&self, plan: &str) -> bool {
         self.plans.as_ref().is_none_or(|plans| plans.iter().any(|name| name == plan))
     }
 
     pub(super) fn fit(&self, method: &Method) -> Option<Fit> {
         match &self.method {
-            None => Some(Fit::AnyMethod),
+            None => is_taken_unnamed(method).then_some(Fit::AnyMethod),
             Some(own) if own == method => Some(Fit::Named),
             Some(own) => (own == Method::GET && method == Method::HEAD).then_some(Fit::HeadAsGet),
         }

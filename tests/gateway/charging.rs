@@ -72,7 +72,7 @@ async fn only_answers_that_are_the_customers_doing_are_charged(store: Store) {
     let mut balance = 100;
     for (statuses, outcome, charged) in [
         (&[200, 202, 302, 400, 403, 404, 422][..], "served", 10),
-        (&[401, 407, 408, 429], "not_charged", 0),
+        (&[401, 402, 407, 408, 429], "not_charged", 0),
         (&[500, 501, 502, 503, 504, 599], "upstream_error", 0),
     ] {
         for &status in statuses {

@@ -8,6 +8,7 @@ mod credits;
 mod decide;
 mod idempotency;
 mod invite;
+mod last_event;
 mod metered;
 mod moment;
 mod outcome;
@@ -19,9 +20,10 @@ pub use credits::{Credits, InvalidCredits};
 pub use decide::{Changes, Command, Event, Refusal, decide};
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
+pub use last_event::LastEvent;
 pub use metered::{InvalidTariff, Tariff, UnitCount, UnitRate};
 pub use moment::{Day, Moment};
-pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Verdict, status_range};
+pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
 pub use terms::{Allowance, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.

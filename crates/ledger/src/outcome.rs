@@ -25,6 +25,10 @@ crate::named_enum! {
 pub enum Ending {
     /// The upstream answered with this status, to the end or until the caller hung up.
     Answered(u16),
+    /// A successful status, then an event stream whose last event was an error.
+    ErrorInBody,
+    /// The upstream did no work, and sent the caller to another of the gateway's paths.
+    Redirected,
     /// The answer's headers are about to leave and its body is still to come.
     Streaming,
     /// The gateway said no, with this error code.
@@ -62,12 +66,41 @@ pub struct Verdict {
     pub reason: Option<&'static str>,
 }
 
+/// What was seen of an answer, besides its status.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    /// It is an event stream that ran to its end, and its last event is an error that the caller did not cause.
+    pub ends_in_error: bool,
+    /// Its `Location` leads back to the gateway, where the work will be paid for.
+    pub leads_back: bool,
+    pub body_length: u64,
+}
+
+/// A redirect with a longer body than this may hold the work itself.
+const LONGEST_FREE_REDIRECT: u64 = 16 << 10;
+
 impl Ending {
+    pub fn of_answer(status: u16, seen: Seen, charge_on: &ChargeOn) -> Self {
+        let only_redirects = seen.leads_back && seen.body_length <= LONGEST_FREE_REDIRECT;
+        match status {
+            200..=299 if seen.ends_in_error => Self::ErrorInBody,
+            // 302 and 303 often follow work that was done.
+            301 | 307 | 308 if only_redirects && !charge_on.lists(status) => Self::Redirected,
+            _ => Self::Answered(status),
+        }
+    }
+
+    /// Whether the upstream itself said how the call went.
+    pub fn is_answer(self) -> bool {
+        matches!(self, Self::Answered(_) | Self::ErrorInBody | Self::Redirected)
+    }
+
     pub fn verdict(self, charge_on: &ChargeOn) -> Verdict {
         let (outcome, reason) = match self {
             Self::Answered(status) if charge_on.covers(status) => (Outcome::Served, None),
             Self::Answered(500..) => (Outcome::UpstreamError, Some("server_error")),
-            Self::Answered(_) => (Outcome::NotCharged, Some("status_not_billable")),
+            Self::Answered(_) | Self::Redirected => (Outcome::NotCharged, Some("status_not_billable")),
+            Self::ErrorInBody => (Outcome::UpstreamError, Some("error_in_body")),
             Self::Streaming => (Outcome::Streaming, None),
             Self::Refused(code) => (Outcome::Refused, Some(code)),
             Self::UploadUnfinished => (Outcome::Refused, Some("upload_unfinished")),
@@ -122,6 +155,10 @@ impl ChargeOn {
         Ok(Self(Some(ranges.collect::<Result<_, _>>()?)))
     }
 
+    fn lists(&self, status: u16) -> bool {
+        self.0.is_some() && self.covers(status)
+    }
+
     pub fn covers(&self, status: u16) -> bool {
         match &self.0 {
             Some(ranges) => ranges.iter().any(|range| range.contains(&status)),
@@ -132,7 +169,7 @@ impl ChargeOn {
 
 /// Statuses that speak of the gateway's standing with the upstream, not of the customer's request.
 fn is_upstreams_own_refusal(status: u16) -> bool {
-    matches!(status, 401 | 407 | 408 | 429)
+    matches!(status, 401 | 402 | 407 | 408 | 429)
 }
 
 /// Reads `404` or `4xx`.
@@ -159,7 +196,7 @@ mod tests {
 
     #[test]
     fn by_default_only_the_upstreams_own_refusals_are_free() {
-        assert_eq!(free_statuses(&ChargeOn::default()), [401, 407, 408, 429]);
+        assert_eq!(free_statuses(&ChargeOn::default()), [401, 402, 407, 408, 429]);
     }
 
     #[test]

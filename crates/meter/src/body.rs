@@ -8,9 +8,11 @@ use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::{FutureExt, stream};
-use http::header::CONTENT_LENGTH;
+use http::HeaderValue;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE};
 use http_body::{Body as _, Frame};
 use http_body_util::{BodyExt, StreamBody};
+use paystile_ledger::{LastEvent, Seen};
 use tokio::sync::mpsc;
 
 /// A caller who reads nothing for this long has hung up.
@@ -22,7 +24,7 @@ const WHOLE_UP_TO: u64 = 256 * 1024;
 type Message = Option<Frame<Bytes>>;
 
 pub(crate) enum Prepared {
-    Whole(Response),
+    Whole(Response, Seen),
     Stream(Response, Relay),
     /// It failed before anything was sent.
     Broken,
@@ -32,6 +34,7 @@ pub(crate) struct Relay {
     body: Body,
     /// What is left of a declared length. Its last byte tells the caller that the body has ended.
     bytes_left: Option<u64>,
+    last_event: Option<Box<LastEvent>>,
     caller: mpsc::Sender<Message>,
 }
 
@@ -44,20 +47,35 @@ enum End {
 
 pub(crate) async fn prepare(response: Response) -> Prepared {
     let (mut head, body) = response.into_parts();
+    let mut last_event = LastEvent::of_response(
+        head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes),
+        head.headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
+    );
     if let Some(length) = body.size_hint().exact() {
         if length <= WHOLE_UP_TO {
             let body = match AssertUnwindSafe(body.collect()).catch_unwind().await {
                 Ok(Ok(whole)) if whole.trailers().is_some() => Body::new(whole),
-                Ok(Ok(whole)) => Body::from(whole.to_bytes()),
+                Ok(Ok(whole)) => {
+                    let bytes = whole.to_bytes();
+                    last_event.iter_mut().for_each(|last| last.see(&bytes));
+                    Body::from(bytes)
+                }
                 _ => return Prepared::Broken,
             };
-            return Prepared::Whole(Response::from_parts(head, body));
+            return Prepared::Whole(Response::from_parts(head, body), seen(last_event.as_deref()));
         }
         head.headers.entry(CONTENT_LENGTH).or_insert(length.into());
     }
     let bytes_left = head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
     let (caller, messages) = mpsc::channel(1);
-    Prepared::Stream(Response::from_parts(head, relayed(messages)), Relay { body, bytes_left, caller })
+    Prepared::Stream(
+        Response::from_parts(head, relayed(messages)),
+        Relay { body, bytes_left, last_event, caller },
+    )
+}
+
+fn seen(last_event: Option<&LastEvent>) -> Seen {
+    Seen { ends_in_error: last_event.is_some_and(LastEvent::is_error), ..Seen::default() }
 }
 
 fn relayed(messages: mpsc::Receiver<Message>) -> Body {
@@ -73,11 +91,16 @@ fn relayed(messages: mpsc::Receiver<Message>) -> Body {
 }
 
 impl Relay {
-    /// `settle` is told whether the body broke, and says whether that was stored. If it was not, the caller sees a
-    /// broken body.
-    pub async fn run<F: Future<Output = bool>>(mut self, settle: impl FnOnce(bool) -> F) {
+    /// `settle` is told what was seen of the body, or `None` if it broke, and says whether that was stored. If it was
+    /// not, the caller sees a broken body.
+    pub async fn run<F: Future<Output = bool>>(mut self, settle: impl FnOnce(Option<Seen>) -> F) {
         let end = AssertUnwindSafe(self.pump()).catch_unwind().await.unwrap_or(End::Broken);
-        if let (true, End::Complete(last)) = (settle(matches!(end, End::Broken)).await, end) {
+        let seen = match end {
+            End::Complete(_) => Some(seen(self.last_event.as_deref())),
+            End::HungUp => Some(Seen::default()),
+            End::Broken => None,
+        };
+        if let (true, End::Complete(last)) = (settle(seen).await, end) {
             for message in last.map(Some).into_iter().chain([None]) {
                 drop(self.caller.send_timeout(message, STALL).await);
             }
@@ -96,6 +119,9 @@ impl Relay {
                 None if matches!(self.bytes_left, None | Some(0)) => return End::Complete(None),
                 _ => return End::Broken,
             };
+            if let (Some(last_event), Some(data)) = (&mut self.last_event, frame.data_ref()) {
+                last_event.see(data);
+            }
             let length = frame.data_ref().map_or(0, |data| data.len() as u64);
             self.bytes_left = self.bytes_left.map(|left| left.saturating_sub(length));
             if frame.is_trailers() || self.bytes_left == Some(0) {

@@ -3,7 +3,7 @@
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use paystile_engine::{Code, RECEIPT_HEADERS};
-use paystile_ledger::{ChargeOn, Ending};
+use paystile_ledger::{ChargeOn, Ending, Seen};
 use tracing::Instrument;
 
 use crate::Error;
@@ -21,12 +21,12 @@ impl Visit {
                 return Err(error);
             }
         };
-        let (mut response, relay) = match prepared {
-            Prepared::Whole(response) => (response, None),
-            Prepared::Stream(response, relay) => (response, Some(relay)),
+        let (mut response, seen, relay) = match prepared {
+            Prepared::Whole(response, seen) => (response, seen, None),
+            Prepared::Stream(response, relay) => (response, Seen::default(), Some(relay)),
             Prepared::Broken => {
                 self.end_as(Ending::Broken);
-                (StatusCode::INTERNAL_SERVER_ERROR.into_response(), None)
+                (StatusCode::INTERNAL_SERVER_ERROR.into_response(), Seen::default(), None)
             }
         };
         // axum puts a route's layers around its answer to the wrong method too.
@@ -34,9 +34,10 @@ impl Visit {
             self.end_as(Ending::Refused(Code::MethodNotAllowed.as_str()));
         }
         let status = response.status().as_u16();
-        let ending = self.ending.get().copied().unwrap_or(Ending::Answered(status));
+        let known = self.ending.get().copied();
+        let ending = move |seen| known.unwrap_or(Ending::of_answer(status, seen, &ChargeOn::default()));
 
-        let so_far = if relay.is_some() { Ending::Streaming } else { ending };
+        let so_far = if relay.is_some() { Ending::Streaming } else { ending(seen) };
         let receipt = match engine.settle(&mut call, status, so_far, &charge_on).await {
             Ok(receipt) => receipt,
             Err(problem) if call.may_have_written() => {
@@ -51,8 +52,8 @@ impl Visit {
             receipt.write_to(headers);
         }
         if let Some(relay) = relay {
-            let stream = relay.run(move |broken| async move {
-                let ending = if broken { Ending::Broken } else { ending };
+            let stream = relay.run(move |seen| async move {
+                let ending = seen.map_or(Ending::Broken, ending);
                 engine.settle(&mut call, status, ending, &charge_on).await.is_ok()
             });
             self.meter.work().spawn(stream.in_current_span());

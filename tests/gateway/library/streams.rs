@@ -13,7 +13,12 @@ use tokio::sync::Notify;
 use super::Shop;
 use crate::support::*;
 
-on_each_store!(a_stream_is_charged_at_its_end, a_stream_that_fails_is_free, leaving_a_stream_is_charged);
+on_each_store!(
+    a_stream_is_charged_at_its_end,
+    a_stream_that_fails_is_free,
+    leaving_a_stream_is_charged,
+    events_that_end_in_an_error_are_free
+);
 
 /// Sends one event, and ends as the path says once it is told to.
 async fn events(State(go_on): State<Arc<Notify>>, Path(end): Path<String>) -> (StatusCode, Body) {
@@ -92,4 +97,19 @@ async fn closing_refuses_new_calls_and_waits_for_a_stream() {
     tokio::join!(biased; shop.meter.close(), meanwhile);
     let reopened = paystile_meter::Meter::open(&shop.database.url()).await.unwrap();
     assert_eq!(reopened.balance(&shop.customer).await.unwrap(), 90);
+}
+
+async fn events_that_end_in_an_error_are_free(store: Store) {
+    const EVENTS: [&str; 2] = ["data: one\n\nevent: er", "ror\ndata: failed\n\n"];
+    const HEADERS: [(&str, &str); 1] = [("content-type", "text/event-stream")];
+    let shop = Shop::start(store, Plan::new(), |meter| {
+        let streamed = async || (HEADERS, Body::from_stream(stream::iter(EVENTS.map(io::Result::Ok))));
+        Router::new()
+            .route("/streamed", get(streamed))
+            .route("/whole", get(async || (HEADERS, EVENTS.concat())))
+            .route_layer(meter.price(10))
+    })
+    .await;
+    assert_eq!(shop.get("/streamed").fetch().await.text(), EVENTS.concat());
+    assert_eq!(shop.get("/whole").fetch().await.receipt(), (200, 0, 100));
 }

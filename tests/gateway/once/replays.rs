@@ -79,7 +79,7 @@ async fn a_key_belongs_to_the_customer(store: Store) {
 
 async fn a_refusal_by_the_upstream_frees_the_key(store: Store) {
     let scene = Scene::start(store, "", &[]).await;
-    for status in [401, 407, 408, 429, 500, 501, 503] {
+    for status in [401, 402, 407, 408, 429, 500, 501, 503] {
         scene.upstream.once(Reply::status(status));
         assert_eq!(scene.send("k").await.receipt(), (status, 0, 100));
     }

@@ -6,6 +6,7 @@ on_each_store!(
     a_write_with_no_definite_answer_is_unknown_free_and_sent_once,
     a_broken_stream_is_unknown,
     a_plain_read_is_never_unknown,
+    a_read_that_is_followed_up_is_sent_once,
     an_unknown_call_runs_again_where_the_upstream_drops_duplicates,
     a_refused_second_try_leaves_the_first_unknown,
     only_keyed_writes_are_retried_where_the_upstream_drops_duplicates,
@@ -57,6 +58,25 @@ async fn a_plain_read_is_never_unknown(store: Store) {
     assert_eq!(scene.gateway.row(&first).await["outcome"], "upstream_error");
     scene.upstream.once(Reply::ok());
     assert_eq!(scene.request(Method::GET, "/", "k").fetch().await.receipt(), (200, 10, 90));
+}
+
+async fn a_read_that_is_followed_up_is_sent_once(store: Store) {
+    for retries in ["", RETRIES] {
+        // With one worker, the second call finds the first one's connection.
+        let route = format!("server.workers = 1\n{retries}\n[[routes]]\npath = '/run'\nprice = 10\n{CHECK}");
+        let (gateway, upstream, customer) = setup(store, &route).await;
+        let send =
+            |key| gateway.request(&customer, Method::GET, "/run").header("Idempotency-Key", key).fetch();
+        assert_eq!(send("first").await.status, 200);
+        upstream.respond_with(|request| Reply::status(if request.target == "/run" { 200 } else { 404 }));
+        upstream.once(Reply::reset());
+
+        let lost = send("k").await;
+        lost.assert_problem(502, "upstream_broken");
+        assert_eq!(lost.header("x-should-retry"), Some("false"));
+        assert_fields(&gateway.row(&lost).await, json!({"outcome": "unknown", "attempts": 1, "charged": 0}));
+        send("k").await.assert_problem(409, "outcome_unknown");
+    }
 }
 
 async fn an_unknown_call_runs_again_where_the_upstream_drops_duplicates(store: Store) {

@@ -53,6 +53,14 @@ impl RawClient {
         within_patience("a body", wire::read_body(&mut self.socket, &head.headers)).await.unwrap()
     }
 
+    /// Drops all that comes, up to the end of `text`.
+    pub async fn read_until(&mut self, text: &str) {
+        let mut read = Vec::new();
+        while !read.ends_with(text.as_bytes()) {
+            read.push(within_patience(text, self.socket.read_u8()).await.unwrap());
+        }
+    }
+
     /// A request without a body, and its answer.
     pub async fn call(&mut self, request: &str, headers: &[&str]) -> Answer {
         self.send_head(request, headers).await;

@@ -126,7 +126,7 @@ impl Drop for Call {
 impl Call {
     fn conclude(&mut self, status: u16, ending: Ending, charge_on: &ChargeOn) {
         // A stream that fails has been sent, whatever else happened to it.
-        self.in_doubt |= self.filing != Filing::New && !matches!(ending, Ending::Answered(_));
+        self.in_doubt |= self.filing != Filing::New && !ending.is_answer();
         self.effect = ending.effect(self.in_doubt);
         self.row.conclude(status, ending.verdict(charge_on));
         if self.at_fallback_price {
