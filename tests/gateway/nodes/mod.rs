@@ -1,9 +1,11 @@
 //! Three real processes on one PostgreSQL.
 
 mod changes;
+mod hosts;
 mod leases;
 mod lost_claims;
 mod outages;
+mod poolers;
 mod races;
 
 use std::collections::HashMap;
@@ -71,6 +73,27 @@ impl Cluster {
             eventually("the node to be ready", async || node.admin_get("/readyz").await.status == 200).await;
         }
     }
+}
+
+/// A node that reaches `database` by `url`.
+async fn node_at(url: &str, upstream: &Upstream, database: &Arc<Database>) -> Gateway {
+    Gateway::builder(&upstream.url)
+        .config(&format!("server.database = {url:?}"))
+        .start_on(database.clone())
+        .await
+}
+
+/// What a node says when it refuses to start at `url`.
+async fn refused_start(url: &str) -> Output {
+    let (directory, upstream) = (tempfile::TempDir::new().unwrap(), DeadPort::refusing());
+    let mut command = paystile(directory.path());
+    command.args(["serve", "--upstream", &upstream.url, "--database", url]);
+    command.args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]);
+    let mut process = Process::spawn(command.env("PAYSTILE_ADMIN_TOKEN", ADMIN_TOKEN));
+    eventually("the start to end", async || !process.is_running() || process.stderr().contains("listening"))
+        .await;
+    assert!(!process.is_running(), "the node started");
+    Output { code: process.exit().await.code(), stdout: process.stdout(), stderr: process.stderr() }
 }
 
 fn keyed(node: &Gateway, customer: &Customer, path: &str, key: &str) -> RequestBuilder {

@@ -67,8 +67,22 @@ impl Postgres {
         let directory = owned_directory();
         let data = directory.path().join("data");
         copy(&TEMPLATE, &data);
+        Self::start_in(directory).await
+    }
+
+    /// A read-only server that follows this one.
+    pub async fn standby(&self) -> Self {
+        let directory = owned_directory();
+        let options =
+            ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--dbname", &self.url(), "--pgdata"];
+        output_of(program("pg_basebackup").args(options).arg(directory.path().join("data")));
+        Self::start_in(directory).await
+    }
+
+    async fn start_in(directory: TempDir) -> Self {
+        let data = directory.path().join("data");
         loop {
-            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+            let port = free_port();
             if let Some(server) = serve(&data, port).await {
                 return Self { port, _server: server, _directory: directory };
             }
@@ -95,7 +109,7 @@ async fn serve(data: &Path, port: u16) -> Option<Process> {
     command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
     let mut server = Process::spawn(&mut command).stopped_by(Signal::QUIT);
     let ready = wait_for("PostgreSQL to start", async || match server.is_running() {
-        true => server.stderr().contains("ready to accept connections").then_some(true),
+        true => server.stderr().contains("ready to accept").then_some(true),
         false => Some(false),
     })
     .await;
@@ -103,8 +117,16 @@ async fn serve(data: &Path, port: u16) -> Option<Process> {
     ready.then_some(server)
 }
 
+pub(super) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 fn program(name: &str) -> Command {
-    let mut command = Command::new(PROGRAMS.join(name));
+    as_owner(&PROGRAMS.join(name))
+}
+
+pub(super) fn as_owner(program: &Path) -> Command {
+    let mut command = Command::new(program);
     command.current_dir("/").env("LC_ALL", "C");
     if let Some((user, group)) = *OWNER {
         command.uid(user).gid(group);
@@ -112,7 +134,7 @@ fn program(name: &str) -> Command {
     command
 }
 
-fn owned_directory() -> TempDir {
+pub(super) fn owned_directory() -> TempDir {
     let directory = TempDir::new().unwrap();
     if let Some((user, group)) = *OWNER {
         chown(&directory, Some(user), Some(group)).unwrap();

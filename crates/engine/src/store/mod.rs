@@ -114,7 +114,7 @@ impl Store {
         match database {
             Database::Sqlite(path) => Ok(Self::Sqlite(Box::new(Sqlite::open(path, durability).await?))),
             Database::Postgres(url) => {
-                let postgres = Postgres::new(url, connections)?;
+                let postgres = Postgres::open(url, connections).await?;
                 migrate::run(&mut postgres.connect().await?.patient()).await?;
                 Ok(Self::Postgres(postgres))
             }
@@ -125,7 +125,7 @@ impl Store {
     pub async fn inspect(database: &Database) -> Result<Inspection, StoreError> {
         let mut connection = match database {
             Database::Sqlite(path) => sqlite::inspect(path)?,
-            Database::Postgres(url) => Postgres::new(url, 1)?.connect().await?.patient(),
+            Database::Postgres(url) => Postgres::open_to_read(url).await?.connect().await?.patient(),
         };
         migrate::require_current(&mut connection).await?;
         let unflushed = match database {

@@ -1,13 +1,18 @@
 //! The PostgreSQL driver: a pool, pipelining, and a time limit on every round trip.
 
+mod hosts;
+mod pooler;
+mod race;
+
 use std::error::Error;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, Runtime};
+use deadpool_postgres::{Hook, HookError, Manager, ManagerConfig, Object, Pool, Runtime};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use tokio_postgres::Statement;
+use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
@@ -15,6 +20,7 @@ use super::StoreError;
 use super::connection::{self, Answer, Connection};
 use super::sql::Sql;
 use super::value::{Row, Value};
+use hosts::Hosts;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 
@@ -27,12 +33,29 @@ const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; 
 pub(crate) struct Postgres(Pool);
 
 impl Postgres {
-    pub fn new(url: &str, connections: usize) -> Result<Self, StoreError> {
+    /// Uses only a server that takes writes, whatever the URL says.
+    pub async fn open(url: &str, connections: usize) -> Result<Self, StoreError> {
+        Self::start(url, connections, Some(TargetSessionAttrs::ReadWrite)).await
+    }
+
+    /// A standby will do.
+    pub async fn open_to_read(url: &str) -> Result<Self, StoreError> {
+        Self::start(url, 1, None).await
+    }
+
+    async fn start(
+        url: &str,
+        connections: usize,
+        wanted: Option<TargetSessionAttrs>,
+    ) -> Result<Self, StoreError> {
         let (mut config, tls) = super::postgres_url::parse(url).map_err(StoreError::Other)?;
+        config.target_session_attrs(wanted.unwrap_or(config.get_target_session_attrs()));
         if config.get_application_name().is_none() {
             config.application_name("paystile");
         }
-        let pool = Pool::builder(Manager::new(config, tls))
+        let hosts = Hosts::new(&config, tls);
+        pooler::require_own_sessions(&hosts).await?;
+        let pool = Pool::builder(Manager::from_connect(config, hosts, ManagerConfig::default()))
             .max_size(connections)
             .runtime(Runtime::Tokio1)
             .post_create(Hook::async_fn(|client, _| {
@@ -44,7 +67,7 @@ impl Postgres {
     pub async fn connect(&self) -> Result<Connection, StoreError> {
         let client = tokio::time::timeout(CONNECT_WITHIN, self.0.get()).await.map_err(|_| too_slow())?;
         let client = Some(client.map_err(StoreError::other)?);
-        let link = Link { client, pool: self.0.clone(), in_transaction: false, waiting: false };
+        let link = Link { client, pool: self.0.clone(), in_transaction: false, unfit: false };
         Ok(Connection::new(connection::Link::Postgres(link)))
     }
 }
@@ -57,8 +80,8 @@ pub(super) struct Link {
     client: Option<Object>,
     pool: Pool,
     pub in_transaction: bool,
-    /// A round trip was started and never finished.
-    waiting: bool,
+    /// A round trip was started and never finished, or the session cannot do what Paystile needs.
+    unfit: bool,
 }
 
 impl Link {
@@ -99,9 +122,15 @@ impl Link {
         work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, StoreError> {
         let client = self.client.as_ref().ok_or_else(too_slow)?;
-        self.waiting = true;
+        self.unfit = true;
         let finished = tokio::time::timeout(patience, work(client)).await.map_err(|_| too_slow())?;
-        self.waiting = false;
+        let code = finished.as_ref().err().and_then(tokio_postgres::Error::code);
+        self.unfit = code == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
+        // A pooler's mode can change after the check at the start.
+        if let Some(&SqlState::DUPLICATE_PSTATEMENT | &SqlState::UNDEFINED_PSTATEMENT) = code {
+            self.unfit = true;
+            return Err(StoreError::Other(pooler::SHARED_SESSIONS.to_owned()));
+        }
         Ok(finished?)
     }
 }
@@ -132,9 +161,9 @@ fn columns(rows: Vec<Value<'_>>, width: usize) -> Vec<Value<'_>> {
 impl Drop for Link {
     fn drop(&mut self) {
         let Some(client) = self.client.take() else { return };
-        if self.waiting {
+        if self.unfit {
             drop(Object::take(client));
-            // Whatever silenced this connection has probably silenced the idle ones too.
+            // The idle connections lead to the same server, so they are probably no better.
             self.pool.retain(|_, _| false);
         } else if self.in_transaction
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
