@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Context;
 use http::header::CONTENT_TYPE;
-use paystile_engine::{Authorities, Delivery, DeliveryStatus, Notice};
+use paystile_engine::{Authorities, Delivery, DeliveryStatus, Notice, ReceiverHealth};
 use reqwest::Client;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
 use crate::app::App;
@@ -35,6 +35,9 @@ const WAITS: [Duration; 11] = [
     Duration::from_hours(24),
 ];
 
+const TRIM_EVERY: Duration = Duration::from_secs(5);
+/// Leaves SQLite's one writer to calls for most of the time.
+const BETWEEN_TRIMS: Duration = Duration::from_millis(50);
 const COUNT_EVERY: Duration = Duration::from_secs(5);
 const MOST_WAITING_NOTICES: usize = 1024;
 
@@ -42,6 +45,7 @@ pub struct Sender {
     app: Arc<App>,
     webhook: Webhook,
     client: Client,
+    health: watch::Sender<ReceiverHealth>,
 }
 
 impl Sender {
@@ -51,16 +55,42 @@ impl Sender {
         for result in ["delivered", "failed"] {
             app.metrics.webhook_attempts.with_label_values(&[webhook.destination.as_str(), result]).inc_by(0);
         }
-        Ok(Arc::new(Self { app: Arc::clone(app), webhook: webhook.clone(), client }))
+        Ok(Arc::new(Self {
+            app: Arc::clone(app),
+            webhook: webhook.clone(),
+            client,
+            health: watch::Sender::default(),
+        }))
     }
 
     pub async fn run(self: Arc<Self>) {
         let take = |room| self.app.engine.due_deliveries(&self.webhook.destination, room, LEASE);
-        super::work_through(AT_ONCE, take, |delivery| Arc::clone(&self).deliver(delivery)).await;
+        let sending = super::work_through(AT_ONCE, take, |delivery| Arc::clone(&self).deliver(delivery));
+        tokio::join!(sending, self.bound_backlog());
+    }
+
+    /// Looks only after a try, so that a burst of events is not judged by failures from long before it.
+    async fn bound_backlog(&self) {
+        let mut tries = self.health.subscribe();
+        while tries.changed().await.is_ok() {
+            let health = || *self.health.borrow();
+            while health().is_failing()
+                && let Ok(1..) =
+                    self.app.engine.trim_webhook_backlog(&self.webhook.destination, health()).await
+            {
+                sleep(BETWEEN_TRIMS).await;
+            }
+            sleep(TRIM_EVERY).await;
+        }
     }
 
     async fn deliver(self: Arc<Self>, delivery: Delivery) {
         let sent = self.send(&delivery).await;
+        self.health.send_modify(if sent.is_ok() {
+            ReceiverHealth::note_delivery
+        } else {
+            ReceiverHealth::note_failure
+        });
         let (engine, destination) = (&self.app.engine, self.webhook.destination.as_str());
         let result = if sent.is_ok() { "delivered" } else { "failed" };
         self.app.metrics.webhook_attempts.with_label_values(&[destination, result]).inc();

@@ -83,6 +83,7 @@ on_each_store!(
     breakers_are_announced,
     a_failed_delivery_is_listed_and_can_be_sent_again,
     the_outbox_lets_go_of_what_is_stray_old_or_too_much,
+    a_long_backlog_is_cut_only_for_a_dead_receiver,
 );
 
 async fn balances_are_announced_once_for_each_crossing(store: Store) {
@@ -258,6 +259,52 @@ async fn the_outbox_lets_go_of_what_is_stray_old_or_too_much(store: Store) {
     let resend =
         gateway.admin_post(&format!("{DELIVERIES}/{}/resend", text(&gone[0]["id"])), json!({})).await;
     resend.assert_problem(409, "conflict");
+}
+
+async fn a_long_backlog_is_cut_only_for_a_dead_receiver(store: Store) {
+    let (healthy, restarting, dead) =
+        (Receiver::start().await, Receiver::start().await, DeadPort::refusing());
+    let hooks =
+        [("healthy", &*healthy.server.url), ("restarting", &restarting.server.url), ("dead", &dead.url)];
+    let mut gateway = Gateway::builder(&dead.url).store(store).config(&webhooks(&hooks)).start().await;
+    gateway.kill().await;
+    restarting.server.always(Reply::status(503));
+    // Only the oldest 50 of each are due, so the test need not wait for the rest to be sent.
+    let now = jiff::Timestamp::now().as_millisecond();
+    for (name, failures) in [("healthy", 6), ("restarting", 0), ("dead", 6)] {
+        let backlog = format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100050)
+             INSERT INTO outbox (destination, message_id, topic, body, created_at, due_at, failures)
+             SELECT 'webhook:{name}', 'm' || n, 't', '{{\"type\": \"t\"}}', {now},
+                 CASE WHEN n <= 50 THEN 1 ELSE 4000000000000 END, CASE WHEN n <= 50 THEN {failures} ELSE 0 END
+             FROM numbers"
+        );
+        gateway.database.execute(&backlog).await;
+    }
+    gateway.restart().await;
+
+    let cuts = || -> Vec<Value> {
+        let log = gateway.process.stderr();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["dropped"].is_number()).collect()
+    };
+    eventually("a backlog to be cut", async || !cuts().is_empty()).await;
+    restarting.server.wait_for_hits(50).await;
+    restarting.accept();
+    let only_the_dead = || {
+        assert_eq!(column(&cuts(), "destination"), ["webhook:dead"]);
+        assert_eq!(column(&cuts(), "dropped"), [50]);
+    };
+    only_the_dead();
+    // Saves the wait for the next tries.
+    for delivery in gateway.list(&format!("{DELIVERIES}?destination=webhook:restarting&status=failing")).await
+    {
+        gateway.admin_post(&format!("{DELIVERIES}/{}/resend", text(&delivery["id"])), json!({})).await;
+    }
+    for receiver in [&healthy, &restarting] {
+        receiver.wait_for("t", 50).await;
+    }
+    only_the_dead();
 }
 
 /// Statistics that expect one row are what a healthy outbox has, and they change PostgreSQL's plan.

@@ -47,7 +47,7 @@ pub use claims::{Claimed, Keyed, StoredResponse};
 pub use engine::{Engine, Status};
 pub use ids::{CustomerId, DeliveryId, GrantId, KeyId, PaymentId, UsageId};
 pub use outbox::webhooks::{DeliveryCount, DeliveryFilter, webhook_destination};
-pub use outbox::{Delivery, DeliveryStatus, Notice};
+pub use outbox::{Delivery, DeliveryStatus, Notice, ReceiverHealth};
 pub use page::{Page, Paging};
 pub use problem::{Code, Problem};
 pub use rate_limit::RateLimit;

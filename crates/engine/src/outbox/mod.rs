@@ -1,5 +1,6 @@
 //! Messages for other systems. A row is written with the change that it tells of, and deleted once delivered.
 
+mod backlog;
 mod notice;
 pub mod webhooks;
 
@@ -11,6 +12,7 @@ use utoipa::ToSchema;
 
 use crate::store::outbox;
 use crate::{DeliveryId, Engine, Problem};
+pub use backlog::ReceiverHealth;
 pub use notice::Notice;
 
 paystile_ledger::named_enum! {

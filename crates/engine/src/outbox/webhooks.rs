@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::backlog::{MOST_WHEN_DEAD, drop_excess};
 use super::{Delivery, DeliveryStatus, Notice};
 use crate::store::outbox;
 use crate::{Code, DeliveryId, Engine, Page, Paging, Problem};
@@ -12,7 +13,8 @@ const PREFIX: &str = "webhook:";
 /// During a rolling restart, another node may still know a destination that this one does not.
 const STRAY_AFTER: Duration = Duration::from_mins(10);
 const KEEP_FAILED_FOR: Duration = Duration::from_hours(30 * 24);
-const MOST_PER_DESTINATION: u64 = 100_000;
+/// Bounds the backlog of a receiver that takes deliveries, but more slowly than they are made.
+const KEEP_EXCESS_FOR: Duration = Duration::from_hours(30 * 24);
 
 pub fn webhook_destination(name: &str) -> String {
     format!("{PREFIX}{name}")
@@ -90,22 +92,18 @@ impl Engine {
             let mut changed = 0;
             for counts in counts.chunk_by(|one, next| one.destination == next.destination) {
                 let destination = &counts[0].destination;
-                let mut connection = core.store.write(|| ()).await?;
-                let total: u64 = counts.iter().map(|counted| counted.count).sum();
-                if total > MOST_PER_DESTINATION {
-                    let dropped =
-                        outbox::delete_oldest(&mut connection, destination, MOST_PER_DESTINATION).await?;
-                    tracing::error!(
-                        destination,
-                        dropped,
-                        "too many webhooks are undelivered; the oldest were dropped"
-                    );
-                    changed += dropped;
+                let (now, stray) = (core.now(), !core.webhooks.contains(destination));
+                if counts.iter().map(|counted| counted.count).sum::<u64>() > MOST_WHEN_DEAD {
+                    // Until some have been given up, another node may be sending them.
+                    let abandoned =
+                        stray && counts.iter().any(|counted| counted.status == DeliveryStatus::Failed);
+                    let made_before = (!abandoned).then(|| now.minus(KEEP_EXCESS_FOR));
+                    changed += drop_excess(&core, destination, made_before).await?;
                 }
-                let now = core.now();
+                let mut connection = core.store.write(|| ()).await?;
                 changed +=
                     outbox::delete_failed(&mut connection, destination, now.minus(KEEP_FAILED_FOR)).await?;
-                if !core.webhooks.contains(destination) {
+                if stray {
                     let why = "the webhook is no longer in the config";
                     changed +=
                         outbox::give_up(&mut connection, destination, now.minus(STRAY_AFTER), why).await?;

@@ -152,15 +152,33 @@ pub async fn count(connection: &mut Connection, prefix: &str) -> Result<Vec<Deli
     connection.all(sql!(text, format!("{prefix}%")), read).await
 }
 
+/// Whether a delivery that will be tried again has failed this often.
+pub async fn any_still_failing(
+    connection: &mut Connection,
+    destination: &str,
+    failures: u32,
+) -> Result<bool, StoreError> {
+    let text =
+        "SELECT id FROM outbox WHERE destination = $1 AND due_at IS NOT NULL AND failures >= $2 LIMIT 1";
+    Ok(connection.value::<DeliveryId>(sql!(text, destination, failures)).await?.is_some())
+}
+
 /// Some of those that are not among the newest `keep`.
-pub async fn delete_oldest(
+pub async fn oldest(
     connection: &mut Connection,
     destination: &str,
     keep: u64,
-) -> Result<u64, StoreError> {
-    let text = "DELETE FROM outbox WHERE id IN
-                (SELECT id FROM outbox WHERE destination = $1 ORDER BY id DESC LIMIT $2 OFFSET $3)";
-    connection.execute(sql!(text, destination, ROWS_A_STEP, keep)).await
+    made_before: Option<Moment>,
+) -> Result<Vec<DeliveryId>, StoreError> {
+    let text = "SELECT id FROM outbox WHERE destination = $1
+                AND id <= (SELECT id FROM outbox WHERE destination = $1 ORDER BY id DESC LIMIT 1 OFFSET $2)";
+    let mut query = sql!(text, destination, keep);
+    query.and("created_at < ?", made_before).bind(" LIMIT ?", ROWS_A_STEP);
+    connection.all(query, Row::take).await
+}
+
+pub async fn delete_all(connection: &mut Connection, ids: Vec<DeliveryId>) -> Result<u64, StoreError> {
+    connection.execute(sql!("DELETE FROM outbox WHERE id = ANY($1)", Value::list(ids))).await
 }
 
 pub async fn delete_failed(
