@@ -45,7 +45,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: cli::Cli) -> anyhow::Result<()> {
-    logging::init()?;
+    let _logs = logging::init()?;
     // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Context;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -15,7 +15,6 @@ pub const MOST_CALLERS: usize = 20_000;
 pub const MOST_OPERATORS: usize = 1000;
 
 const TRY_AGAIN_AFTER: Duration = Duration::from_millis(100);
-const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
 /// Raises the limit on open files, and returns how many of them one listener's connections may take. The rest
 /// are for the upstreams and the database.
@@ -31,7 +30,6 @@ pub struct Listener {
     seats: Arc<Semaphore>,
     /// For connections that are being told that there is no seat.
     standing_room: Arc<Semaphore>,
-    complained_at: Option<Instant>,
 }
 
 /// Keep it while the connection is open.
@@ -53,7 +51,6 @@ impl Listener {
             socket: listen().with_context(|| format!("cannot listen on {address}"))?,
             seats: Arc::new(Semaphore::new(seats)),
             standing_room: Arc::new(Semaphore::new(seats.div_ceil(16))),
-            complained_at: None,
         })
     }
 
@@ -78,10 +75,7 @@ impl Listener {
                 Err(error)
                     if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
                 Err(error) => {
-                    if self.complained_at.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
-                        tracing::error!(%error, "connections cannot be accepted");
-                        self.complained_at = Some(Instant::now());
-                    }
+                    tracing::error!(%error, "connections cannot be accepted");
                     app.site.load().close_idle_upstream_connections();
                     tokio::time::sleep(TRY_AGAIN_AFTER).await;
                 }

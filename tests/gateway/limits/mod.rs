@@ -4,6 +4,7 @@ mod bodies;
 mod connections;
 mod files;
 mod heads;
+mod logs;
 mod unknown_keys;
 
 use std::net::SocketAddr;
