@@ -9,6 +9,7 @@ use super::{Database, Process, eventually};
 
 pub struct PgBouncer {
     pub url: String,
+    pub port: u16,
     _process: Process,
     _directory: TempDir,
 }
@@ -39,7 +40,7 @@ impl PgBouncer {
             .await;
             if process.is_running() {
                 let url = format!("postgres://postgres@127.0.0.1:{port}/postgres");
-                return Self { url, _process: process, _directory: directory };
+                return Self { url, port, _process: process, _directory: directory };
             }
             // Something else may have taken the port first.
             assert!(process.stderr().contains("in use"), "PgBouncer did not start");
