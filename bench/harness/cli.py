@@ -55,7 +55,7 @@ def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
             started = time.monotonic()
             try:
                 with ExitStack() as cleanup:
-                    sizes = options.rounds, options.seconds, options.rows
+                    sizes = options.rounds, options.seconds, options.rows, options.groups
                     scenario.run(Session(binary, baseline, *sizes, cores, Path(shared), cleanup))
             except BenchError as error:
                 failed.append(name)
@@ -90,12 +90,25 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
     parser.add_argument(
         "--baseline", type=Path, metavar="PATH", help="the binary that `builds` compares with"
     )
+    groups = available["neighbour"].GROUPS
+    parser.add_argument(
+        "--groups",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="A,B",
+        help=f"what `neighbour` measures, of {', '.join(groups)}; default: all",
+    )
     options = parser.parse_intermixed_args()
     for name in options.scenarios:
         if name not in available:
             parser.error(f"no scenario is named {name!r}; choose from {', '.join(available)}")
     if options.baseline and options.scenarios and "builds" not in options.scenarios:
         parser.error("--baseline is only for the scenario `builds`")
+    for name in options.groups:
+        if name not in groups:
+            parser.error(f"no group is named {name!r}; choose from {', '.join(groups)}")
+    if options.groups and options.scenarios and "neighbour" not in options.scenarios:
+        parser.error("--groups is only for the scenario `neighbour`")
     if options.rows < history.FEWEST_ROWS:
         parser.error(f"--rows must be at least {history.FEWEST_ROWS}")
     return options

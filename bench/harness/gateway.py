@@ -48,9 +48,9 @@ class Gateway(Server):
     def admin(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Any:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         response = request(self.admin_port, method, path, headers, None if body is None else json.dumps(body))
-        if response.status not in (200, 201):
+        if response.status not in (200, 201, 204):
             raise self.process.failure(f"answered {method} {path} with {response.status}: {response.text}")
-        return json.loads(response.text)
+        return None if response.status == 204 else json.loads(response.text)
 
     def add_customers(self, count: int, **fields: object) -> list[str]:
         """Returns one key for each. `fields`, such as `plan`, go to every customer."""

@@ -18,6 +18,8 @@ class Session:
     rounds: int
     seconds: int
     rows: int
+    # The groups that `neighbour` measures; none means all.
+    groups: Sequence[str]
     cores: Cores
     # Outlives the scenario, for what is too slow to make twice.
     shared_directory: Path
