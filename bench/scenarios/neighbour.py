@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import cycle
 from statistics import median
+from typing import Any
 from urllib.parse import urlencode
 
 from harness import gateway, nginx, noise, postgres, report
@@ -67,6 +68,8 @@ class Stage:
     noisy_key: str
     revoked_key: str
     row_id: str
+    # A filter for the export, whose rows stay the same as the log grows.
+    period: str
 
 
 @dataclass(frozen=True)
@@ -136,14 +139,29 @@ def _prepare(session: Session, paystile: Gateway, flush: Callable[[], None]) -> 
     for grant in paystile.admin("GET", f"/v1/grants?customer={customer['id']}")["items"]:
         paystile.admin("DELETE", f"/v1/grants/{grant['id']}")
 
-    row_id = paystile.admin("GET", f"/v1/usage?customer={customer['id']}&limit=1")["items"][0]["id"]
-    stage = Stage(paystile, flush, others, paying_key, key["key"], revoked["key"], row_id)
+    newest = _newest_rows(paystile, customer["id"])
+    period = urlencode({"from": newest[-1]["time"], "to": newest[0]["time"]})
+    stage = Stage(paystile, flush, others, paying_key, key["key"], revoked["key"], newest[0]["id"], period)
     # In the rounds a 429 will do, so this is what shows that each request is the one meant.
     for kind in _kinds(stage, MIX):
         response = _usual_answer(paystile, kind)
         if "Idempotency-Key" in kind.headers and "idempotent-replayed" not in response.header_names:
             raise BenchError(f"the request {kind.name!r} was not replayed")
+        if kind.name == "export" and (lines := response.text.count("\n")) < len(newest) // 2:
+            raise BenchError(f"the export of about {len(newest):,} rows had {lines:,} lines")
     return stage
+
+
+def _newest_rows(paystile: Gateway, customer: str) -> list[Any]:
+    rows: list[Any] = []
+    query = {"customer": customer, "limit": "1000", "cursor": ""}
+    while len(rows) < EXPORT_ROWS:
+        page = paystile.admin("GET", f"/v1/usage?{urlencode(query)}")
+        rows += page["items"]
+        if not page["next_cursor"]:
+            break
+        query["cursor"] = page["next_cursor"]
+    return rows
 
 
 def _kinds(stage: Stage, group: str) -> list[Kind]:
@@ -185,7 +203,7 @@ def _kinds(stage: Stage, group: str) -> list[Kind]:
             Kind("search, duration", f"{API}/usage?status=2xx&min_duration_ms=60000", key),
             Kind("search, 1,000 rows", f"{API}/usage?limit=1000", key),
         ],
-        "export": [Kind("export", f"{API}/usage.csv?limit={EXPORT_ROWS}", key)],
+        "export": [Kind("export", f"{API}/usage.csv?{stage.period}", key)],
         "pages": [
             Kind(f"{page or 'home'} page", f"{PORTAL}/{page}", cookie)
             for page in ("", "prices", "usage", "keys")
