@@ -31,6 +31,8 @@ class Kind:
     method: str = "GET"
     body: str = ""
     new_idempotency_keys: bool = False
+    # 0 is no limit.
+    stop_after_successes: int = 0
 
     def send_once(self, server: Server) -> Response:
         key = {"Idempotency-Key": secrets.token_hex(16)} if self.new_idempotency_keys else {}
@@ -81,4 +83,5 @@ def _wrk_command(server: Server, kind: Kind, connections: int, seconds: int, sto
         kind.method,
         kind.body,
         secrets.token_hex(8) if kind.new_idempotency_keys else "",
+        str(kind.stop_after_successes),
     ]

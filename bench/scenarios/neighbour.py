@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle
 from statistics import median
 from typing import Any
@@ -30,6 +30,8 @@ NOISY_CONNECTIONS = 64
 HISTORY_ROWS = 100_000
 EXPORT_ROWS = 10_000
 LARGE_ANSWER_BYTES = 256 * 1024
+# A customer keeps its newest 100 sign-ins, so more would end the one that the mix reads pages with.
+SIGN_INS_IN_THE_MIX = 80
 PROBE_EVERY_SECONDS = 0.1
 # For the noise to reach its full strength before the others start.
 LEAD_SECONDS = 0.3
@@ -38,7 +40,7 @@ PATIENCE_SECONDS = 60
 PAID, MIX, POSTGRES = "paid calls", "mix", "postgres"
 GROUPS = (
     *(MIX, "refusals", "replays", "unpriced", "stored", "errors"),
-    *("account", "searches", "export", "pages", "forms", POSTGRES),
+    *("account", "searches", "export", "pages", "sign-in", "keys", POSTGRES),
 )
 
 API, PORTAL = "/_paystile/v1", "/_paystile"
@@ -177,7 +179,7 @@ def _kinds(stage: Stage, group: str) -> list[Kind]:
     if group in (MIX, "replays"):
         _usual_answer(stage.paystile, replay)
     cookie = {}
-    if group in (MIX, "pages", "forms"):
+    if group in (MIX, "pages", "keys"):
         cookie["Cookie"] = _usual_answer(stage.paystile, sign_in).cookie
 
     # Many rows match each filter and none matches both, so no one index answers it.
@@ -208,7 +210,8 @@ def _kinds(stage: Stage, group: str) -> list[Kind]:
             Kind(f"{page or 'home'} page", f"{PORTAL}/{page}", cookie)
             for page in ("", "prices", "usage", "keys")
         ],
-        "forms": [sign_in, Kind("new key", f"{PORTAL}/keys", cookie | FORM, 200, "POST", "name=a&cap=5")],
+        "sign-in": [replace(sign_in, stop_after_successes=SIGN_INS_IN_THE_MIX) if group == MIX else sign_in],
+        "keys": [Kind("new key", f"{PORTAL}/keys", cookie | FORM, 200, "POST", "name=a&cap=5")],
     }
     return [kind for kinds in groups.values() for kind in kinds] if group == MIX else groups[group]
 
@@ -324,7 +327,7 @@ def _report(store: str, results: Rounds) -> None:
         for name in rounds[0].answers:
             total = sum((each.answers[name] for each in rounds), Counter[int]())
             by_status = ", ".join(f"{count:,} × {status}" for status, count in sorted(total.items()))
-            counts.append([name if name == group else f"{group}: {name}", by_status])
+            counts.append([name if group == PAID else f"{group}: {name}", by_status])
     report.table([f"The noise on {store}", "Answers in all rounds"], counts)
 
     rows = [
