@@ -12,7 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::header::CONNECTION;
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
@@ -41,7 +42,14 @@ pub async fn serve<F: Answering>(
                 let _ = &turn;
                 error
             };
-            async { Ok::<_, Infallible>(answering.await?.map(|body| body.map_err(keep_turn))) }
+            async {
+                let mut response = answering.await?;
+                // The rest of the body is not read, so the caller must not send another request here.
+                if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(response.map(|body| body.map_err(keep_turn)))
+            }
         });
         let mut serving = pin!(
             Builder::new()
