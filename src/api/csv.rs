@@ -11,6 +11,8 @@ use serde_json::Value;
 
 use super::extract::PageQuery;
 
+const ROWS_A_STEP: usize = 25;
+
 /// Streams every page that `read` gives, or one page if the request has a `limit`.
 ///
 /// A column is a field of the item's JSON; `a.b` reaches into an object.
@@ -26,19 +28,31 @@ where
 {
     // Read before the response starts, so that a bad filter is still a 4xx.
     let first = read(Paging::new(page.limit.or(Some(Paging::MAX_LIMIT)), page.cursor)?).await?;
-    let start = [Bytes::from(columns.join(",").replace('.', "_") + "\r\n"), lines(columns, &first.items)];
+    let start =
+        [Bytes::from(columns.join(",").replace('.', "_") + "\r\n"), in_steps(columns, first.items).await];
     let cursor = first.next_cursor.filter(|_| page.limit.is_none());
     let rest = stream::try_unfold((cursor, read), move |(cursor, read)| async move {
         let Some(cursor) = cursor else { return Ok::<_, Problem>(None) };
         let reading = read(Paging::new(Some(Paging::MAX_LIMIT), Some(cursor))?);
         let page = reading.await?;
-        Ok(Some((lines(columns, &page.items), (page.next_cursor, read))))
+        Ok(Some((in_steps(columns, page.items).await, (page.next_cursor, read))))
     });
     let headers = [
         (CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
         (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}.csv\"")),
     ];
     Ok((headers, Body::from_stream(stream::iter(start).map(Ok).chain(rest))).into_response())
+}
+
+/// Calls share this thread, and a whole page at once would keep them waiting for many milliseconds.
+async fn in_steps<T: Serialize>(columns: &[&str], mut items: Vec<T>) -> Bytes {
+    let mut text = Vec::new();
+    while !items.is_empty() {
+        let step = Vec::from_iter(items.drain(..items.len().min(ROWS_A_STEP)));
+        text.extend_from_slice(&lines(columns, &step));
+        tokio::task::yield_now().await;
+    }
+    text.into()
 }
 
 fn lines(columns: &[&str], items: &[impl Serialize]) -> Bytes {

@@ -281,12 +281,11 @@ impl Context<'_> {
             scheme: self.peer.client.scheme.to_str().unwrap_or("http"),
             host: sent.headers.get(request_headers::FORWARDED_HOST).and_then(|host| host.to_str().ok()),
         };
-        let may_lead_back =
-            answer.status.is_redirection() && !locations::leaves_base_path(&answer.headers, upstream);
+        let led_back_to =
+            || locations::path_led_back_to(&answer.headers, sent.uri.path(), upstream, gateway.public_url);
+        let next = answer.status.is_redirection().then(led_back_to).flatten();
         locations::rewrite(&mut answer.headers, upstream, gateway);
-        let Some(call) = call.filter(|_| may_lead_back) else { return false };
-        let path = sent.uri.path().strip_prefix(&upstream.base_path).unwrap_or_default();
-        gateway.path_of_location(&answer.headers, path).is_some_and(|next| {
+        next.zip(call).is_some_and(|(next, call)| {
             // If the next hop costs nothing, this one is the only chance to charge for the work.
             let is_free = |method| {
                 config

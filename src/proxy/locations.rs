@@ -33,20 +33,6 @@ impl Gateway<'_> {
         let after_scheme = self.public_url.and_then(|url| url.split_once("//")).map_or("", |(_, rest)| rest);
         after_scheme.find('/').map_or("", |start| &after_scheme[start..])
     }
-
-    /// The path on the gateway that `Location` leads to from `path`, if it leads back.
-    pub fn path_of_location(self, headers: &HeaderMap, path: &str) -> Option<String> {
-        let own =
-            Some(self.url()).filter(|url| !url.is_empty()).unwrap_or_else(|| "http://gateway.invalid".into());
-        let from = Url::parse(&format!("{own}{path}")).ok()?;
-        let to = from.join(str::from_utf8(headers.get(LOCATION)?.as_bytes()).ok()?).ok()?;
-        let is_back = matches!(to.scheme(), "http" | "https")
-            && (to.authority() == from.authority()
-                || self
-                    .host
-                    .is_some_and(|host| is_same_authority(host.as_bytes(), to.authority().as_bytes())));
-        to.path().strip_prefix(self.prefix()).filter(|_| is_back).map(str::to_owned)
-    }
 }
 
 pub fn rewrite(headers: &mut HeaderMap, upstream: &Upstream, gateway: Gateway<'_>) {
@@ -66,12 +52,26 @@ pub fn rewrite(headers: &mut HeaderMap, upstream: &Upstream, gateway: Gateway<'_
     }
 }
 
-/// Whether `Location` names a place on the upstream that is outside its base path, and so behind no route.
-pub fn leaves_base_path(headers: &HeaderMap, upstream: &Upstream) -> bool {
-    let location = headers.get(LOCATION).and_then(|value| split_address(value.as_bytes()));
-    location.is_some_and(|(authority, path)| {
-        is_upstreams(upstream, authority) && after_base_path(upstream, path).is_none()
-    })
+/// The path on the gateway that `Location` leads to, if it leads back. `sent` is the path that the upstream got.
+///
+/// The caller's `Host` plays no part, or a caller could name another site as the gateway and get its link for free.
+pub fn path_led_back_to(
+    headers: &HeaderMap,
+    sent: &str,
+    upstream: &Upstream,
+    public_url: Option<&str>,
+) -> Option<String> {
+    let location = str::from_utf8(headers.get(LOCATION)?.as_bytes()).ok()?;
+    let to = Url::parse(&format!("http://{}{sent}", upstream.address)).ok()?.join(location).ok()?;
+    let inside =
+        |path: &str| Some(str::from_utf8(after_base_path(upstream, path.as_bytes())?).ok()?.to_owned());
+    if is_upstreams(upstream, to.authority().as_bytes()) {
+        let needs_no_rewrite = split_address(location.as_bytes()).is_none() && upstream.base_path.is_empty();
+        return inside(to.path()).filter(|_| upstream.rewrite_locations || needs_no_rewrite);
+    }
+    let own = Url::parse(public_url?).ok().filter(|own| own.authority() == to.authority())?;
+    let path = to.path().strip_prefix(own.path().trim_end_matches('/'))?;
+    inside(path).or_else(|| Some(path.to_owned()))
 }
 
 struct Rewriter<'a> {

@@ -9,6 +9,7 @@ on_each_store!(
     a_cap_is_never_a_discount,
     racing_calls_hold_against_their_cap,
     a_cap_that_is_held_delays_no_other_key,
+    a_waiting_call_that_fits_is_not_refused_for_a_larger_one,
     a_call_that_outlives_its_key_is_charged_and_counted,
     a_key_works_while_its_customer_is_edited,
     a_rotated_key_shares_limits_and_spend,
@@ -119,6 +120,27 @@ async fn a_cap_that_is_held_delays_no_other_key(store: Store) {
     assert_eq!(gateway.get(&customer, "/metered").await.receipt(), (200, 1, 99));
     gate.open();
     assert_eq!((first.await.unwrap().status, second.await.unwrap().receipt()), (500, (200, 10, 89)));
+}
+
+async fn a_waiting_call_that_fits_is_not_refused_for_a_larger_one(store: Store) {
+    let routes = r#"routes = [
+        { path = "/half", price = 50 },
+        { path = "/all", price = 100 },
+        { path = "/small", price = 10, timeout.call = "3s" },
+    ]
+    plans.default.overdraft = "prevent""#;
+    let ((gateway, upstream, customer), gate) = (setup(store, routes).await, Gate::default());
+    upstream.once(Reply::silence());
+    upstream.once(Reply::status(500).behind(&gate));
+    let _running = [(); 2].map(|()| tokio::spawn(gateway.get(&customer, "/half")));
+    upstream.wait_for_hits(2).await;
+    // Nothing shows that a call is waiting. Were one late, the small call would only run sooner.
+    let _large = tokio::spawn(gateway.get(&customer, "/all"));
+    sleep(millis(200)).await;
+    let small = tokio::spawn(gateway.get(&customer, "/small"));
+    sleep(millis(200)).await;
+    gate.open();
+    assert_eq!(small.await.unwrap().receipt(), (200, 10, 90));
 }
 
 async fn a_call_that_outlives_its_key_is_charged_and_counted(store: Store) {

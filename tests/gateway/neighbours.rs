@@ -83,13 +83,17 @@ async fn free_calls_past_the_daily_bound_are_only_counted(store: Store) {
     assert_eq!(gateway.get(&customer, "/free").await.text(), "data: a\n\n");
     upstream.once(Reply::status(500));
     assert_eq!(gateway.get(&customer, "/").await.status, 500);
-    post(&gateway, &customer, "/free", "a").await.assert_problem(429, "rate_limited");
+    assert_eq!(post(&gateway, &customer, "/free", "a").await.receipt(), (200, 0, 100));
     assert_eq!(post(&gateway, &customer, "/", "b").await.receipt(), (200, 10, 90));
 
-    assert_eq!(column(&gateway.rows(&customer).await, "status"), [200, 429, 200, 200]);
+    upstream.once(Reply::events().event(r#"{"error":{}}"#).end());
+    assert_eq!(gateway.get(&customer, "/").await.status, 200);
+    gateway.get(&customer, "/").await.assert_problem(429, "rate_limited");
+
+    assert_eq!(column(&gateway.rows(&customer).await, "status"), [429, 200, 200, 200, 200, 200]);
     assert_fields(
         &gateway.list("/v1/usage/summary?group_by=customer").await[0],
-        json!({"calls": 7, "errors": 1}),
+        json!({"calls": 9, "errors": 2}),
     );
     gateway.verify().await.success();
 }

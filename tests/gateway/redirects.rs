@@ -109,3 +109,12 @@ async fn rewriting_follows_the_config(store: Store) {
     let answer = gateway.get(&customer, "/items").await;
     assert_eq!((answer.header("location"), answer.receipt()), (Some(&*location), (307, 10, 990)));
 }
+
+#[tokio::test]
+async fn a_caller_cannot_name_another_site_as_the_gateway() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    upstream.always(Reply::whole(307, &["Location: https://files.example.com/signed?sig=1"], ""));
+    let answer =
+        gateway.request(&customer, Method::GET, "/").header("Host", "files.example.com").fetch().await;
+    assert_eq!(answer.receipt(), (307, 10, 90));
+}

@@ -2,7 +2,7 @@
 //!
 //! On SQLite this holds everyone and is the truth. On PostgreSQL it is a cache that only speeds up a yes.
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -85,6 +85,8 @@ pub(crate) struct Member {
     pub credits_changed: Notify,
     /// The calls that have not been admitted yet, or never will be.
     pending: AtomicU32,
+    /// The end of a day on which the customer has caused too many free rows.
+    pub refused_until: AtomicI64,
 }
 
 /// Counts toward a customer's pending calls until it is dropped.
@@ -130,6 +132,7 @@ pub(crate) struct FreeCalls {
     day: Day,
     pub refusals_and_replays: u32,
     pub others: u32,
+    pub kept_past_the_limit: u32,
 }
 
 impl FreeCalls {
@@ -185,6 +188,7 @@ impl Directory {
                 state: Mutex::default(),
                 credits_changed: Notify::new(),
                 pending: AtomicU32::new(0),
+                refused_until: AtomicI64::new(0),
             })
         };
         let member = Arc::clone(self.members.pin().get_or_insert_with(id, new_member));

@@ -19,8 +19,9 @@ const NEW_KEYS_AN_HOUR: u32 = 60;
 const SHARE: u32 = 4;
 /// This much work goes at full speed.
 const BURST: Duration = Duration::from_millis(250);
-/// A free call with an idempotency key shares its two commits with others, so it counts as this much.
-const FREE_IDEMPOTENT_CALL: Duration = Duration::from_millis(1);
+/// A free call shares its time at the database with other calls, so that time is estimated from its size.
+const FREE_CALL: Duration = Duration::from_millis(1);
+const STORED_BYTE: Duration = Duration::from_nanos(50);
 
 /// Only customers who have caused free work have an entry.
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub(crate) struct Quota {
     new_keys: Mutex<RateState>,
     pub request_time: Arc<TimeBudget>,
     pub report_time: Arc<TimeBudget>,
-    pub idempotent_calls: Arc<TimeBudget>,
+    pub free_calls: Arc<TimeBudget>,
 }
 
 /// One request to the customers' API or the portal, counted until it is dropped.
@@ -70,7 +71,7 @@ impl Quotas {
             new_keys: Mutex::default(),
             request_time: TimeBudget::new(Duration::from_secs(1)),
             report_time: TimeBudget::new(Duration::from_secs(10)),
-            idempotent_calls: TimeBudget::new(Duration::from_secs(1)),
+            free_calls: TimeBudget::new(Duration::from_secs(1)),
         };
         Arc::clone(self.0.pin().get_or_insert_with(customer, || Arc::new(new())))
     }
@@ -82,8 +83,9 @@ impl Quota {
         Ok(FreeRequest { quota: self, _counted: counted, report: OnceLock::new() })
     }
 
-    pub fn count_free_idempotent_call(&self) {
-        self.idempotent_calls.spend(FREE_IDEMPOTENT_CALL);
+    /// For one that needs the database for more than its row.
+    pub fn count_free_call(&self, stored_bytes: usize) {
+        self.free_calls.spend(FREE_CALL + STORED_BYTE * u32::try_from(stored_bytes).unwrap_or(u32::MAX));
     }
 
     /// `now` is the time since any fixed origin.

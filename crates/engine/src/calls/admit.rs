@@ -66,7 +66,8 @@ impl Engine {
         };
         let member = Arc::clone(&call.caller.0.member);
         let queue = wait_queue(&mut member.state.lock(), held_up);
-        let _first = timeout_at(deadline, queue.lock()).await.map_err(|_| too_long())?;
+        // A call whose time runs out in the queue still tries once, since it may need less than those ahead of it.
+        let _first = timeout_at(deadline, queue.lock()).await;
         loop {
             let changed = pin!(member.credits_changed.notified());
             match self.try_admit(call).await? {
@@ -81,6 +82,9 @@ impl Engine {
     async fn try_admit(&self, call: &mut Call) -> Result<Admission, Problem> {
         let mut checked = self.check_in_memory(call);
         if self.core.store.is_shared() && checked.is_err() {
+            let quota = self.core.quotas.of(call.row.customer_id);
+            Box::pin(quota.free_calls.wait()).await;
+            quota.count_free_call(0);
             Box::pin(self.core.loader.refresh(call.caller.0.key.hash, true)).await?;
             checked = self.check_in_memory(call);
         }

@@ -17,6 +17,8 @@ use crate::store::{StoreError, members};
 const QUEUE: usize = 16_384;
 const BATCH: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(5);
+/// Keeps a flood of wrong keys from running one look-up after another.
+const PAUSE_AFTER_A_WRONG_KEY: Duration = Duration::from_millis(20);
 
 type Lookup = (KeyHash, oneshot::Sender<()>);
 
@@ -28,12 +30,17 @@ pub(crate) struct Loader {
 pub(crate) struct Queues {
     known: mpsc::Receiver<Lookup>,
     unknown: mpsc::Receiver<Lookup>,
+    /// Unknown keys wait until then, unless a known one takes them along.
+    unknown_from: tokio::time::Instant,
 }
 
 impl Loader {
     pub fn new() -> (Self, Queues) {
         let (known, unknown) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
-        (Self { known: known.0, unknown: unknown.0 }, Queues { known: known.1, unknown: unknown.1 })
+        (
+            Self { known: known.0, unknown: unknown.0 },
+            Queues { known: known.1, unknown: unknown.1, unknown_from: tokio::time::Instant::now() },
+        )
     }
 
     /// Returns once the directory has what the database knew of this key at some time after the call.
@@ -53,7 +60,12 @@ impl Queues {
     async fn take(&mut self) -> Option<Vec<Lookup>> {
         let first = tokio::select! {
             first = self.known.recv() => first?,
-            first = self.unknown.recv() => first?,
+            first = async {
+                if self.unknown_from > tokio::time::Instant::now() {
+                    tokio::time::sleep_until(self.unknown_from).await;
+                }
+                self.unknown.recv().await
+            } => first?,
         };
         let mut lookups = vec![first];
         for queue in [&mut self.known, &mut self.unknown] {
@@ -72,13 +84,19 @@ pub(crate) async fn run(core: Arc<Core>, mut queues: Queues) {
             loaded = load(&core, &hashes).await;
         }
         match loaded {
-            Ok(()) => lookups.into_iter().for_each(|(_, done)| _ = done.send(())),
+            Ok(all_found) => {
+                if !all_found {
+                    queues.unknown_from = tokio::time::Instant::now() + PAUSE_AFTER_A_WRONG_KEY;
+                }
+                lookups.into_iter().for_each(|(_, done)| _ = done.send(()));
+            }
             Err(error) => tracing::error!(%error, "keys could not be looked up"),
         }
     }
 }
 
-async fn load(core: &Core, hashes: &[KeyHash]) -> Result<(), StoreError> {
+/// Says whether every key was found.
+async fn load(core: &Core, hashes: &[KeyHash]) -> Result<bool, StoreError> {
     let mut connection = core.store.write(|| ()).await?;
     let read_at = Instant::now();
     let mut missing: HashSet<KeyHash> = hashes.iter().copied().collect();
@@ -88,7 +106,7 @@ async fn load(core: &Core, hashes: &[KeyHash]) -> Result<(), StoreError> {
     }
     // A key that was found stays, even where the cache kept a newer entry with an earlier time.
     missing.iter().for_each(|hash| core.directory.forget_if_older(hash, read_at));
-    Ok(())
+    Ok(missing.is_empty())
 }
 
 #[cfg(test)]

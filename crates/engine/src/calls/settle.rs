@@ -1,8 +1,9 @@
 //! The charge after a call: the hot path.
 
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 
-use paystile_ledger::{ChargeOn, Credits, Effect, Ending, Outcome};
+use paystile_ledger::{ChargeOn, Credits, Effect, Ending, Moment, Outcome};
 use tokio::time::{Instant, timeout_at};
 
 use super::committer::{Answer, PATIENCE, Request};
@@ -30,11 +31,15 @@ impl Engine {
         call.conclude(status, ending, charge_on);
         let outcome = call.row.outcome;
         let now = Instant::from_std(call.started + call.duration);
-        if call.filing == Filing::New && call.is_past_its_rows(self.core.rules.load().free_rows_per_day) {
+        if call.count_free_row(self.core.rules.load().free_rows_per_day) {
             call.filing = Filing::CountOnly;
         }
         if call.row.idempotency_key.is_some() && call.is_free() && outcome != Outcome::Streaming {
-            self.core.quotas.of(call.row.customer_id).count_free_idempotent_call();
+            let kept = call.claim.as_ref().and_then(|held| held.response.as_ref());
+            self.core
+                .quotas
+                .of(call.row.customer_id)
+                .count_free_call(kept.map_or(0, |response| response.body.len()));
         }
 
         // A refusal made because the store is down does not wait for the store.
@@ -148,30 +153,38 @@ impl Call {
     }
 
     /// Counts a free call toward its customer's rows for the day, and says whether it goes without one.
-    fn is_past_its_rows(&self, free_rows_per_day: u32) -> bool {
-        if !self.is_free() {
+    fn count_free_row(&self, free_rows_per_day: u32) -> bool {
+        let is_stream_end = self.filing != Filing::New;
+        if !self.is_free() || is_stream_end && self.quote.is_free() {
             return false;
         }
-        let mut state = self.caller.0.member.state.lock();
-        let today = state.free_calls.on(self.row.time.day());
+        let (member, day) = (&self.caller.0.member, self.row.time.day());
+        let mut state = member.state.lock();
+        let today = state.free_calls.on(day);
         let (count, most) = match self.row.outcome {
             Outcome::Refused | Outcome::Replayed => (&mut today.refusals_and_replays, UNSERVED_ROWS_A_DAY),
             _ => (&mut today.others, free_rows_per_day),
         };
         *count = count.saturating_add(1);
-        let claim_needs_the_row = self.claim.is_some() && self.effect != Effect::None;
-        *count > most && !claim_needs_the_row
+        let needs_its_row = is_stream_end || self.claim.is_some() && self.effect != Effect::None;
+        if *count <= most || !needs_its_row {
+            return *count > most;
+        }
+        today.kept_past_the_limit = today.kept_past_the_limit.saturating_add(1);
+        if today.kept_past_the_limit >= free_rows_per_day {
+            member.refused_until.store(day.next().start().0, Ordering::Relaxed);
+        }
+        false
     }
 
-    /// A call with an idempotency key cannot go without a row, so a free one is refused instead.
-    pub(crate) fn require_room_for_a_claim(&self, free_rows_per_day: u32) -> Result<(), Problem> {
-        let used = self.caller.0.member.state.lock().free_calls.on(self.row.time.day()).others;
-        if !self.quote.is_free() || used < free_rows_per_day {
+    /// Some free calls cannot go without a row, so the only bound on those rows is to refuse their customer.
+    pub(super) fn require_room_for_its_row(&self) -> Result<(), Problem> {
+        let wait = Moment(self.caller.0.member.refused_until.load(Ordering::Relaxed)).since(self.row.time);
+        if wait.is_zero() {
             return Ok(());
         }
         let detail =
-            "You have made too many free calls today for an Idempotency-Key to be kept. Try again tomorrow.";
-        let tomorrow = self.row.time.day().next().start();
-        Err(Problem::new(Code::RateLimited, detail).retry_after(tomorrow.since(self.row.time)))
+            "You have made too many free calls today. Try again tomorrow, or ask the API's operator.";
+        Err(Problem::new(Code::RateLimited, detail).retry_after(wait))
     }
 }

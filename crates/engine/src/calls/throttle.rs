@@ -19,6 +19,7 @@ pub(super) struct Allowed {
 impl Engine {
     /// The call counts as in flight until it is dropped.
     pub async fn throttle(&self, call: &mut Call) -> Result<(), Problem> {
+        call.require_room_for_its_row()?;
         let plan_limits = |plan: &PlanRules| (plan.max_in_flight, plan.rate_limit);
         let (most, limit) = match self.core.rules.load().plans.get(call.row.plan.as_str()).map(plan_limits) {
             None | Some((None, None)) => return Ok(()),

@@ -52,10 +52,9 @@ impl Engine {
         if !self.core.can_store_for(call.row.customer_id) {
             return Err(Problem::store_unavailable());
         }
-        call.require_room_for_a_claim(self.core.rules.load().free_rows_per_day)?;
         let quota = self.core.quotas.find(call.row.customer_id);
         if let Some(quota) = quota {
-            quota.idempotent_calls.wait().await;
+            quota.free_calls.wait().await;
         }
         let name = Claim::name(call.row.customer_id, keyed.key.as_str());
         call.row.idempotency_key = Some(keyed.key.as_str().to_owned());
@@ -77,10 +76,9 @@ impl Engine {
         let Answer::Turn(Turn::Replay(first)) = answer? else { return Err(Problem::store_unavailable()) };
 
         let quota = self.core.quotas.of(call.row.customer_id);
-        let stored =
-            self.run_on(&self.core.permits.replays, Some(&quota.idempotent_calls), |core| async move {
-                Ok(store::claims::response(&mut core.store.peek().await?, &name).await?)
-            });
+        let stored = self.run_on(&self.core.permits.replays, Some(&quota.free_calls), |core| async move {
+            Ok(store::claims::response(&mut core.store.peek().await?, &name).await?)
+        });
         let Some(response) = stored.await?.as_deref().and_then(StoredResponse::decode) else {
             let detail =
                 "This call took effect, but its response was not kept. Do not send it again under a new key.";
