@@ -42,10 +42,10 @@ async fn a_month_is_corrected_and_closed() {
     let table = cli(&gateway, &command).await.success();
     let lines: Vec<String> =
         table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    let header = "CUSTOMER_ID NAME EXTERNAL_ID FROM TO OPENING MANUAL ALLOWANCE PAYMENT REFUND CHARGED EXPIRED CLOSING";
+    let header = "CUSTOMER_ID NAME EXTERNAL_ID FROM TO OPENING MANUAL ALLOWANCE PAYMENT REFUND CHARGED EXPIRED CLOSING FORGIVEN";
     assert_eq!(
         lines,
-        [header, &format!("{} Acme - 2001-01-01 2998-12-31 0 125 0 0 10 10 15 110", customer.id)]
+        [header, &format!("{} Acme - 2001-01-01 2998-12-31 0 125 0 0 10 10 15 110 0", customer.id)]
     );
     assert_eq!(
         cli(&gateway, &format!("{command} --json")).await.json(),

@@ -34,18 +34,21 @@ async fn a_call_is_refunded_once(store: Store) {
 }
 
 async fn a_refund_is_of_what_was_charged_and_leaves_the_cap(store: Store) {
-    let (gateway, upstream, customer) = setup(store, "").await;
-    let (capped, gate) = (gateway.limited_key(&customer, json!({"cap": 14})).await, Gate::default());
-    upstream.once(Reply::ok().behind(&gate));
-    let slow = tokio::spawn(gateway.get(&capped, "/"));
-    upstream.wait_for_hits(1).await;
-    assert_eq!(gateway.get(&capped, "/").await.receipt(), (200, 10, 90));
-    gate.open();
-    let slow = slow.await.unwrap();
-    assert_fields(&gateway.row(&slow).await, json!({"charged": 4, "forgiven": 6}));
+    let route = r#"
+        [[routes]]
+        name = "all"
+        path = "/{*rest}"
+        price = 10
+        metered = { max = 50, units = [{ header = "X-Units", credits = 1 }] }
+    "#;
+    let (gateway, upstream, customer) = setup(store, route).await;
+    let capped = gateway.limited_key(&customer, json!({"cap": 14})).await;
+    upstream.once(Reply::whole(200, &["X-Units: 10"], ""));
+    let call = gateway.get(&capped, "/x").await;
+    assert_fields(&gateway.row(&call).await, json!({"price": 20, "charged": 14, "forgiven": 6}));
 
-    let refund = gateway.admin_post(&path(&slow), json!({"reason": "Too slow"})).await.json(201);
-    assert_fields(&refund, json!({"credits": 4, "balance": 90, "reason": "Too slow", "expires_at": null}));
+    let refund = gateway.admin_post(&path(&call), json!({"reason": "Too slow"})).await.json(201);
+    assert_fields(&refund, json!({"credits": 14, "balance": 100, "reason": "Too slow", "expires_at": null}));
     assert_eq!(gateway.list(&customer.path("/keys")).await[0]["spent"], 14);
     gateway.verify().await.success();
 }
