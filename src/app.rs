@@ -2,25 +2,28 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use http::Response;
-use paystile_engine::{Engine, Problem, Rules, Settings, system_clock};
+use http::{HeaderMap, Response};
+use paystile_engine::{
+    Caller, Customer, CustomerFilter, Engine, Page, Paging, Problem, Rules, Settings, system_clock,
+};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::config::{Config, Timeouts};
-use crate::jobs::Announcer;
+use crate::config::Config;
 use crate::metrics::{Metrics, RouteMetrics};
-use crate::proxy::Upstream;
-use crate::search::Index;
+use crate::notices::NoticeSender;
+use crate::routing::Timeouts;
+use crate::search::{self, Index};
+use crate::upstream::Upstream;
 
 pub struct App {
     pub engine: Engine,
-    pub site: ArcSwap<Site>,
+    pub snapshot: ArcSwap<ConfigSnapshot>,
     pub metrics: Metrics,
     /// Cancelled when the gateway starts to shut down.
     pub draining: CancellationToken,
@@ -29,6 +32,26 @@ pub struct App {
 }
 
 impl App {
+    /// Finds the caller from the API keys in `headers`. Of several valid keys, one that is `preferred` wins.
+    pub async fn authenticate(
+        &self,
+        snapshot: &ConfigSnapshot,
+        headers: &HeaderMap,
+        now: Instant,
+        preferred: impl Fn(&Caller) -> bool,
+    ) -> Result<Caller, Problem> {
+        self.engine.authenticate_headers(&snapshot.config.server.key_headers, headers, now, preferred).await
+    }
+
+    pub async fn search_customers(
+        &self,
+        filter: CustomerFilter,
+        paging: Paging,
+    ) -> Result<Page<Customer>, Problem> {
+        let snapshot = self.snapshot.load_full();
+        search::customers(&self.engine, snapshot.search_index.as_ref(), &self.metrics, filter, paging).await
+    }
+
     /// The response for one of Paystile's own errors, which is counted.
     pub fn refuse(&self, problem: Problem) -> Response<Bytes> {
         self.metrics.count_problem(problem.code());
@@ -36,8 +59,8 @@ impl App {
     }
 
     /// Refuses a plan that only another node's config has, since its prices are not known here.
-    pub fn require_plan(&self, site: &Site, plan: &str) -> Result<(), Problem> {
-        if site.config.plans.contains_key(plan) {
+    pub fn require_plan(&self, snapshot: &ConfigSnapshot, plan: &str) -> Result<(), Problem> {
+        if snapshot.config.plans.contains_key(plan) {
             return Ok(());
         }
         self.metrics.missing_plans.with_label_values(&[plan]).inc();
@@ -46,7 +69,7 @@ impl App {
 }
 
 /// One config, with what is built from it. A call keeps the one that it started under.
-pub struct Site {
+pub struct ConfigSnapshot {
     pub config: Config,
     /// In the order of `config.upstreams`.
     pub upstreams: Vec<Upstream>,
@@ -55,21 +78,22 @@ pub struct Site {
     /// Where customers reach the gateway, with no trailing slash.
     pub public_url: String,
     /// How long a caller may leave a response unread, on the most patient route.
-    pub longest_stall: Duration,
+    pub max_read_timeout: Duration,
     pub search_index: Option<Index>,
 }
 
-impl Site {
+impl ConfigSnapshot {
     pub fn new(
         config: Config,
         metrics: &Metrics,
-        announcer: &Announcer,
+        notice_sender: &NoticeSender,
         previous: Option<&Self>,
     ) -> anyhow::Result<Arc<Self>> {
         let upstreams = config.upstreams.iter().map(|upstream| {
-            let earlier = previous
-                .and_then(|site| site.upstreams.iter().find(|earlier| earlier.config.name == upstream.name));
-            Upstream::new(upstream, config.server.workers, metrics, announcer, earlier)
+            let earlier = previous.and_then(|snapshot| {
+                snapshot.upstreams.iter().find(|earlier| earlier.config.name == upstream.name)
+            });
+            Upstream::new(upstream, config.server.workers, metrics, notice_sender, earlier)
         });
         let scheme = if config.server.tls.is_some() { "https" } else { "http" };
         let routes = config.routes.all().iter();
@@ -83,7 +107,7 @@ impl Site {
                 .public_url
                 .clone()
                 .unwrap_or_else(|| format!("{scheme}://{}", config.server.listen)),
-            longest_stall: config
+            max_read_timeout: config
                 .routes
                 .all()
                 .iter()

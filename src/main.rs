@@ -1,28 +1,46 @@
 //! Paystile sits in front of any HTTP API and sells it by the call, for prepaid credits.
+//!
+//! Each line imports only from the lines below it:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `cli`, `demo` | The commands |
+//! | `server` | Start, listeners, routers, reload and shutdown |
+//! | `web`, `jobs` | HTML pages, and background work |
+//! | `api` | The admin API, the customer API and Stripe's webhook |
+//! | `proxy` | One proxied call, from its API key to its receipt |
+//! | `app` | The state that a running gateway shares |
+//! | `payments`, `search` | Stripe and the search index |
+//! | `upstream` | Connections, attempts and retries, with no knowledge of billing |
+//! | `metrics` | Prometheus metrics |
+//! | `config` | Reads and checks the config file |
+//! | `routing`, `metering` | Finding a call's route, and reading unit counts from a response |
+//!
+//! The other modules are small helpers.
 
-mod admin;
 mod api;
 mod app;
 mod cli;
 mod config;
-mod customer_api;
 mod demo;
 mod http_client;
-mod init;
 mod input;
 mod jobs;
 mod logging;
 mod metering;
 mod metrics;
+mod notices;
+mod output;
+mod payments;
 mod proxy;
 mod routing;
 mod search;
 #[cfg(test)]
 mod seeded;
-mod serve;
+mod server;
 mod signature;
-mod stripe;
 mod token;
+mod upstream;
 mod web;
 
 use std::process::ExitCode;
@@ -38,7 +56,7 @@ fn main() -> ExitCode {
     match run(cli::Cli::parse()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            cli::output::report(&error);
+            output::report(&error);
             ExitCode::FAILURE
         }
     }

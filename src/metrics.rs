@@ -4,15 +4,14 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use compact_str::CompactString;
-use paystile_engine::Code;
+use paystile_engine::{Code, Engine};
 use paystile_ledger::{Credits, Outcome};
+use paystile_resilience::{Bulkhead, CircuitBreaker};
 use prometheus::core::Collector;
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     TextEncoder,
 };
-
-use crate::app::App;
 
 const DURATION_BUCKETS: [f64; 12] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
 
@@ -166,28 +165,29 @@ impl Metrics {
     }
 }
 
-pub fn render(app: &App) -> String {
-    let metrics = &app.metrics;
+/// Reads the current levels into the gauges, and encodes every metric as Prometheus text.
+pub fn render<'a>(
+    metrics: &Metrics,
+    engine: &Engine,
+    upstreams: impl Iterator<Item = (&'a str, &'a CircuitBreaker, &'a Bulkhead)>,
+) -> String {
     let level = |count: usize| i64::try_from(count).unwrap_or(i64::MAX);
-    let status = app.engine.status();
+    let status = engine.status();
     metrics.backlog.set(level(status.backlog_bytes));
     metrics.calls_rejected.inc_by(status.calls_rejected.saturating_sub(metrics.calls_rejected.get()));
     metrics.nodes_that_differ.set(status.nodes_that_differ.cast_signed());
     for gauge in [&metrics.breaker_states, &metrics.in_flight, &metrics.waiting] {
         gauge.reset();
     }
-    for upstream in crate::admin::upstreams::statuses(app) {
-        let name = upstream.name.as_str();
+    for (name, breaker, bulkhead) in upstreams {
+        let current = breaker.state().as_str();
         for state in ["closed", "open", "half_open", "forced_open"] {
             // A counter that first appears at 1 shows no increase, and an alert would miss the first opening.
             metrics.breaker_transitions.with_label_values(&[name, state]).inc_by(0);
-            metrics
-                .breaker_states
-                .with_label_values(&[name, state])
-                .set((state == upstream.breaker.state).into());
+            metrics.breaker_states.with_label_values(&[name, state]).set((state == current).into());
         }
-        metrics.in_flight.with_label_values(&[name]).set(level(upstream.in_flight));
-        metrics.waiting.with_label_values(&[name]).set(level(upstream.waiting));
+        metrics.in_flight.with_label_values(&[name]).set(level(bulkhead.in_flight()));
+        metrics.waiting.with_label_values(&[name]).set(level(bulkhead.waiting()));
     }
     for result in ["unmatched", "refused"] {
         metrics.stripe_events.with_label_values(&[result]).inc_by(0);
@@ -196,7 +196,7 @@ pub fn render(app: &App) -> String {
         metrics.searches.with_label_values(&[source]).inc_by(0);
     }
     let mut families = metrics.registry.gather();
-    families.extend(app.engine.redis_status().and_then(|status| redis(status).ok()).into_iter().flatten());
+    families.extend(engine.redis_status().and_then(|status| redis(status).ok()).into_iter().flatten());
     TextEncoder::new().encode_to_string(&families).unwrap_or_default()
 }
 

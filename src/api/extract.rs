@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
 use super::ApiError;
+use crate::proxy::too_large;
 
 const LARGEST_BODY: usize = 1 << 20;
 const BODY_WITHIN: Duration = Duration::from_secs(30);
@@ -30,10 +31,6 @@ pub async fn read_body(body: axum::body::Body, largest: usize) -> Result<Bytes, 
             "The request's body stalled or ended early. Send it again.",
         )),
     }
-}
-
-pub fn too_large(largest: impl Display) -> Problem {
-    Problem::new(Code::TooLarge, format!("Send a body of at most {largest} bytes."))
 }
 
 /// A JSON object. No body is the same as `{}`.

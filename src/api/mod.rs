@@ -1,9 +1,12 @@
-//! What the admin API and the customers' API share.
+//! The JSON APIs, and the extractors, filters and errors that they share with the pages.
 
+pub mod admin;
 pub mod csv;
+pub mod customer;
 pub mod extract;
-pub mod key;
 pub mod prices;
+pub mod sign_in_link;
+pub mod stripe;
 pub mod usage;
 
 use axum::response::{IntoResponse, Response};

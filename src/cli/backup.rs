@@ -6,7 +6,8 @@ use anyhow::{Context, bail};
 use clap::Args;
 use paystile_engine::{Database, Restored, system_clock};
 
-use super::{ConfigFile, database, output, verify};
+use super::{ConfigFile, database, verify};
+use crate::output;
 
 #[derive(Args)]
 pub struct Options {

@@ -5,8 +5,9 @@ use std::time::Duration;
 use http::Method;
 use jiff::SignedDuration;
 
-use super::{ConfigFile, output};
+use super::ConfigFile;
 use crate::config::Config;
+use crate::output;
 use crate::routing::Route;
 
 pub fn run(file: &ConfigFile) -> anyhow::Result<()> {

@@ -8,8 +8,9 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::customer;
 use super::remote::{Admin, Page, parse_id};
-use super::{customer, output};
+use crate::output;
 
 const COLUMNS: &[&str] =
     &["id", "name", "prefix", "routes", "cap", "spent", "created_at", "expires_at", "revoked_at"];

@@ -7,8 +7,9 @@ use clap::Args;
 use indicatif::ProgressBar;
 use paystile_engine::Database;
 
-use super::{ConfigFile, database, output, verify};
+use super::{ConfigFile, database, verify};
 use crate::config::parse_database;
+use crate::output;
 
 #[derive(Args)]
 #[group(skip)]

@@ -11,7 +11,6 @@ mod import;
 mod init;
 mod key;
 mod migrate_store;
-pub mod output;
 mod payment;
 mod reindex;
 mod remote;

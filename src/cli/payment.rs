@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::remote::{Admin, Page, parse_id};
-use crate::stripe::in_whole_units;
+use crate::payments::in_whole_units;
 
 const FIELDS: &[&str] = &[
     "id",

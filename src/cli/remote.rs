@@ -7,9 +7,10 @@ use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::ConfigFile;
 use super::client::AdminClient;
-use super::{ConfigFile, output};
 use crate::config::{Server, parse_base_url, token_file};
+use crate::output;
 use crate::token;
 
 #[derive(Args)]

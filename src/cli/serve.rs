@@ -8,7 +8,7 @@ use paystile_ledger::Credits;
 
 use super::{ConfigFile, database};
 use crate::config::{Config, DEFAULT_FILE, Upstream, parse_address};
-use crate::serve::Gateway;
+use crate::server::Gateway;
 use crate::token;
 
 #[derive(Args)]

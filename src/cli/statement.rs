@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::ConfigFile;
 use super::remote::{Access, Days, Page};
-use crate::admin::statements::COLUMNS;
+use crate::api::admin::statements::COLUMNS;
 
 #[derive(Args)]
 pub struct Options {

@@ -3,8 +3,8 @@
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use super::output;
 use super::remote::{Admin, parse_id};
+use crate::output;
 
 const COLUMNS: &[&str] = &["name", "breaker", "failure_rate", "in_flight"];
 

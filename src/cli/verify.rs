@@ -3,7 +3,8 @@
 use anyhow::ensure;
 use paystile_engine::Audit;
 
-use super::{ConfigFile, database, output};
+use super::{ConfigFile, database};
+use crate::output;
 
 pub async fn run(choice: &database::Choice, file: &ConfigFile) -> anyhow::Result<()> {
     report(&paystile_engine::verify(&choice.resolve(file)?).await?)

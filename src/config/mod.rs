@@ -2,9 +2,9 @@
 
 mod document;
 mod error;
+mod idempotency;
 mod invites;
 mod metered;
-mod once;
 mod plans;
 mod protection;
 mod routes;
@@ -28,14 +28,12 @@ use paystile_ledger::Credits;
 use crate::routing::{Route, RouteError, Routes};
 use document::Document;
 pub use error::ConfigError;
-pub use once::Once;
 pub use paystile_engine::parse_database;
 pub use plans::Plan;
 pub use routes::{derive_name, parse_method};
 pub use search_index::SearchIndex;
 pub use server::{Server, parse_address, token_file};
 pub use stripe::{CUSTOMER_PARAMETER, Stripe};
-pub use timeouts::Timeouts;
 pub use upstreams::{Upstream, parse_base_url};
 pub use value::{check_name, parse_duration};
 pub use webhooks::Webhook;

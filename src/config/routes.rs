@@ -8,7 +8,7 @@ use paystile_ledger::{ChargeOn, Credits};
 
 use super::table::Table;
 use super::value::{MAX_NAME_LENGTH, Value, check_name};
-use super::{ConfigError, Upstream, metered, once, timeouts};
+use super::{ConfigError, Upstream, idempotency, metered, timeouts};
 use crate::routing::{Route, RouteError, Routes};
 
 const KEYS: &[&str] = &[
@@ -30,7 +30,7 @@ const KEYS: &[&str] = &[
 ];
 
 /// Keys that mean nothing for a call that has no customer and no row.
-const KEYED_ONLY: &[&str] =
+const AUTHENTICATED_ONLY: &[&str] =
     &["metered", "charge_on", "plans", "log_query", "idempotency", "status_check", "undo"];
 
 /// A closed list, since a misspelt method would leave its calls to a cheaper route.
@@ -66,7 +66,7 @@ fn read_one(table: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result
     let path = table.required("path", r#"give a pattern such as "/devices/{id}""#)?.string()?;
     let public = table.optional("public", Value::boolean)?.unwrap_or(false);
     let default = Route::new("", &path, price(table, public)?);
-    if let Some(key) = KEYED_ONLY.iter().find(|key| public && table.get(key).is_some()) {
+    if let Some(key) = AUTHENTICATED_ONLY.iter().find(|key| public && table.get(key).is_some()) {
         return Err(
             table.error(key, "a public route has no customer, charge or log; remove this or `public`")
         );
@@ -82,7 +82,7 @@ fn read_one(table: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result
         plans: table.optional("plans", |value| allowed_plans(value, plans))?,
         log_query: table.optional("log_query", |value| value.list(Value::string))?.unwrap_or_default(),
         timeout: timeouts::read(table, upstreams[upstream].timeout)?,
-        once: once::read(table, &path)?,
+        idempotency: idempotency::read(table, &path)?,
         ..default
     })
 }

@@ -7,7 +7,8 @@ use url::{Host, Url};
 use super::protection::{self, Protection};
 use super::table::Table;
 use super::value::{Value, check_name};
-use super::{ConfigError, Timeouts, timeouts};
+use super::{ConfigError, timeouts};
+use crate::routing::Timeouts;
 
 const KEYS: &[&str] = &[
     "url",

@@ -17,14 +17,14 @@ use super::devices::{failure, json_line, with_device};
 const REMEMBERED: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Fate {
+enum Scenario {
     AnswerLost,
     CommandLost,
     Answered,
 }
 
 /// Commands meet these in turn.
-const FATES: [Fate; 3] = [Fate::AnswerLost, Fate::CommandLost, Fate::Answered];
+const SCENARIOS: [Scenario; 3] = [Scenario::AnswerLost, Scenario::CommandLost, Scenario::Answered];
 
 #[derive(Default)]
 struct Doors {
@@ -36,14 +36,14 @@ struct Doors {
 type Shared = State<Arc<Mutex<Doors>>>;
 
 impl Doors {
-    fn receive(&mut self, key: &str, device: &str) -> Fate {
-        let fate = FATES[self.commands % FATES.len()];
+    fn receive(&mut self, key: &str, device: &str) -> Scenario {
+        let scenario = SCENARIOS[self.commands % SCENARIOS.len()];
         self.commands += 1;
-        if fate != Fate::CommandLost {
+        if scenario != Scenario::CommandLost {
             self.unlocked.push_front((key.to_owned(), device.to_owned()));
             self.unlocked.truncate(REMEMBERED);
         }
-        fate
+        scenario
     }
 }
 
@@ -59,7 +59,7 @@ async fn unlock(State(doors): Shared, Path(id): Path<String>, headers: HeaderMap
         return failure(StatusCode::BAD_REQUEST, "no Idempotency-Key");
     };
     let answer = with_device(&id, |_| unlocked(&id));
-    if answer.status().is_success() && doors.lock().receive(key, &id) != Fate::Answered {
+    if answer.status().is_success() && doors.lock().receive(key, &id) != Scenario::Answered {
         return pending().await;
     }
     answer

@@ -14,11 +14,12 @@ use paystile_ledger::Credits;
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 
-use crate::cli::output;
+use crate::api::sign_in_link::sign_in_link;
 use crate::config::{Config, DEFAULT_FILE};
-use crate::serve::Gateway;
+use crate::output;
+use crate::server::Gateway;
 use crate::token;
-use crate::web::{console, portal};
+use crate::web::console;
 
 /// The tour calls as this customer, who starts with no history.
 const CUSTOMER: &str = "Sample Greenhouses";
@@ -48,7 +49,7 @@ pub async fn run() -> anyhow::Result<()> {
         (format!("http://{}", gateway.address), format!("http://{}", gateway.admin_address));
     let key = add_customer_with_key(&gateway.app.engine).await?;
     let console = console::signed_in_path(&admin_token, gateway.app.engine.now());
-    let portal = portal::sign_in_link(&gateway.app, busiest).await?.url;
+    let portal = sign_in_link(&gateway.app, busiest).await?.url;
     // A token from the environment is the operator's own, and stays off the screen.
     let shown_token = token::from_environment()?.map_or(admin_token, |_| format!("${}", token::VARIABLE));
     output::print(format!(

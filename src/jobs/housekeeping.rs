@@ -17,7 +17,7 @@ pub async fn run(app: Arc<App>) {
         until_done(|| app.engine.forget_expired_claims()).await;
         until_done(|| app.engine.catch_up_some()).await;
         until_done(|| app.engine.tidy_webhook_deliveries()).await;
-        let retention = app.site.load().config.server.usage_retention;
+        let retention = app.snapshot.load().config.server.usage_retention;
         until_done(|| app.engine.delete_old_usage(retention)).await;
         sleep(retention.clamp(Duration::from_secs(1), EVERY)).await;
     }

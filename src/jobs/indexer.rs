@@ -12,19 +12,19 @@ use crate::app::App;
 use crate::search::Index;
 
 /// How soon a lost index is noticed while no customer changes.
-const LOOK_EVERY: Duration = Duration::from_secs(5);
+const CHECK_EVERY: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 pub async fn run(app: Arc<App>) {
-    let mut looked_at = None;
+    let mut checked_at = None;
     let mut pause = POLL_EVERY;
     loop {
-        let site = app.site.load_full();
-        let sent = match &site.search_index {
-            Some(index) => send_some(&app, index, &mut looked_at).await,
+        let snapshot = app.snapshot.load_full();
+        let sent = match &snapshot.search_index {
+            Some(index) => send_some(&app, index, &mut checked_at).await,
             None => Ok(0),
         };
-        drop(site);
+        drop(snapshot);
         match sent {
             Ok(count) => {
                 pause = POLL_EVERY;
@@ -42,15 +42,15 @@ pub async fn run(app: Arc<App>) {
     }
 }
 
-async fn send_some(app: &App, index: &Index, looked_at: &mut Option<Instant>) -> anyhow::Result<usize> {
+async fn send_some(app: &App, index: &Index, checked_at: &mut Option<Instant>) -> anyhow::Result<usize> {
     let engine = &app.engine;
     let mut changes = engine.unsent_customers().await?;
     let count = changes.documents.len();
     let backlog = if count == 0 { 0 } else { engine.index_backlog().await? };
     app.metrics.index_backlog.set(i64::try_from(backlog).unwrap_or(i64::MAX));
-    if count > 0 || looked_at.is_none_or(|then| then.elapsed() >= LOOK_EVERY) {
+    if count > 0 || checked_at.is_none_or(|then| then.elapsed() >= CHECK_EVERY) {
         fill_if_new(engine, index).await?;
-        *looked_at = Some(Instant::now());
+        *checked_at = Some(Instant::now());
     }
     if count == 0 {
         return Ok(0);

@@ -14,7 +14,6 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::app::App;
-pub use webhooks::Announcer;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
@@ -22,10 +21,10 @@ pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Notice>) -> anyhow::Result<
     spawn(app, "resolver", resolver::run(Arc::clone(app)));
     spawn(app, "indexer", indexer::run(Arc::clone(app)));
     spawn(app, "housekeeping", housekeeping::run(Arc::clone(app)));
-    for webhook in &app.site.load().config.webhooks {
+    for webhook in &app.snapshot.load().config.webhooks {
         spawn(app, "webhook sender", webhooks::Sender::new(app, webhook)?.run());
     }
-    if !app.site.load().config.webhooks.is_empty() {
+    if !app.snapshot.load().config.webhooks.is_empty() {
         spawn(app, "webhook count", webhooks::count_undelivered(Arc::clone(app)));
     }
     // It goes on through a drain, whose calls may still open a breaker.

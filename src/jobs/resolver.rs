@@ -7,7 +7,7 @@ use http::Method;
 use paystile_engine::{Doubt, Step};
 
 use crate::app::App;
-use crate::proxy::errand;
+use crate::proxy::follow_up;
 
 const AT_ONCE: usize = 256;
 
@@ -29,25 +29,25 @@ pub async fn run(app: Arc<App>) {
 }
 
 async fn next_step(app: &App, doubt: &Doubt) -> Step {
-    let site = app.site.load_full();
-    let Some(route) = site.config.routes.named(&doubt.row.route) else { return Step::LeaveToOperator };
-    let upstream = &site.upstreams[route.upstream];
-    let Some(turn) = errand::turn_at(upstream) else {
+    let snapshot = app.snapshot.load_full();
+    let Some(route) = snapshot.config.routes.named(&doubt.row.route) else { return Step::LeaveToOperator };
+    let upstream = &snapshot.upstreams[route.upstream];
+    let Some(permit) = follow_up::try_acquire(upstream) else {
         return Step::TryAgain { after: backed_off(SHORT_WAIT, 0), failures: doubt.failures };
     };
     let ask = async |method: &Method, path: String| {
-        let sending = errand::send(
-            turn,
+        let sending = follow_up::send(
+            permit,
             upstream,
             route,
             method,
             &path,
             doubt,
-            site.config.server.public_url.as_deref(),
+            snapshot.config.server.public_url.as_deref(),
         );
         tokio::time::timeout(LEASE / 2, sending).await.ok().flatten()
     };
-    let undo = route.once.undo.as_ref();
+    let undo = route.idempotency.undo.as_ref();
     let undo =
         undo.and_then(|undo| Some((&undo.method, undo.path.fill(&doubt.row.path, &doubt.upstream_key)?)));
     if doubt.is_being_undone() {
@@ -61,7 +61,7 @@ async fn next_step(app: &App, doubt: &Doubt) -> Step {
     }
 
     let mut not_found = false;
-    if let Some(check) = &route.once.status_check
+    if let Some(check) = &route.idempotency.status_check
         && let Some(path) = check.path.fill(&doubt.row.path, &doubt.upstream_key)
     {
         // Reckoned before asking, so that the last answer is from after the time ran out.

@@ -13,6 +13,7 @@ use tokio::time::sleep;
 use crate::app::App;
 use crate::config::Webhook;
 use crate::http_client;
+use crate::notices::MOST_WAITING_NOTICES;
 
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -39,7 +40,6 @@ const TRIM_EVERY: Duration = Duration::from_secs(5);
 /// Leaves SQLite's one writer to calls for most of the time.
 const BETWEEN_TRIMS: Duration = Duration::from_millis(50);
 const COUNT_EVERY: Duration = Duration::from_secs(5);
-const MOST_WAITING_NOTICES: usize = 1024;
 
 pub struct Sender {
     app: Arc<App>,
@@ -129,7 +129,7 @@ impl Sender {
 pub async fn count_undelivered(app: Arc<App>) {
     loop {
         if let Ok(counts) = app.engine.count_webhook_deliveries().await {
-            for Webhook { destination, .. } in &app.site.load().config.webhooks {
+            for Webhook { destination, .. } in &app.snapshot.load().config.webhooks {
                 for &status in DeliveryStatus::ALL {
                     let found = counts
                         .iter()
@@ -143,23 +143,6 @@ pub async fn count_undelivered(app: Arc<App>) {
             }
         }
         sleep(COUNT_EVERY).await;
-    }
-}
-
-/// The way to the outbox from code that cannot wait for the database.
-#[derive(Clone)]
-pub struct Announcer(mpsc::Sender<Notice>);
-
-impl Announcer {
-    pub fn new() -> (Self, mpsc::Receiver<Notice>) {
-        let (sender, receiver) = mpsc::channel(MOST_WAITING_NOTICES);
-        (Self(sender), receiver)
-    }
-
-    pub fn announce(&self, notice: Notice) {
-        if let Err(error) = self.0.try_send(notice) {
-            tracing::error!(notice = ?error.into_inner(), "an event could not be stored, and is dropped");
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use compact_str::ToCompactString;
 use memchr::memchr2;
 use paystile_ledger::UnitCount;
 
-use super::pointer::{LONGEST_KEY, Place, ROOT, Tree};
+use super::pointer::{LONGEST_KEY, NodeId, ROOT, Tree};
 
 /// Room for the longest key with every byte escaped as `\u0000`.
 const LONGEST_TOKEN: usize = 6 * LONGEST_KEY;
@@ -24,7 +24,7 @@ pub struct Scanner {
     /// How many containers are open below those.
     off_path: u64,
     /// Where the next value is, if a pointer leads there.
-    next: Option<Place>,
+    next: Option<NodeId>,
     /// By unit. They count once their document is closed.
     found: Vec<(usize, UnitCount)>,
 }
@@ -39,8 +39,8 @@ enum State {
 }
 
 enum Container {
-    Object { place: Place, wants_key: bool },
-    Array { place: Place, index: u64 },
+    Object { node: NodeId, wants_key: bool },
+    Array { node: NodeId, index: u64 },
 }
 
 impl Scanner {
@@ -104,10 +104,10 @@ impl Scanner {
             b'"' => self.state = State::Text,
             b'{' | b'[' => match self.next.take() {
                 None => self.off_path += 1,
-                Some(place) if byte == b'{' => self.path.push(Container::Object { place, wants_key: true }),
-                Some(place) => {
-                    self.path.push(Container::Array { place, index: 0 });
-                    self.next = self.tree.child(place, b"0");
+                Some(node) if byte == b'{' => self.path.push(Container::Object { node, wants_key: true }),
+                Some(node) => {
+                    self.path.push(Container::Array { node, index: 0 });
+                    self.next = self.tree.child(node, b"0");
                 }
             },
             b'}' | b']' if self.off_path > 0 => self.off_path -= 1,
@@ -117,9 +117,9 @@ impl Scanner {
             }
             b',' if self.off_path == 0 => match self.path.last_mut() {
                 Some(Container::Object { wants_key, .. }) => *wants_key = true,
-                Some(Container::Array { place, index }) => {
+                Some(Container::Array { node, index }) => {
                     *index += 1;
-                    self.next = self.tree.child(*place, index.to_compact_string().as_bytes());
+                    self.next = self.tree.child(*node, index.to_compact_string().as_bytes());
                 }
                 None => {}
             },
@@ -132,16 +132,16 @@ impl Scanner {
         if self.off_path > 0 {
             return;
         }
-        if let Some(Container::Object { place, wants_key: wants_key @ true }) = self.path.last_mut() {
+        if let Some(Container::Object { node, wants_key: wants_key @ true }) = self.path.last_mut() {
             *wants_key = false;
             self.next = if self.token.contains(&b'\\') {
-                unescape(&self.token).and_then(|key| self.tree.child(*place, key.as_bytes()))
+                unescape(&self.token).and_then(|key| self.tree.child(*node, key.as_bytes()))
             } else {
-                self.tree.child(*place, &self.token)
+                self.tree.child(*node, &self.token)
             };
         } else {
-            if let Some((place, count)) = self.next.and_then(|place| Some((place, self.count()?))) {
-                for unit in self.tree.units_at(place) {
+            if let Some((node, count)) = self.next.and_then(|node| Some((node, self.count()?))) {
+                for unit in self.tree.units_at(node) {
                     self.found.retain(|&(earlier, _)| earlier != unit);
                     self.found.push((unit, count));
                 }

@@ -62,7 +62,7 @@ impl Metered {
     }
 
     /// Takes away a caller's means of getting an answer whose figures cannot be read or are left out.
-    pub fn ask_for_readable_answer(&self, head: &mut request::Parts) {
+    pub fn ask_for_readable_response(&self, head: &mut request::Parts) {
         let (reads_body, is_read) = (self.reads_body(), head.method.is_safe());
         // CGI-style servers read `_` and `-` as the same.
         let hides_figures = |name: &&HeaderName| match name.as_str().replace('_', "-").as_str() {

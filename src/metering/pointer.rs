@@ -30,33 +30,33 @@ impl Pointer {
 }
 
 /// A place in a document that some pointer leads to or through.
-pub type Place = usize;
+pub type NodeId = usize;
 
-pub const ROOT: Place = 0;
+pub const ROOT: NodeId = 0;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tree {
     /// Each is a parent and a key. The place that it leads to is its position plus one.
-    steps: Vec<(Place, String)>,
-    units: Vec<(Place, usize)>,
+    steps: Vec<(NodeId, String)>,
+    units: Vec<(NodeId, usize)>,
 }
 
 impl Tree {
     pub fn add(&mut self, pointer: &Pointer, unit: usize) {
-        let place = pointer.keys().fold(ROOT, |parent, key| {
+        let node = pointer.keys().fold(ROOT, |parent, key| {
             self.child(parent, key.as_bytes()).unwrap_or_else(|| {
                 self.steps.push((parent, key));
                 self.steps.len()
             })
         });
-        self.units.push((place, unit));
+        self.units.push((node, unit));
     }
 
-    pub fn child(&self, parent: Place, key: &[u8]) -> Option<Place> {
+    pub fn child(&self, parent: NodeId, key: &[u8]) -> Option<NodeId> {
         self.steps.iter().position(|step| step.0 == parent && step.1.as_bytes() == key).map(|at| at + 1)
     }
 
-    pub fn units_at(&self, place: Place) -> impl Iterator<Item = usize> {
-        self.units.iter().filter(move |(at, _)| *at == place).map(|&(_, unit)| unit)
+    pub fn units_at(&self, node: NodeId) -> impl Iterator<Item = usize> {
+        self.units.iter().filter(move |(at, _)| *at == node).map(|&(_, unit)| unit)
     }
 }

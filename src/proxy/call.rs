@@ -10,28 +10,28 @@ use hyper::body::Incoming;
 use paystile_engine::{Call, CallDetails, Caller, Claimed, Code, Problem, Receipt, StoredResponse};
 use paystile_ledger::{Credits, Ending, Outcome};
 
-use super::attempt::{Answer, AnswerBody};
-use super::failure::{Failure, Stop};
-use super::forward::{Attempts, Trip};
-use super::locations::{self, Gateway};
+use super::error::CallError;
+use super::headers::locations::{self, GatewayAddress};
+use super::stream::Relay;
 use super::tap::Tap;
-use super::upload::{REPEATABLE_UP_TO, Upload};
-use super::{Peer, Reply, once, request_headers, response_headers};
-use crate::api::key;
-use crate::app::{App, Site};
+use super::{Peer, Reply, headers, idempotency};
+use crate::app::{App, ConfigSnapshot};
 use crate::routing::{Match, Route};
+use crate::upstream::{
+    Attempts, Failure, REPEATABLE_UP_TO, ResponseBody, Upload, UpstreamCall, UpstreamResponse,
+};
 
 /// Where a call is going, and for whom.
 #[derive(Clone, Copy)]
 struct Context<'a> {
     peer: &'a Peer,
-    site: &'a Site,
+    snapshot: &'a ConfigSnapshot,
     route: &'a Route,
 }
 
 /// An answer whose head is ready for the caller.
 struct Forwarded {
-    answer: Answer,
+    answer: UpstreamResponse,
     /// It is a redirect to a path of the gateway's that does not give the work away.
     leads_back: bool,
 }
@@ -41,18 +41,19 @@ enum Served {
     Replay(StoredResponse),
 }
 
-pub async fn keyed(
+pub async fn authenticated(
     peer: &Arc<Peer>,
-    site: &Arc<Site>,
+    snapshot: &Arc<ConfigSnapshot>,
     found: Match<'_>,
     request: Request<Incoming>,
 ) -> Response<Reply> {
     let (app, route, started) = (&*peer.app, found.route, Instant::now());
     let (mut head, body) = request.into_parts();
-    let caller = match key::authenticate(app, site, &head.headers, started, |caller| {
-        site.config.plans.contains_key(caller.plan()) && may_call(caller, found)
-    })
-    .await
+    let caller = match app
+        .authenticate(snapshot, &head.headers, started, |caller| {
+            snapshot.config.plans.contains_key(caller.plan()) && may_call(caller, found)
+        })
+        .await
     {
         Ok(caller) => caller,
         Err(problem) => return peer.problem(problem),
@@ -69,10 +70,10 @@ pub async fn keyed(
     };
     let mut call = app.engine.begin(caller, details);
 
-    let served = Context { peer, site, route }.serve(found, &mut call, &mut head, body).await;
+    let served = Context { peer, snapshot, route }.serve(found, &mut call, &mut head, body).await;
     let (ending, mut response, stream) = match served {
         Ok(Served::Fresh(Forwarded {
-            answer: Answer { head, body: AnswerBody::Whole(bytes) },
+            answer: UpstreamResponse { head, body: ResponseBody::Whole(bytes) },
             leads_back,
         })) => {
             let mut tap = Tap::new(&call, route, &head, leads_back);
@@ -82,31 +83,31 @@ pub async fn keyed(
             (ending, Response::from_parts(head, Reply::Whole(bytes)), None)
         }
         Ok(Served::Fresh(Forwarded {
-            answer: Answer { head, body: AnswerBody::Stream(stream) },
+            answer: UpstreamResponse { head, body: ResponseBody::Stream(stream) },
             leads_back,
         })) => {
-            let (reply, relay) = stream.into_relay(Tap::new(&call, route, &head, leads_back));
+            let (reply, relay) = Relay::new(stream, Tap::new(&call, route, &head, leads_back));
             (Ending::Streaming, Response::from_parts(head, reply), Some(relay))
         }
         Ok(Served::Replay(stored)) => (Ending::Replayed, stored.into_replay().map(Reply::Whole), None),
-        Err(Stop { ending, problem }) => (ending, peer.problem(problem), None),
+        Err(CallError { ending, problem }) => (ending, peer.problem(problem), None),
     };
 
     call.write_rate_headers(response.headers_mut());
     let status = response.status().as_u16();
-    match settle(app, site, route, &mut call, status, ending).await {
+    match settle(app, snapshot, route, &mut call, status, ending).await {
         Ok(Some(receipt)) => receipt.write_to(response.headers_mut()),
         Ok(None) => {}
         Err(problem) if call.may_have_written() => return peer.problem(problem.not_to_be_retried()),
         Err(problem) => return peer.problem(problem),
     }
     if let Some(relay) = stream {
-        let (peer, site, route) = (Arc::clone(peer), Arc::clone(site), route.index);
+        let (peer, snapshot, route) = (Arc::clone(peer), Arc::clone(snapshot), route.index);
         app.work.spawn(relay.run(move |failure, tap| async move {
-            let route = &site.config.routes.all()[route];
+            let route = &snapshot.config.routes.all()[route];
             let ending = failure.unwrap_or_else(|| tap.ending(status, route));
             tap.report_to(&mut call, route, ending);
-            settle(&peer.app, &site, route, &mut call, status, ending).await.is_ok()
+            settle(&peer.app, &snapshot, route, &mut call, status, ending).await.is_ok()
         }));
     }
     response
@@ -115,31 +116,31 @@ pub async fn keyed(
 /// No key, no charge and no row.
 pub async fn public(
     peer: &Peer,
-    site: &Arc<Site>,
+    snapshot: &Arc<ConfigSnapshot>,
     route: &Route,
     request: Request<Incoming>,
 ) -> Response<Reply> {
-    let context = Context { peer, site, route };
+    let context = Context { peer, snapshot, route };
     let (mut head, body) = request.into_parts();
     let answer = async {
         let mut upload = context.receive(&head, body).await?;
         context.forward(&mut head, &mut upload, None, None).await
     };
     match answer.await.map(|forwarded| forwarded.answer) {
-        Ok(Answer { head, body: AnswerBody::Whole(bytes) }) => {
+        Ok(UpstreamResponse { head, body: ResponseBody::Whole(bytes) }) => {
             Response::from_parts(head, Reply::Whole(bytes))
         }
-        Ok(Answer { head, body: AnswerBody::Stream(stream) }) => {
-            let (reply, relay) = stream.into_relay(Tap::default());
+        Ok(UpstreamResponse { head, body: ResponseBody::Stream(stream) }) => {
+            let (reply, relay) = Relay::new(stream, Tap::default());
             // The site has the upstream's threads, which must outlive a reload while this runs.
-            let site = Arc::clone(site);
+            let snapshot = Arc::clone(snapshot);
             peer.app.work.spawn(relay.run(|_, _| async {
-                drop(site);
+                drop(snapshot);
                 true
             }));
             Response::from_parts(head, reply)
         }
-        Err(stop) => peer.problem(stop.problem),
+        Err(error) => peer.problem(error.problem),
     }
 }
 
@@ -156,44 +157,51 @@ impl Context<'_> {
         call: &mut Call,
         head: &mut Parts,
         body: Incoming,
-    ) -> Result<Served, Stop> {
+    ) -> Result<Served, CallError> {
         let (engine, route) = (&self.peer.app.engine, self.route);
         call.caller().require_active()?;
-        self.peer.app.require_plan(self.site, call.caller().plan())?;
+        self.peer.app.require_plan(self.snapshot, call.caller().plan())?;
         if !may_call(call.caller(), found) {
             return Err(Problem::route_not_allowed(&route.name).into());
         }
         engine.throttle(call).await?;
 
-        let (mut upload, upstream_key) = if let Some(key) = once::key_of(head, route, call.transaction_id())?
-        {
-            let largest = self.site.config.server.max_request_body.min(REPEATABLE_UP_TO);
-            let upload = Upload::receive(body, largest, route.timeout, true).await?;
-            let keyed =
-                once::keyed(key, head, upload.bytes(), route, &self.site.upstreams[route.upstream].config);
-            // The saved row is all that a crash leaves of the call.
-            self.price_without_figures(call, true);
-            let claimed = Box::pin(engine.claim(call, keyed)).await;
-            self.price_without_figures(call, false);
-            let upstream_key = match claimed? {
-                Claimed::Run(upstream_key) => upstream_key,
-                Claimed::Replay(stored) => return Ok(Served::Replay(stored)),
+        let (mut upload, upstream_key) =
+            if let Some(key) = idempotency::key_of(head, route, call.transaction_id())? {
+                let largest = self.snapshot.config.server.max_request_body.min(REPEATABLE_UP_TO);
+                let upload = Upload::receive(body, largest, route.timeout, true).await?;
+                let request = idempotency::request_to_claim(
+                    key,
+                    head,
+                    upload.bytes(),
+                    route,
+                    &self.snapshot.upstreams[route.upstream].config,
+                );
+                // The saved row is all that a crash leaves of the call.
+                self.price_without_figures(call, true);
+                let claimed = Box::pin(engine.claim(call, request)).await;
+                self.price_without_figures(call, false);
+                let upstream_key = match claimed? {
+                    Claimed::Run(upstream_key) => upstream_key,
+                    Claimed::Replay(stored) => return Ok(Served::Replay(stored)),
+                };
+                self.admit(call).await?;
+                (upload, Some(upstream_key))
+            } else {
+                self.admit(call).await?;
+                (self.receive(head, body).await?, None)
             };
-            self.admit(call).await?;
-            (upload, Some(upstream_key))
-        } else {
-            self.admit(call).await?;
-            (self.receive(head, body).await?, None)
-        };
         self.forward(head, &mut upload, Some(call), upstream_key).await.map(Served::Fresh)
     }
 
-    async fn admit(self, call: &mut Call) -> Result<(), Stop> {
+    async fn admit(self, call: &mut Call) -> Result<(), CallError> {
         self.peer.app.engine.admit(call, self.route.timeout.call).await.map_err(|problem| {
             match problem.code() {
-                Code::InsufficientCredits => {
-                    problem.with_top_up_url(crate::stripe::top_up_url(self.site, call.caller().customer_id()))
-                }
+                Code::InsufficientCredits => problem.with_top_up_url(crate::payments::top_up_url(
+                    &self.snapshot.config,
+                    &self.snapshot.public_url,
+                    call.caller().customer_id(),
+                )),
                 _ => problem,
             }
         })?;
@@ -212,17 +220,17 @@ impl Context<'_> {
         }
     }
 
-    fn may_repeat(self, head: &Parts, keyed: bool) -> bool {
-        let upstream = &self.site.upstreams[self.route.upstream].config;
+    fn may_repeat(self, head: &Parts, is_idempotent: bool) -> bool {
+        let upstream = &self.snapshot.upstreams[self.route.upstream].config;
         // A route that follows its calls up has said that even a GET takes effect.
-        let hides_effect = head.method.is_safe() && self.route.once.follows_up();
+        let hides_effect = head.method.is_safe() && self.route.idempotency.has_follow_up();
         upstream.protection.retry.max_attempts() > 1
             && (upstream.protection.retry_methods.contains(&head.method) && !hides_effect
-                || keyed && upstream.honors_idempotency_key)
+                || is_idempotent && upstream.honors_idempotency_key)
     }
 
-    async fn receive(self, head: &Parts, body: Incoming) -> Result<Upload, Stop> {
-        let largest = self.site.config.server.max_request_body;
+    async fn receive(self, head: &Parts, body: Incoming) -> Result<Upload, CallError> {
+        let largest = self.snapshot.config.server.max_request_body;
         Ok(Upload::receive(body, largest, self.route.timeout, self.may_repeat(head, false)).await?)
     }
 
@@ -232,54 +240,56 @@ impl Context<'_> {
         upload: &mut Upload,
         mut call: Option<&mut Call>,
         upstream_key: Option<HeaderValue>,
-    ) -> Result<Forwarded, Stop> {
-        let Self { peer, site, route } = self;
-        let upstream = &site.upstreams[route.upstream];
+    ) -> Result<Forwarded, CallError> {
+        let Self { peer, snapshot, route } = self;
+        let upstream = &snapshot.upstreams[route.upstream];
         let repeatable = self.may_repeat(head, upstream_key.is_some());
-        request_headers::prepare(head, peer, &site.config.server, &upstream.config, call.as_deref())?;
+        headers::request::prepare(head, peer, &snapshot.config.server, &upstream.config, call.as_deref())?;
         if let Some(key) = upstream_key {
-            head.headers.insert(once::IDEMPOTENCY_KEY, key);
+            head.headers.insert(idempotency::IDEMPOTENCY_KEY, key);
         }
         if let (Some(metered), Some(call)) = (&route.metered, &mut call) {
-            metered.ask_for_readable_answer(head);
+            metered.ask_for_readable_response(head);
             self.price_without_figures(call, true);
         }
 
-        let trip = Trip {
+        let upstream_call = UpstreamCall {
             upstream,
             worker: peer.worker,
             timeouts: route.timeout,
             repeatable,
-            only_reads: matches!(head.method, Method::GET | Method::HEAD) && !route.once.follows_up(),
+            only_reads: matches!(head.method, Method::GET | Method::HEAD)
+                && !route.idempotency.has_follow_up(),
             hung_up: &peer.hung_up,
         };
         let mut attempts = Attempts::default();
-        let answer = trip.run(head, upload, &mut attempts).await;
+        let answer = upstream_call.run(head, upload, &mut attempts).await;
         if let Err(Failure::OutOfFiles) = answer {
-            site.close_idle_upstream_connections();
+            snapshot.close_idle_upstream_connections();
         }
         if let Some(call) = &mut call {
             call.set_attempts(attempts.count, attempts.in_doubt);
             self.price_without_figures(call, attempts.count > 0);
         }
-        let mut answer = answer.map_err(|failure| match Stop::from(failure) {
-            stop if attempts.in_doubt && (!head.method.is_safe() || route.once.follows_up()) => {
-                Stop { problem: stop.problem.not_to_be_retried(), ..stop }
+        let mut answer = answer.map_err(|failure| match CallError::from(failure) {
+            error if attempts.in_doubt && (!head.method.is_safe() || route.idempotency.has_follow_up()) => {
+                CallError { problem: error.problem.not_to_be_retried(), ..error }
             }
-            stop => stop,
+            error => error,
         })?;
-        response_headers::prepare(&mut answer.head, route);
+        headers::response::prepare(&mut answer.head, route);
         let leads_back = self.rewrite_locations(head, &mut answer.head, call.as_deref());
         Ok(Forwarded { answer, leads_back })
     }
 
     /// Says whether the answer leads back to the gateway. `sent` is the request as the upstream got it.
     fn rewrite_locations(self, sent: &Parts, answer: &mut response::Parts, call: Option<&Call>) -> bool {
-        let (config, upstream) = (&self.site.config, &self.site.upstreams[self.route.upstream].config);
-        let gateway = Gateway {
+        let (config, upstream) =
+            (&self.snapshot.config, &self.snapshot.upstreams[self.route.upstream].config);
+        let gateway = GatewayAddress {
             public_url: config.server.public_url.as_deref(),
             scheme: self.peer.client.scheme.to_str().unwrap_or("http"),
-            host: sent.headers.get(request_headers::FORWARDED_HOST).and_then(|host| host.to_str().ok()),
+            host: sent.headers.get(headers::request::FORWARDED_HOST).and_then(|host| host.to_str().ok()),
         };
         let led_back_to =
             || locations::path_led_back_to(&answer.headers, sent.uri.path(), upstream, gateway.public_url);
@@ -301,7 +311,7 @@ impl Context<'_> {
 
 async fn settle(
     app: &App,
-    site: &Site,
+    snapshot: &ConfigSnapshot,
     route: &Route,
     call: &mut Call,
     status: u16,
@@ -310,7 +320,12 @@ async fn settle(
     let receipt = app.engine.settle(call, status, ending, &route.charge_on).await?;
     if call.outcome() != Outcome::Streaming {
         let charged = receipt.as_ref().map_or(Credits::ZERO, |receipt| receipt.charged);
-        app.metrics.count_call(&site.route_metrics[route.index], call.outcome(), charged, call.duration());
+        app.metrics.count_call(
+            &snapshot.route_metrics[route.index],
+            call.outcome(),
+            charged,
+            call.duration(),
+        );
     }
     Ok(receipt)
 }

@@ -1,29 +1,16 @@
 //! The proxied path. `call.rs` tells a call from top to bottom.
 
-mod attempt;
 mod call;
-mod cookies;
-mod cors;
-mod deadlines;
 mod detach;
-mod dialer;
-pub mod errand;
-mod failure;
-mod flow;
-mod forward;
-mod hop_by_hop;
-mod locations;
-mod once;
+mod error;
+pub mod follow_up;
+mod headers;
+mod idempotency;
 mod peer;
-mod pool;
 mod reply;
-mod request_headers;
-mod response_headers;
 mod stream;
 mod tap;
 mod unsupported;
-mod upload;
-mod upstream;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -34,12 +21,13 @@ use hyper::body::Incoming;
 use paystile_engine::{Code, Problem};
 use tower_service::Service;
 
-use crate::app::Site;
+use crate::app::ConfigSnapshot;
 use crate::routing::Miss;
 use detach::Detached;
+pub use error::too_large;
+use headers::cors;
 pub use peer::{Client, ClientAddress, Peer};
 pub use reply::Reply;
-pub use upstream::Upstream;
 
 const OWN_PREFIX: &str = "/_paystile";
 
@@ -47,19 +35,19 @@ pub fn handle(
     peer: &Arc<Peer>,
     request: Request<Incoming>,
 ) -> impl Future<Output = Result<Response<Reply>, Infallible>> + use<> {
-    let site = peer.app.site.load_full();
-    let for_call = peer.of_request(&site.config.server.trusted_proxies, &request);
+    let snapshot = peer.app.snapshot.load_full();
+    let for_call = peer.of_request(&snapshot.config.server.trusted_proxies, &request);
     Detached::new(Arc::clone(&for_call), async move {
-        let origin = cors::allowed_origin(&site.config.server.cors_origins, request.headers());
-        let mut response = dispatch(&for_call, &site, request, origin.is_some()).await;
-        cors::decorate(&site.config.server.cors_origins, origin, response.headers_mut());
+        let origin = cors::allowed_origin(&snapshot.config.server.cors_origins, request.headers());
+        let mut response = dispatch(&for_call, &snapshot, request, origin.is_some()).await;
+        cors::decorate(&snapshot.config.server.cors_origins, origin, response.headers_mut());
         response
     })
 }
 
 async fn dispatch(
     peer: &Arc<Peer>,
-    site: &Arc<Site>,
+    snapshot: &Arc<ConfigSnapshot>,
     mut request: Request<Incoming>,
     origin_allowed: bool,
 ) -> Response<Reply> {
@@ -67,7 +55,7 @@ async fn dispatch(
     if let Some(problem) = unsupported::refusal(request.headers()) {
         return peer.problem(problem);
     }
-    if paystile_engine::is_preflight(&request) && !cors::is_upstreams_preflight(site, &request) {
+    if paystile_engine::is_preflight(&request) && !cors::is_upstreams_preflight(snapshot, &request) {
         return cors::preflight(request.headers(), origin_allowed);
     }
     if path.strip_prefix(OWN_PREFIX).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')) {
@@ -75,20 +63,20 @@ async fn dispatch(
         let Ok(response) = Box::pin(peer.own_routes.clone().call(request)).await;
         return response.map(Reply::Own);
     }
-    match site.config.routes.find(request.method(), path) {
+    match snapshot.config.routes.find(request.method(), path) {
         Ok(found)
             if request
                 .uri()
                 .query()
-                .is_some_and(|query| site.config.routes.is_overridden(found.route, path, query)) =>
+                .is_some_and(|query| snapshot.config.routes.is_overridden(found.route, path, query)) =>
         {
             peer.problem(Problem::invalid(
                 "_method",
                 "cannot stand for this method; send the request with the method itself",
             ))
         }
-        Ok(found) if found.route.public => Box::pin(call::public(peer, site, found.route, request)).await,
-        Ok(found) => call::keyed(peer, site, found, request).await,
+        Ok(found) if found.route.public => Box::pin(call::public(peer, snapshot, found.route, request)).await,
+        Ok(found) => call::authenticated(peer, snapshot, found, request).await,
         Err(miss) => peer.problem(unrouted(miss)),
     }
 }

@@ -11,7 +11,7 @@ use paystile_engine::Problem;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::Reply;
-use super::request_headers::{FORWARDED_FOR, FORWARDED_PROTO};
+use super::headers::request::{FORWARDED_FOR, FORWARDED_PROTO};
 use crate::app::App;
 
 /// Who sent a request to one of Paystile's own routes.
@@ -25,7 +25,7 @@ pub struct Peer {
     pub(super) client: Client,
     pub(super) hung_up: AtomicBool,
     /// Its place among the open connections, which a call keeps after a hang-up.
-    seat: Arc<OwnedSemaphorePermit>,
+    connection_permit: Arc<OwnedSemaphorePermit>,
 }
 
 #[derive(Clone)]
@@ -88,9 +88,16 @@ impl Peer {
         own_routes: axum::Router,
         worker: usize,
         client: Client,
-        seat: OwnedSemaphorePermit,
+        connection_permit: OwnedSemaphorePermit,
     ) -> Self {
-        Self { app, own_routes, worker, client, hung_up: AtomicBool::new(false), seat: Arc::new(seat) }
+        Self {
+            app,
+            own_routes,
+            worker,
+            client,
+            hung_up: AtomicBool::new(false),
+            connection_permit: Arc::new(connection_permit),
+        }
     }
 
     /// The connection's own peer, unless its requests can come from different clients or hang up one by one.
@@ -106,7 +113,7 @@ impl Peer {
             worker: self.worker,
             client,
             hung_up: AtomicBool::new(false),
-            seat: Arc::clone(&self.seat),
+            connection_permit: Arc::clone(&self.connection_permit),
         })
     }
 

@@ -5,37 +5,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::{Body, Frame};
 use paystile_engine::RECEIPT_HEADERS;
 use paystile_ledger::Ending;
-use paystile_resilience::BulkheadSlot;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::deadlines::Deadlines;
-use super::failure::Failure;
-use super::pool::{Link, Pool};
 use super::reply::{Relayed, Reply};
 use super::tap::Tap;
+use crate::upstream::{Failure, OpenBody};
 
 /// Clients hang up as soon as they read an error. The stream then has this long to show that it ends there.
 const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
 
-/// A response whose headers have arrived and whose body is still coming.
-pub struct Stream {
-    /// What was read while waiting to see whether the body was short.
-    pub start: Vec<Frame<Bytes>>,
-    pub body: Incoming,
-    pub link: Link,
-    pub pool: Pool,
-    pub deadlines: Deadlines,
-    /// The upload failed, so nothing follows `start`.
-    pub caller_broke_it: bool,
-    pub slot: BulkheadSlot,
-}
-
 pub struct Relay {
-    stream: Box<Stream>,
+    stream: Box<OpenBody>,
     tap: Tap,
     caller_is_there: bool,
     caller: mpsc::Sender<Option<Frame<Bytes>>>,
@@ -48,29 +32,27 @@ enum End {
     Failed(Ending),
 }
 
-impl Stream {
-    pub fn into_relay(self: Box<Self>, tap: Tap) -> (Reply, Relay) {
+impl Relay {
+    pub fn new(stream: Box<OpenBody>, tap: Tap) -> (Reply, Self) {
         let (caller, frames) = mpsc::channel(1);
         (
             Reply::Relayed(Relayed { frames, flushed: false }),
-            Relay { stream: self, tap, caller_is_there: true, caller },
+            Self { stream, tap, caller_is_there: true, caller },
         )
     }
-}
 
-impl Relay {
     /// `settle` is told how the stream failed, if it did, and says whether its ending was stored. If it was not,
     /// the caller sees a broken body.
     pub async fn run<F: Future<Output = bool>>(mut self, settle: impl FnOnce(Option<Ending>, Tap) -> F) {
         let end = self.pump().await;
-        let Stream { link, pool, deadlines, slot, .. } = *self.stream;
+        let OpenBody { connection, pool, deadlines, slot, .. } = *self.stream;
         drop(slot);
         let reusable = matches!(end, End::Complete(_)) && deadlines.upload_is_finished();
-        pool.give_back(link, reusable, deadlines.last_heard());
+        pool.release(connection, reusable, deadlines.last_activity());
         if !matches!(end, End::Complete(_)) {
             self.tap.cut_short();
         }
-        if deadlines.is_held_up_by_caller() {
+        if deadlines.is_delayed_by_caller() {
             self.tap.overlook_error();
         }
         let failure = match end {
@@ -79,15 +61,15 @@ impl Relay {
         };
         if let (true, End::Complete(last)) = (settle(failure, self.tap).await && self.caller_is_there, end) {
             for message in last.map(Some).into_iter().chain([None]) {
-                drop(timeout(deadlines.silence(), self.caller.send(message)).await);
+                drop(timeout(deadlines.read_timeout(), self.caller.send(message)).await);
             }
         }
     }
 
     async fn pump(&mut self) -> End {
-        let Stream { start, body, deadlines, caller_broke_it, .. } = &mut *self.stream;
+        let OpenBody { start, body, deadlines, upload_failed, .. } = &mut *self.stream;
         let mut start = std::mem::take(start).into_iter();
-        let mut alarm = pin!(sleep_until(deadlines.next()));
+        let mut timer = pin!(sleep_until(deadlines.next()));
         let mut leave_at = None;
         loop {
             if !self.caller_is_there && !self.tap.wants_the_rest() {
@@ -98,10 +80,10 @@ impl Relay {
             }
             let next = match start.next() {
                 Some(frame) => Ok(Some(Ok(frame))),
-                None if *caller_broke_it => return End::HungUp,
+                None if *upload_failed => return End::HungUp,
                 None => tokio::select! {
                     biased;
-                    next = deadlines.within(alarm.as_mut(), body.frame()) => next,
+                    next = deadlines.within(timer.as_mut(), body.frame()) => next,
                     () = self.caller.closed(), if self.caller_is_there => {
                         self.caller_is_there = false;
                         continue;
@@ -112,7 +94,8 @@ impl Relay {
             if let Ok(Some(Ok(frame))) = &next {
                 self.tap.see(frame.data_ref().map_or(&[], |data| data));
             }
-            let frame = match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.blame())) {
+            let frame = match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.failure_cause()))
+            {
                 Ok(Some(mut frame)) if frame.is_trailers() || body.is_end_stream() => {
                     if let Some(trailers) = frame.trailers_mut() {
                         RECEIPT_HEADERS.iter().for_each(|name| drop(trailers.remove(name)));
@@ -125,15 +108,18 @@ impl Relay {
                 // The answer is already on its way, so spoiling the upload is one more way to hang up.
                 Err(Failure::UploadUnfinished | Failure::UploadTooLarge(_)) => return End::HungUp,
                 Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
-                Err(_) if deadlines.is_held_up_by_caller() => return End::HungUp,
+                Err(_) if deadlines.is_delayed_by_caller() => return End::HungUp,
                 Err(_) => return End::Failed(Ending::Broken),
             };
-            deadlines.heard();
-            if deadlines.next() <= deadlines.last_heard() {
+            deadlines.record_activity();
+            if deadlines.next() <= deadlines.last_activity() {
                 return End::Failed(Ending::TimedOut);
             }
             self.caller_is_there = self.caller_is_there
-                && matches!(timeout(deadlines.silence(), self.caller.send(Some(frame))).await, Ok(Ok(())));
+                && matches!(
+                    timeout(deadlines.read_timeout(), self.caller.send(Some(frame))).await,
+                    Ok(Ok(()))
+                );
             deadlines.waited_on_caller();
         }
     }

@@ -1,5 +1,6 @@
 //! Finds the route of a call, and refuses a path whose spelling could dodge a dearer one.
 
+mod idempotency;
 mod loose;
 mod pattern;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod route;
 mod template;
 #[cfg(test)]
 mod tests;
+mod timeouts;
 mod trie;
 
 use std::collections::{BTreeSet, HashMap};
@@ -15,9 +17,11 @@ use std::collections::{BTreeSet, HashMap};
 use compact_str::CompactString;
 use http::Method;
 
+pub use idempotency::{Idempotency, StatusCheck, Undo};
 use pattern::Pattern;
 pub use route::Route;
 pub use template::PathTemplate;
+pub use timeouts::Timeouts;
 use trie::Trie;
 
 /// Every route, ready for look-up.
@@ -109,10 +113,10 @@ impl Routes {
             return Ok(Match { route, loose: None });
         }
         let as_written = !loose::hides_separator(path);
-        let mut other = self.rival(route, method, &reading, as_written)?;
+        let mut other = self.other_match(route, method, &reading, as_written)?;
         if !as_written {
             let reading = loose::read_by_segment(path).map_err(Miss::InvalidPath)?;
-            other = other.or(self.rival(route, method, &reading, as_written)?);
+            other = other.or(self.other_match(route, method, &reading, as_written)?);
         }
         Ok(Match { route, loose: other })
     }
@@ -130,7 +134,7 @@ impl Routes {
     }
 
     /// A route other than `route` that a loose reading matches; an error if that one asks for more.
-    fn rival(
+    fn other_match(
         &self,
         route: &Route,
         method: &Method,
@@ -143,14 +147,14 @@ impl Routes {
         if as_written && leaf.contains(&route.index) {
             return Ok(None);
         }
-        let mut rival = None;
+        let mut other_match = None;
         for other in self.best_fits(leaf, method).filter(|other| other.index != route.index) {
             if other.asks_more_than(route) {
                 return Err(Miss::InvalidPath(AMBIGUOUS));
             }
-            rival = rival.or(Some(other));
+            other_match = other_match.or(Some(other));
         }
-        Ok(rival)
+        Ok(other_match)
     }
 
     /// Those of one path's routes that fit `method` best.

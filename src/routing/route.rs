@@ -4,7 +4,7 @@ use compact_str::CompactString;
 use http::Method;
 use paystile_ledger::{ChargeOn, Credits};
 
-use crate::config::{Once, Timeouts};
+use super::{Idempotency, Timeouts};
 use crate::metering::Metered;
 
 /// A method and path pattern, with what a call to it costs and who may make it.
@@ -29,7 +29,7 @@ pub struct Route {
     pub plan_prices: Vec<(String, Credits)>,
     pub log_query: Vec<String>,
     pub timeout: Timeouts,
-    pub once: Once,
+    pub idempotency: Idempotency,
 }
 
 /// How well a route's method fits that of a call, worst first.
@@ -65,7 +65,7 @@ impl Route {
             plan_prices: Vec::new(),
             log_query: Vec::new(),
             timeout: Timeouts::default(),
-            once: Once::default(),
+            idempotency: Idempotency::default(),
         }
     }
 

@@ -15,7 +15,7 @@ use crate::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
-const LONGEST_ANSWER: usize = 8 << 20;
+const LARGEST_RESPONSE: usize = 8 << 20;
 
 /// In the mapping's `_meta`, so that it goes when the index does.
 const FILLED: &str = "paystile_filled";
@@ -40,12 +40,12 @@ impl Index {
 
     /// Whether the index exists, and every customer has been queued for it.
     pub async fn is_filled(&self) -> anyhow::Result<bool> {
-        let answer = Answer::to(self.request(Method::GET, "/_mapping")).await?;
-        if answer.is_error("index_not_found_exception") {
+        let response = IndexResponse::to(self.request(Method::GET, "/_mapping")).await?;
+        if response.is_error("index_not_found_exception") {
             return Ok(false);
         }
         // The key is the index's own name, which differs behind an alias.
-        let body = answer.success()?;
+        let body = response.success()?;
         let index = body.as_object().and_then(|indexes| indexes.values().next());
         Ok(index.is_some_and(|index| index["mappings"]["_meta"][FILLED] == true))
     }
@@ -53,9 +53,9 @@ impl Index {
     /// Creates the index, or adds the mapping to the one that is there.
     pub async fn create(&self) -> anyhow::Result<()> {
         let index = json!({"settings": {"auto_expand_replicas": "0-1"}, "mappings": schema::mapping()});
-        let answer = Answer::to(self.request(Method::PUT, "").json(&index)).await?;
-        if !answer.is_error("resource_already_exists_exception") {
-            answer.success().context("cannot create the index")?;
+        let response = IndexResponse::to(self.request(Method::PUT, "").json(&index)).await?;
+        if !response.is_error("resource_already_exists_exception") {
+            response.success().context("cannot create the index")?;
         }
         // Also for a new index: without the right to do this, each round would queue every customer anew.
         let mapped = self.put_mapping(&schema::mapping()).await;
@@ -74,7 +74,7 @@ impl Index {
             format!("{action}\n{}\n", schema::document(document))
         });
         let request = self.request(Method::POST, "/_bulk").header(CONTENT_TYPE, "application/x-ndjson");
-        let body = Answer::to(request.body(lines.collect::<String>())).await?.success()?;
+        let body = IndexResponse::to(request.body(lines.collect::<String>())).await?.success()?;
         let items = body["items"].as_array().filter(|items| items.len() == documents.len());
         let results = documents.iter().zip(items.context("the answer to _bulk lacks items")?);
         let refused = results.filter_map(|(document, item)| match item["index"]["status"].as_u64() {
@@ -83,7 +83,7 @@ impl Index {
             _ => Some((document.customer.id, item["index"]["error"].to_string())),
         });
         // `_bulk?refresh` would pass over a write that an earlier try made.
-        let refreshed = Answer::to(self.request(Method::POST, "/_refresh")).await?.success()?;
+        let refreshed = IndexResponse::to(self.request(Method::POST, "/_refresh")).await?.success()?;
         ensure!(refreshed["_shards"]["failed"] == 0, "some shards did not refresh");
         Ok(refused.collect())
     }
@@ -91,14 +91,14 @@ impl Index {
     /// Newest first.
     pub async fn search(&self, query: &IndexQuery) -> anyhow::Result<Vec<CustomerId>> {
         let request = self.request(Method::POST, "/_search?allow_partial_search_results=false");
-        let body = Answer::to(request.json(&schema::query(query))).await?.success()?;
+        let body = IndexResponse::to(request.json(&schema::query(query))).await?.success()?;
         let hits = body["hits"]["hits"].as_array().context("the answer to _search lacks hits")?;
         let ids = hits.iter().map(|hit| hit["_id"].as_str()?.parse().ok());
         ids.collect::<Option<_>>().context("the index holds a document that is no customer")
     }
 
     async fn put_mapping(&self, mapping: &Value) -> anyhow::Result<()> {
-        Answer::to(self.request(Method::PUT, "/_mapping").json(mapping)).await?.success().map(drop)
+        IndexResponse::to(self.request(Method::PUT, "/_mapping").json(mapping)).await?.success().map(drop)
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -106,19 +106,19 @@ impl Index {
     }
 }
 
-struct Answer {
+struct IndexResponse {
     status: StatusCode,
     /// Null if it was not JSON.
     body: Value,
 }
 
-impl Answer {
+impl IndexResponse {
     async fn to(request: RequestBuilder) -> anyhow::Result<Self> {
         let mut response = request.send().await?;
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await? {
             bytes.extend(chunk);
-            ensure!(bytes.len() <= LONGEST_ANSWER, "the index's answer is too long");
+            ensure!(bytes.len() <= LARGEST_RESPONSE, "the index's answer is too long");
         }
         Ok(Self { status: response.status(), body: serde_json::from_slice(&bytes).unwrap_or_default() })
     }

@@ -5,27 +5,32 @@ mod schema;
 
 use std::time::Duration;
 
-use paystile_engine::{Customer, CustomerFilter, Page, Paging, Problem};
+use paystile_engine::{Customer, CustomerFilter, Engine, Page, Paging, Problem};
 use tokio::time::{Instant, timeout};
 
-use crate::app::App;
+use crate::metrics::Metrics;
 pub use client::Index;
 
 /// Every API and page searches through this. The answer is the same with the index as without.
-pub async fn customers(app: &App, filter: CustomerFilter, paging: Paging) -> Result<Page<Customer>, Problem> {
-    let site = app.site.load_full();
-    if let Some(index) = site.search_index.as_ref().filter(|_| filter.needs_a_scan()) {
-        let page = through_index(app, index, &filter, &paging).await?;
-        app.metrics.searches.with_label_values(&[if page.is_some() { "index" } else { "database" }]).inc();
+pub async fn customers(
+    engine: &Engine,
+    index: Option<&Index>,
+    metrics: &Metrics,
+    filter: CustomerFilter,
+    paging: Paging,
+) -> Result<Page<Customer>, Problem> {
+    if let Some(index) = index.filter(|_| filter.needs_a_scan()) {
+        let page = through_index(engine, index, &filter, &paging).await?;
+        metrics.searches.with_label_values(&[if page.is_some() { "index" } else { "database" }]).inc();
         if let Some(page) = page {
             return Ok(page);
         }
     }
-    app.engine.customers(filter, paging).await
+    engine.customers(filter, paging).await
 }
 
 async fn through_index(
-    app: &App,
+    engine: &Engine,
     index: &Index,
     filter: &CustomerFilter,
     paging: &Paging,
@@ -35,9 +40,9 @@ async fn through_index(
         return Ok(None);
     }
     let time_left = index.timeout.saturating_sub(started.elapsed());
-    let Some(query) = app.engine.index_query(filter, paging).await? else { return Ok(None) };
+    let Some(query) = engine.index_query(filter, paging).await? else { return Ok(None) };
     let Some(hits) = within(time_left, index.search(&query)).await else { return Ok(None) };
-    app.engine.customers_from_hits(query, hits).await
+    engine.customers_from_hits(query, hits).await
 }
 
 async fn within<T>(limit: Duration, asking: impl Future<Output = anyhow::Result<T>>) -> Option<T> {
@@ -48,8 +53,7 @@ async fn within<T>(limit: Duration, asking: impl Future<Output = anyhow::Result<
 }
 
 /// Queues every customer for the index, and says how many. It finishes even if the caller has gone.
-pub async fn reindex(app: &App) -> Result<u64, Problem> {
-    let engine = app.engine.clone();
+pub async fn reindex(engine: Engine) -> Result<u64, Problem> {
     let queueing = tokio::spawn(async move { engine.reindex().await });
     queueing.await.map_err(|_| Problem::store_unavailable())?
 }

@@ -48,7 +48,7 @@ pub fn around(pages: Router<Arc<App>>, app: &Arc<App>, area: Area) -> Router<Arc
 
 async fn guard(area: Area, State(app): State<Arc<App>>, ui: Ui, request: Request, next: Next) -> Response {
     let switched = Fields::parse(request.uri().query().unwrap_or_default().as_bytes()).text("lang").is_some();
-    let mut response = if ui.is_get || is_same_origin(&request, &app.site.load().public_url) {
+    let mut response = if ui.is_get || is_same_origin(&request, &app.snapshot.load().public_url) {
         next.run(request).await
     } else {
         apology(&ui, area, StatusCode::FORBIDDEN, &ui.t("other-origin"))

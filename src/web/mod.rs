@@ -50,16 +50,16 @@ impl FromRequestParts<Arc<App>> for Ui {
         let chosen = query.take("lang");
         let says_https =
             |name| parts.headers.get(name).is_some_and(|value| value.as_bytes().starts_with(b"https"));
-        let site = app.site.load();
+        let snapshot = app.snapshot.load();
         let is_public_https =
-            parts.uri.path().starts_with(portal::HOME) && site.public_url.starts_with("https");
+            parts.uri.path().starts_with(portal::HOME) && snapshot.public_url.starts_with("https");
         Ok(Self {
             language: Language::of(chosen.as_deref(), &parts.headers),
             path: parts.uri.path().to_owned(),
             query,
             is_get: parts.method.is_safe(),
             is_https: says_https("origin") || says_https("x-forwarded-proto") || is_public_https,
-            shows_sample_data: site.config.is_demo,
+            shows_sample_data: snapshot.config.is_demo,
         })
     }
 }

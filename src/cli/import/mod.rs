@@ -12,10 +12,10 @@ use indicatif::ProgressBar;
 use paystile_engine::Import;
 use serde_json::Value;
 
-use super::output;
 use super::remote::Admin;
-use crate::admin::import::LARGEST_IMPORT;
+use crate::api::admin::import::LARGEST_IMPORT;
 use crate::input;
+use crate::output;
 
 const OTHER_ENCODINGS: &str =
     "or name its encoding with --encoding (Korean Excel saves cp949, Western Excel windows-1252)";

@@ -5,7 +5,7 @@ use csv::{ReaderBuilder, StringRecord};
 use paystile_engine::ImportRow;
 
 use super::cells;
-use crate::cli::output;
+use crate::output;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 const HEADINGS_WITHIN: usize = 20;

@@ -3,6 +3,7 @@ use std::time::Duration;
 use paystile_engine::{Database, Durability};
 
 use super::*;
+use crate::routing::Timeouts;
 
 const FULL: &str = r#"[server]
 listen = "[::]:80"

@@ -13,7 +13,7 @@ use crate::app::App;
 use crate::web::chart::{Days, Measure};
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, NOTHING, card, number};
-use crate::web::{PageResult, Shared, Ui, done, grants, keys, portal, usage};
+use crate::web::{PageResult, Shared, Ui, done, grants, keys, usage};
 
 const GRANT_FORM: &str = "grant";
 
@@ -137,6 +137,6 @@ pub async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> PageResult {
 }
 
 pub async fn sign_in_link(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {
-    let link = portal::sign_in_link(&app, id).await?;
+    let link = crate::api::sign_in_link::sign_in_link(&app, id).await?;
     page(&app, &ui, id, widgets::secret(&ui, "link-works-once", &link.url), None).await
 }

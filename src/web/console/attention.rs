@@ -10,7 +10,7 @@ use paystile_ledger::Outcome;
 use super::AREA;
 use super::usage::resolve_buttons;
 use crate::api::extract::Id;
-use crate::stripe::in_whole_units;
+use crate::payments::in_whole_units;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, NOTHING, number, time};
 use crate::web::{PageResult, Shared, Ui, done, usage};

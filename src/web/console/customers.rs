@@ -19,7 +19,7 @@ pub fn path(id: CustomerId) -> String {
 }
 
 fn plans(app: &App) -> Vec<(String, String)> {
-    app.site.load().config.plans.iter().map(|(name, plan)| (name.clone(), plan.title.clone())).collect()
+    app.snapshot.load().config.plans.iter().map(|(name, plan)| (name.clone(), plan.title.clone())).collect()
 }
 
 pub async fn list(State(app): Shared, ui: Ui) -> PageResult {
@@ -28,7 +28,7 @@ pub async fn list(State(app): Shared, ui: Ui) -> PageResult {
         plan: ui.query.text("plan"),
         external_id: ui.query.text("external_id"),
     };
-    let found = crate::search::customers(&app, filter, ui.query.paging("cursor")?).await?;
+    let found = app.search_customers(filter, ui.query.paging("cursor")?).await?;
     let rows = found.items.iter().map(|customer| {
         html! {
             td.clip { a href=(path(customer.id)) { (customer.name) } }
@@ -129,7 +129,7 @@ async fn set_status(app: &App, id: CustomerId, status: CustomerStatus) -> PageRe
 
 fn form_page(app: &App, ui: &Ui, is_new: bool, fields: Fields, refused: Option<&Refused>) -> Response {
     let form = Form::new(ui, FORM, fields, refused);
-    let digits = app.site.load().config.invite_digits;
+    let digits = app.snapshot.load().config.invite_digits;
     let (pattern, hint) =
         (format!(" *([0-9]{{{digits}}}|auto) *"), ui.fill("invite-hint", &[("digits", digits.to_string())]));
     let body = html! {

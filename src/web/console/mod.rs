@@ -17,7 +17,7 @@ pub use sign_in::signed_in_path;
 
 use super::guard;
 use super::layout::Area;
-use crate::admin::AdminToken;
+use crate::api::admin::AdminToken;
 use crate::app::App;
 
 pub const HOME: &str = "/console/";

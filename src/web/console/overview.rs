@@ -4,7 +4,7 @@ use paystile_engine::{GroupBy, SummaryFilter, Totals};
 use paystile_ledger::Day;
 
 use super::{AREA, HOME};
-use crate::admin::upstreams::{self, SwitchPosition, UpstreamStatus};
+use crate::api::admin::upstreams::{self, SwitchPosition, UpstreamStatus};
 use crate::api::extract::Id;
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, NOTHING, card, number};

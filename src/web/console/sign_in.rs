@@ -11,7 +11,7 @@ use paystile_engine::{Code, Problem};
 use paystile_ledger::Moment;
 
 use super::{AREA, HOME};
-use crate::admin::AdminToken;
+use crate::api::admin::AdminToken;
 use crate::web::cookie::{self, Cookie};
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::{Shared, Ui};

@@ -3,7 +3,7 @@ use maud::html;
 use paystile_engine::{Problem, StatementFilter};
 
 use super::{AREA, customers};
-use crate::admin::statements::{self, StatementQuery};
+use crate::api::admin::statements::{self, StatementQuery};
 use crate::api::extract::PageQuery;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, number};

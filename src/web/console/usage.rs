@@ -14,8 +14,8 @@ pub async fn search(State(app): Shared, ui: Ui) -> PageResult {
         let names = app.engine.customer_names(page.items.iter().map(|row| row.customer_id).collect()).await?;
         Ok((page, Some(names)))
     };
-    let site = app.site.load_full();
-    let routes = site
+    let snapshot = app.snapshot.load_full();
+    let routes = snapshot
         .config
         .routes
         .all()

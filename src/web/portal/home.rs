@@ -4,22 +4,22 @@ use paystile_engine::GrantFilter;
 
 use super::AREA;
 use super::sign_in::SignedIn;
-use crate::stripe::buy_links;
+use crate::payments::buy_links;
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, card, figure, number, time};
 use crate::web::{PageResult, Shared, Ui, grants};
 
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    let (engine, customer, site) = (&visitor.engine, &visitor.customer, app.site.load_full());
+    let (engine, customer, snapshot) = (&visitor.engine, &visitor.customer, app.snapshot.load_full());
     let own = Some(customer.id.to_string());
     let granted = engine
         .grants(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
         .await?;
     let expiring = engine.expiring_credits(customer.id).await?;
     let days = Days::read(engine, own, 30).await?;
-    let plan = site.config.plans.get(&customer.plan);
+    let plan = snapshot.config.plans.get(&customer.plan);
     let allowance = plan.and_then(|plan| plan.rules.terms.allowance.as_ref());
-    let packs = buy_links(&site.config, customer.id);
+    let packs = buy_links(&snapshot.config, customer.id);
 
     let expiry_rows =
         expiring.iter().map(|&(at, credits)| html! { td { (time(at)) } td.number { (number(credits)) } });

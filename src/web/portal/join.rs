@@ -25,10 +25,10 @@ pub async fn show(
     Extension(ClientAddress(address)): Extension<ClientAddress>,
     ui: Ui,
 ) -> Response {
-    let site = app.site.load_full();
-    let Some(code) = ui.query.get("code") else { return code_page(&ui, &site.config, None) };
+    let snapshot = app.snapshot.load_full();
+    let Some(code) = ui.query.get("code") else { return code_page(&ui, &snapshot.config, None) };
     let refuse = |problem: Problem| {
-        code_page(&ui, &site.config, Some(&Refused { form: "join", fields: ui.query.clone(), problem }))
+        code_page(&ui, &snapshot.config, Some(&Refused { form: "join", fields: ui.query.clone(), problem }))
     };
     if let Err(wait) = guesses.count(address, Instant::now()) {
         let mut page = refuse(Problem::new(Code::RateLimited, ui.t("too-many-guesses")));
@@ -38,7 +38,8 @@ pub async fn show(
     match app.engine.for_anonymous().plan_of_invite(code).await {
         Ok(Some(plan)) => {
             guesses.take_back(address);
-            app.require_plan(&site, &plan).map_or_else(refuse, |()| plan_page(&ui, &site.config, &plan))
+            app.require_plan(&snapshot, &plan)
+                .map_or_else(refuse, |()| plan_page(&ui, &snapshot.config, &plan))
         }
         Ok(None) => refuse(Problem::not_found("code").with("field", "code")),
         Err(problem) => refuse(problem),

@@ -13,7 +13,6 @@ use std::sync::Arc;
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
-pub use sign_in::{SignInLink, sign_in_link};
 
 use super::guard;
 use super::layout::Area;

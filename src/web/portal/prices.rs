@@ -10,9 +10,9 @@ use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
 
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    let site = app.site.load();
-    app.require_plan(&site, &visitor.customer.plan)?;
-    let body = html! { section.card { (table(&ui, &site.config, &visitor.customer.plan)) } };
+    let snapshot = app.snapshot.load();
+    app.require_plan(&snapshot, &visitor.customer.plan)?;
+    let body = html! { section.card { (table(&ui, &snapshot.config, &visitor.customer.plan)) } };
     Ok(AREA.page(&ui, &ui.t("prices"), html! {}, body))
 }
 

@@ -8,32 +8,16 @@ use axum::response::{IntoResponse, Redirect, Response};
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 use maud::html;
-use paystile_engine::{CustomerId, Problem, Ticket, Visitor};
-use paystile_ledger::Moment;
-use serde::Serialize;
-use utoipa::ToSchema;
+use paystile_engine::{Problem, Ticket, Visitor};
 
 use super::{AREA, HOME};
+use crate::api::sign_in_link::PATH;
 use crate::app::App;
 use crate::web::cookie::{self, Cookie};
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::{Failed, PageResult, Shared, Ui};
 
 const COOKIE: Cookie<'_> = Cookie { name: "paystile_portal", path: HOME };
-const PATH: &str = "/_paystile/sign-in";
-
-#[derive(Serialize, ToSchema)]
-pub struct SignInLink {
-    /// It works once.
-    pub url: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub expires_at: Moment,
-}
-
-pub async fn sign_in_link(app: &App, customer: CustomerId) -> Result<SignInLink, Problem> {
-    let Ticket { secret, expires_at } = app.engine.make_sign_in_link(customer).await?;
-    Ok(SignInLink { url: format!("{}{PATH}?ticket={secret}", app.site.load().public_url), expires_at })
-}
 
 /// Whoever is not signed in gets the sign-in page instead.
 pub struct SignedIn(pub Visitor);

@@ -5,9 +5,9 @@ use paystile_engine::{Problem, UsageFilter, UsageId, Visitor};
 use super::AREA;
 use super::sign_in::SignedIn;
 use crate::api;
+use crate::api::customer::{own_row, own_usage};
 use crate::api::extract::{Id, PageQuery};
 use crate::api::prices::price_list;
-use crate::customer_api::{own_row, own_usage};
 use crate::web::{PageResult, Shared, Ui, usage};
 
 fn filter(ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
@@ -17,7 +17,7 @@ fn filter(ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
 pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
     let found =
         async { Ok((visitor.engine.usage(filter(&ui, &visitor)?, ui.query.paging("cursor")?).await?, None)) };
-    let routes = price_list(&app.site.load().config, &visitor.customer.plan)
+    let routes = price_list(&app.snapshot.load().config, &visitor.customer.plan)
         .into_iter()
         .map(|price| price.route)
         .collect();

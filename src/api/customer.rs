@@ -1,0 +1,100 @@
+//! `/_paystile/v1`: a customer's own data. Never charged, and open at balance 0.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::extract::{FromRequestParts, State};
+use axum::response::Response;
+use axum::routing::get;
+use axum::{Json, Router};
+use http::request::Parts;
+use paystile_engine::{Caller, Customer, CustomerId, Engine, Page, Problem, UsageFilter, UsageId, UsageRow};
+use serde::Serialize;
+
+use crate::api::extract::{Id, PageQuery, Query};
+use crate::api::prices::{Price, price_list};
+use crate::api::usage::{self, UsageQuery};
+use crate::api::{ApiError, ApiResult};
+use crate::app::App;
+use crate::payments::{self, BuyLink};
+
+pub fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/_paystile/v1/account", get(account))
+        .route("/_paystile/v1/prices", get(prices))
+        .route("/_paystile/v1/usage", get(list_usage))
+        .route("/_paystile/v1/usage.csv", get(export_usage))
+        .route("/_paystile/v1/usage/{id}", get(show_usage))
+}
+
+/// The holder of the request's key, and the engine under that customer's quotas.
+struct KeyOwner(Caller, Engine);
+
+impl FromRequestParts<Arc<App>> for KeyOwner {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
+        let caller =
+            app.authenticate(&app.snapshot.load_full(), &parts.headers, Instant::now(), |_| true).await?;
+        caller.require_active()?;
+        let engine = app.engine.for_customer(caller.customer_id())?;
+        Ok(Self(caller, engine))
+    }
+}
+
+pub fn own_usage(customer: CustomerId, query: UsageQuery) -> Result<UsageFilter, Problem> {
+    let own = customer.to_string();
+    // Asking for another customer matches nothing, like any unknown id.
+    let customer =
+        if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
+    Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
+}
+
+pub async fn own_row(engine: &Engine, customer: CustomerId, id: UsageId) -> Result<UsageRow, Problem> {
+    let row = engine.usage_row(id).await?;
+    if row.customer_id == customer { Ok(row) } else { Err(Problem::not_found("call")) }
+}
+
+#[derive(Serialize)]
+struct Account {
+    #[serde(flatten)]
+    customer: Customer,
+    plan_title: Option<String>,
+    buy_links: Vec<BuyLink>,
+}
+
+async fn account(
+    State(app): State<Arc<App>>,
+    KeyOwner(caller, engine): KeyOwner,
+) -> ApiResult<Json<Account>> {
+    let customer = engine.customer(caller.customer_id()).await?;
+    let plan_title = app.snapshot.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
+    let buy_links = payments::buy_links(&app.snapshot.load().config, customer.id);
+    Ok(Json(Account { customer, plan_title, buy_links }))
+}
+
+async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> ApiResult<Json<Page<Price>>> {
+    let snapshot = app.snapshot.load();
+    app.require_plan(&snapshot, caller.plan())?;
+    Ok(Json(Page { items: price_list(&snapshot.config, caller.plan()), next_cursor: None }))
+}
+
+async fn list_usage(
+    KeyOwner(caller, engine): KeyOwner,
+    Query(query): Query<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Json<Page<UsageRow>>> {
+    Ok(Json(engine.usage(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
+}
+
+async fn export_usage(
+    KeyOwner(caller, engine): KeyOwner,
+    Query(query): Query<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Response> {
+    Ok(usage::export(engine, own_usage(caller.customer_id(), query)?, page).await?)
+}
+
+async fn show_usage(KeyOwner(caller, engine): KeyOwner, Id(id): Id<UsageId>) -> ApiResult<Json<UsageRow>> {
+    Ok(Json(own_row(&engine, caller.customer_id(), id).await?))
+}

@@ -1,0 +1,86 @@
+//! A request of Paystile's own to an upstream: a status check or an undo.
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request};
+use http_body_util::BodyExt;
+use paystile_engine::{Doubt, StoredResponse};
+use paystile_resilience::BulkheadSlot;
+use tokio::sync::SemaphorePermit;
+
+use super::headers;
+use super::headers::locations::{self, GatewayAddress};
+use crate::routing::Route;
+use crate::upstream::{ResponseBody, Upload, Upstream, UpstreamResponse, attempt};
+
+/// Room for one request. Each upstream has only a few, so a hung one cannot keep the others' waiting.
+pub struct FollowUpPermit<'a> {
+    slot: BulkheadSlot,
+    _follow_up: SemaphorePermit<'a>,
+}
+
+pub fn try_acquire(upstream: &Upstream) -> Option<FollowUpPermit<'_>> {
+    Some(FollowUpPermit {
+        _follow_up: upstream.follow_ups.try_acquire().ok()?,
+        slot: upstream.bulkhead.try_acquire()?,
+    })
+}
+
+/// The status, and the whole response if it can be kept. `None` if the upstream gave no answer.
+pub async fn send(
+    permit: FollowUpPermit<'_>,
+    upstream: &Upstream,
+    route: &Route,
+    method: &Method,
+    path: &str,
+    doubt: &Doubt,
+    public_url: Option<&str>,
+) -> Option<(u16, Option<StoredResponse>)> {
+    let request = Request::builder().method(method).uri(format!("{}{path}", upstream.config.base_path));
+    let (mut head, ()) = request.body(()).ok()?.into_parts();
+    let text = |text: &str| HeaderValue::from_bytes(text.as_bytes()).ok();
+    let (customer, plan) = (text(&doubt.row.customer_id.to_string()), text(&doubt.row.plan));
+    let external_id = doubt.external_id.as_deref().and_then(text);
+    let about = [Some(&doubt.row.id.header_value()), customer.as_ref(), plan.as_ref(), external_id.as_ref()]
+        .map(Option::<&_>::cloned);
+    headers::request::identify(&mut head.headers, about);
+    headers::request::add_upstream_headers(&mut head, &upstream.config);
+
+    let mut upload = Upload::Whole(Bytes::new());
+    let only_reads = matches!(*method, Method::GET | Method::HEAD);
+    let answer = attempt::run(
+        upstream,
+        upstream.follow_up_pool(),
+        route.timeout,
+        &head,
+        &mut upload,
+        permit.slot,
+        only_reads,
+    );
+    let UpstreamResponse { mut head, body } = answer.await.ok()?;
+    headers::response::prepare(&mut head, route);
+    locations::rewrite(
+        &mut head.headers,
+        &upstream.config,
+        GatewayAddress { public_url, scheme: "http", host: None },
+    );
+    let body = match body {
+        ResponseBody::Whole(bytes) => Some(bytes),
+        ResponseBody::Stream(mut stream) => {
+            let mut whole: Vec<u8> =
+                stream.start.iter().filter_map(|frame| frame.data_ref()).flatten().copied().collect();
+            let rest = http_body_util::Limited::new(
+                &mut stream.body,
+                StoredResponse::LARGEST_BODY.saturating_sub(whole.len()),
+            );
+            let rest = tokio::time::timeout(route.timeout.call, rest.collect()).await;
+            rest.ok().and_then(Result::ok).map(|rest| {
+                whole.extend(rest.to_bytes());
+                whole.into()
+            })
+        }
+    };
+    Some((
+        head.status.as_u16(),
+        body.map(|body| StoredResponse { status: head.status, headers: head.headers, body }),
+    ))
+}

@@ -1,0 +1,118 @@
+//! Turns a caller's request head into the upstream's.
+
+use std::borrow::Cow;
+
+use http::header::{HOST, VIA};
+use http::request::Parts;
+use http::uri::PathAndQuery;
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version};
+use paystile_engine::{Call, Code, Problem, TRANSACTION_ID};
+
+use super::{cookies, hop_by_hop};
+use crate::config::{Server, Upstream};
+use crate::proxy::Peer;
+
+const CUSTOMER: HeaderName = HeaderName::from_static("x-paystile-customer");
+const EXTERNAL_ID: HeaderName = HeaderName::from_static("x-paystile-external-id");
+const PLAN: HeaderName = HeaderName::from_static("x-paystile-plan");
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
+
+pub fn prepare(
+    head: &mut Parts,
+    peer: &Peer,
+    server: &Server,
+    upstream: &Upstream,
+    call: Option<&Call>,
+) -> Result<(), Problem> {
+    let authority = head.uri.authority().and_then(|authority| authority.as_str().parse().ok());
+    let host = authority.or_else(|| head.headers.get(HOST).cloned());
+    head.uri = target(&head.uri, &upstream.base_path)?;
+
+    let headers = &mut head.headers;
+    hop_by_hop::remove(headers, |name| {
+        is_not_the_callers(name) || !upstream.forward_key && server.key_headers.contains(name)
+    });
+    cookies::hide_from_upstream(headers);
+    headers.reserve(8);
+    headers.insert(FORWARDED_PROTO, peer.client.scheme.clone());
+    for (name, value) in [(FORWARDED_FOR, peer.client.forwarded_for.clone()), (FORWARDED_HOST, host)] {
+        value.map(|value| headers.insert(name, value));
+    }
+    if let Some(call) = call {
+        let caller = call.caller();
+        let about = [
+            Some(call.transaction_id()),
+            Some(caller.customer_header()),
+            caller.plan_header(),
+            caller.external_id_header(),
+        ];
+        identify(headers, about.map(Option::<&_>::cloned));
+    }
+    add_upstream_headers(head, upstream);
+    Ok(())
+}
+
+/// `about` is the call's id, then its customer's id, plan and external id.
+pub fn identify(headers: &mut HeaderMap, about: [Option<HeaderValue>; 4]) {
+    for (name, value) in [TRANSACTION_ID, CUSTOMER, PLAN, EXTERNAL_ID].into_iter().zip(about) {
+        value.map(|value| headers.insert(name, value));
+    }
+}
+
+/// Adds what every request to this upstream carries.
+pub fn add_upstream_headers(head: &mut Parts, upstream: &Upstream) {
+    head.headers.insert(HOST, upstream.authority.clone());
+    head.headers.append(VIA, via(head.version));
+    for (name, value) in &upstream.headers {
+        head.headers.insert(name, value.clone());
+    }
+}
+
+fn target(uri: &Uri, base_path: &str) -> Result<Uri, Problem> {
+    let target = match uri.path_and_query() {
+        Some(sent) if base_path.is_empty() && sent.as_str().starts_with('/') => Ok(sent.clone()),
+        _ => {
+            let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+            PathAndQuery::try_from(format!("{base_path}{}{query}", uri.path()))
+        }
+    };
+    target
+        .map(Uri::from)
+        .map_err(|_| Problem::new(Code::InvalidPath, "The path is too long. Send a shorter one."))
+}
+
+fn via(version: Version) -> HeaderValue {
+    match version {
+        Version::HTTP_10 => HeaderValue::from_static("1.0 paystile"),
+        Version::HTTP_2 => HeaderValue::from_static("2 paystile"),
+        _ => HeaderValue::from_static("1.1 paystile"),
+    }
+}
+
+/// Headers that an upstream would take for the gateway's word, or for another method or path than was priced.
+fn is_not_the_callers(name: &HeaderName) -> bool {
+    // CGI-style servers read `_` and `-` as the same.
+    let name = name.as_str();
+    if name == "idempotency_key" {
+        return true;
+    }
+    let name = if name.contains('_') { Cow::Owned(name.replace('_', "-")) } else { Cow::Borrowed(name) };
+    name.starts_with("x-paystile-")
+        || name.starts_with("x-forwarded-")
+        || matches!(
+            name.as_ref(),
+            "expect"
+                | "forwarded"
+                | "proxy-authorization"
+                | "trailer"
+                | "x-http-method"
+                | "x-http-method-override"
+                | "x-method-override"
+                | "x-original-url"
+                | "x-real-ip"
+                | "x-rewrite-url"
+                | "x-transaction-id"
+        )
+}

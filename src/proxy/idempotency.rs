@@ -1,0 +1,51 @@
+//! Reads what makes a call take effect once from its request.
+
+use http::request::Parts;
+use http::{HeaderName, HeaderValue};
+use paystile_engine::{Code, Keyed, Problem};
+use paystile_ledger::IdempotencyKey;
+use sha2::{Digest, Sha256};
+
+use crate::config::Upstream;
+use crate::routing::Route;
+
+pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+
+/// The caller's key. Where the route needs one to follow a call up, the call's own id stands in.
+pub fn key_of(
+    head: &Parts,
+    route: &Route,
+    transaction_id: &HeaderValue,
+) -> Result<Option<IdempotencyKey>, Problem> {
+    let mut sent = head.headers.get_all(IDEMPOTENCY_KEY).iter();
+    let header = match (sent.next(), sent.next()) {
+        (Some(_), Some(_)) => return Err(Problem::invalid("Idempotency-Key", "must be sent once")),
+        (Some(header), None) => header,
+        (None, _) if route.idempotency.key_required => {
+            let detail = "This route needs an Idempotency-Key header. Send a new unique value, such as a UUID, and repeat it when you retry.";
+            return Err(Problem::new(Code::IdempotencyKeyRequired, detail));
+        }
+        (None, _) if route.idempotency.has_follow_up() => transaction_id,
+        (None, _) => return Ok(None),
+    };
+    IdempotencyKey::parse(header.as_bytes()).map(Some).map_err(|why| Problem::invalid("Idempotency-Key", why))
+}
+
+pub fn request_to_claim(
+    key: IdempotencyKey,
+    head: &Parts,
+    body: &[u8],
+    route: &Route,
+    upstream: &Upstream,
+) -> Keyed {
+    let target = head.uri.path_and_query().map_or("", |target| target.as_str());
+    // Neither a method nor a target holds a space.
+    let fingerprint =
+        Sha256::new().chain_update(format!("{} {target} ", head.method)).chain_update(body).finalize();
+    Keyed {
+        key,
+        fingerprint: fingerprint.into(),
+        may_run_again: upstream.honors_idempotency_key,
+        has_effect: !head.method.is_safe() || route.idempotency.has_follow_up(),
+    }
+}

@@ -1,0 +1,28 @@
+//! The time limits of a call, which a route inherits from its upstream.
+
+use std::time::Duration;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Timeouts {
+    pub connect: Duration,
+    /// The longest silence.
+    pub read: Duration,
+    /// One attempt, until the response starts going to the caller.
+    pub call: Duration,
+    /// The rest of the response.
+    pub stream: Duration,
+    /// All the waiting for a request's body.
+    pub upload: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            connect: Duration::from_secs(1),
+            read: Duration::from_secs(30),
+            call: Duration::from_secs(30),
+            stream: Duration::from_hours(1),
+            upload: Duration::from_mins(10),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! HTTP/2 on one connection.
+
+use std::convert::Infallible;
+use std::pin::pin;
+
+use http::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::http2::Builder;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::sleep;
+
+use super::activity::Activity;
+use super::connection::{BUFFER_BYTES, Connection, GRACE, ResponseFuture};
+use super::head;
+
+const STREAMS_A_CONNECTION: u32 = 128;
+
+/// Past this the library refuses a head itself, with no body. Up to it, [`head::refusal`] says why.
+const LARGEST_DECODED_HEAD: u32 = 2 * head::LARGEST as u32;
+
+pub async fn serve<F: ResponseFuture>(
+    connection: &Connection,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    handle: impl Fn(Request<Incoming>) -> F,
+) -> hyper::Result<()> {
+    let activity = &Activity::new(connection.stall);
+    let service = service_fn(move |request| {
+        let (exchange, responding) = (activity.begin(), handle(request));
+        async { Ok::<_, Infallible>(responding.await?.map(|body| exchange.watch(body))) }
+    });
+    let mut serving = pin!(
+        Builder::new(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(connection.idle)
+            .max_header_list_size(LARGEST_DECODED_HEAD)
+            .max_concurrent_streams(STREAMS_A_CONNECTION)
+            .max_send_buf_size(BUFFER_BYTES)
+            .serve_connection(TokioIo::new(stream), service)
+    );
+
+    // hyper cannot reset one stream, so a stalled one ends its connection, once the others have finished.
+    let idle_or_stalled = async {
+        while !activity.is_idle_for(connection.idle) && !activity.has_stalled() {
+            sleep(connection.idle.min(connection.stall) / 4).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        ended = serving.as_mut() => return ended,
+        () = connection.draining.cancelled() => {}
+        () = idle_or_stalled => {}
+    }
+    serving.as_mut().graceful_shutdown();
+    // hyper would wait for good on a peer that does not play its part in closing.
+    loop {
+        tokio::select! {
+            biased;
+            ended = serving.as_mut() => return ended,
+            () = sleep(GRACE) => if !activity.has_active_exchange() {
+                return Ok(());
+            },
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The upstream's time limits. Time spent waiting on the caller counts toward none of them.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, Sleep};
+
+use super::failure::Failure;
+use super::limited_body::Progress;
+
+/// A shorter wait for the caller to read is the ordinary pace of a download.
+const STALL: Duration = Duration::from_millis(500);
+
+/// An upstream may give up on a caller who has kept it waiting for this long.
+const CALLER_DELAY_LIMIT: Duration = Duration::from_secs(1);
+
+pub struct Deadlines {
+    started: Instant,
+    total_timeout: Duration,
+    read_timeout: Duration,
+    last_activity: Instant,
+    upload: Option<Arc<Progress>>,
+    /// How long the upload had waited on the caller before `started`.
+    waited_before: Duration,
+    /// The caller's stalls in reading, less the time since then in which the upstream had nothing to send.
+    read_lag: Duration,
+}
+
+impl Deadlines {
+    pub fn new(
+        now: Instant,
+        total_timeout: Duration,
+        read_timeout: Duration,
+        upload: Option<Arc<Progress>>,
+    ) -> Self {
+        let waited_before = upload.as_ref().map_or(Duration::ZERO, |upload| upload.timing(now).waited);
+        Self {
+            started: now,
+            total_timeout,
+            read_timeout,
+            last_activity: now,
+            upload,
+            waited_before,
+            read_lag: Duration::ZERO,
+        }
+    }
+
+    pub fn started(&self) -> Instant {
+        self.started
+    }
+
+    pub fn last_activity(&self) -> Instant {
+        self.last_activity
+    }
+
+    pub fn read_timeout(&self) -> Duration {
+        self.read_timeout
+    }
+
+    pub fn record_activity(&mut self) {
+        let since = std::mem::replace(&mut self.last_activity, Instant::now());
+        self.read_lag = self.read_lag.saturating_sub(self.last_activity - since);
+    }
+
+    /// Takes the time since the upstream was last heard off the clocks.
+    pub fn waited_on_caller(&mut self) {
+        let since = std::mem::replace(&mut self.last_activity, Instant::now());
+        let waited = self.last_activity - since;
+        self.total_timeout += waited;
+        if waited >= STALL {
+            self.read_lag += waited;
+        }
+    }
+
+    /// Whether the caller, by how it sends or reads, has given the upstream cause to stop its answer.
+    pub fn is_delayed_by_caller(&self) -> bool {
+        let now = Instant::now();
+        let withholds_upload = |upload: &Arc<Progress>| {
+            upload.failure().is_some()
+                || !upload.is_finished() && upload.timing(now).waited >= CALLER_DELAY_LIMIT
+        };
+        self.read_lag.saturating_sub(now - self.last_activity) >= CALLER_DELAY_LIMIT
+            || self.upload.as_ref().is_some_and(withholds_upload)
+    }
+
+    pub fn for_connecting(&self, limit: Duration) -> Instant {
+        (Instant::now() + limit).min(self.started + self.total_timeout)
+    }
+
+    /// When the upstream runs out of time, as things stand. It only ever moves later.
+    pub fn next(&self) -> Instant {
+        let (mut last_activity, mut excused) = (self.last_activity, Duration::ZERO);
+        if let Some(upload) = &self.upload {
+            let timing = upload.timing(Instant::now());
+            last_activity = last_activity.max(timing.last_activity);
+            excused = timing.waited.saturating_sub(self.waited_before);
+        }
+        (self.started + self.total_timeout + excused).min(last_activity + self.read_timeout)
+    }
+
+    /// `alarm` is set no later than the deadline, and is moved only when it rings early. That keeps the timer
+    /// wheel out of the way of each read.
+    pub async fn within<T>(
+        &self,
+        mut timer: Pin<&mut Sleep>,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Failure> {
+        let mut work = pin!(work);
+        loop {
+            tokio::select! {
+                biased;
+                done = &mut work => return Ok(done),
+                () = &mut timer => match self.next() {
+                    next if next <= Instant::now() => return Err(self.upload_failure().unwrap_or(Failure::TimedOut)),
+                    next => timer.as_mut().reset(next),
+                },
+            }
+        }
+    }
+
+    /// Who broke the exchange.
+    pub fn failure_cause(&self) -> Failure {
+        self.upload_failure().unwrap_or(Failure::Broken)
+    }
+
+    pub fn upload_failure(&self) -> Option<Failure> {
+        self.upload.as_ref()?.failure()
+    }
+
+    pub fn upload_is_finished(&self) -> bool {
+        self.upload.as_ref().is_none_or(|upload| upload.is_finished())
+    }
+}

@@ -1,0 +1,126 @@
+//! An upstream as the running gateway knows it.
+
+pub mod attempt;
+mod deadlines;
+mod dialer;
+mod failure;
+mod limited_body;
+mod pool;
+mod response;
+mod retry;
+mod upload;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use paystile_engine::{Notice, system_clock};
+use paystile_resilience::{BreakerState, Bulkhead, CircuitBreaker, DedicatedThreads};
+use prometheus::IntCounter;
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::config;
+use crate::metrics::Metrics;
+use crate::notices::NoticeSender;
+use dialer::Dialer;
+pub use failure::Failure;
+use pool::{Pool, UpstreamConnection};
+pub use response::{OpenBody, ResponseBody, UpstreamResponse};
+pub use retry::{Attempts, UpstreamCall};
+pub use upload::{REPEATABLE_UP_TO, Upload};
+
+const FOLLOW_UPS_AT_ONCE: usize = 16;
+
+pub struct Upstream {
+    pub config: config::Upstream,
+    pub breaker: CircuitBreaker,
+    pub bulkhead: Bulkhead,
+    retries: IntCounter,
+    /// One for each worker, and a last one for the jobs.
+    pools: Vec<Pool>,
+    pub follow_ups: Semaphore,
+    dialer: Arc<Dialer>,
+    threads: Option<DedicatedThreads>,
+}
+
+impl Upstream {
+    /// It goes on with the breaker and the bulkhead of an `earlier` one, which [`Self::apply_limits`] then adjusts.
+    pub fn new(
+        config: &config::Upstream,
+        workers: usize,
+        metrics: &Metrics,
+        notice_sender: &NoticeSender,
+        earlier: Option<&Self>,
+    ) -> anyhow::Result<Self> {
+        let (name, limits) = (config.name.clone(), config.protection.bulkhead);
+        let dialer = Dialer::new(config).with_context(|| format!("upstreams.{name}"))?;
+        let same_threads =
+            earlier.filter(|earlier| earlier.config.protection.bulkhead.threads == limits.threads);
+        let new_threads = || {
+            limits.threads.map(|count| DedicatedThreads::new(&format!("upstream-{name}"), count)).transpose()
+        };
+        let threads = same_threads.map_or_else(new_threads, |earlier| Ok(earlier.threads.clone()))?;
+        let bulkhead = Bulkhead::new(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?;
+        let breaker = config.protection.breaker.clone().map(CircuitBreaker::new).transpose()?;
+        let breaker = earlier
+            .map(|earlier| earlier.breaker.clone())
+            .or(breaker)
+            .unwrap_or_else(CircuitBreaker::switch_only);
+        let transitions = metrics.breaker_transitions.clone();
+        let (notice_sender, now) = (notice_sender.clone(), system_clock());
+        breaker.on_transition(move |from, to| {
+            tracing::warn!(
+                upstream = name,
+                from = from.as_str(),
+                to = to.as_str(),
+                "the breaker changed state"
+            );
+            transitions.with_label_values(&[name.as_str(), to.as_str()]).inc();
+            // One pair of events for an outage, however many trials fail on the way.
+            match (from == BreakerState::Closed, to == BreakerState::Closed) {
+                (true, false) => notice_sender.announce(Notice::breaker_opened(&name, to.as_str(), now())),
+                (false, true) => notice_sender.announce(Notice::breaker_closed(&name, now())),
+                _ => {}
+            }
+        });
+        Ok(Self {
+            config: config.clone(),
+            breaker,
+            bulkhead: earlier.map_or(bulkhead, |earlier| earlier.bulkhead.clone()),
+            retries: metrics.retries.with_label_values(&[&config.name]),
+            pools: (0..=workers).map(|_| Pool::default()).collect(),
+            follow_ups: Semaphore::new(FOLLOW_UPS_AT_ONCE),
+            dialer: Arc::new(dialer),
+            threads,
+        })
+    }
+
+    pub fn apply_limits(&self) -> anyhow::Result<()> {
+        let (protection, limits) = (&self.config.protection, self.config.protection.bulkhead);
+        self.breaker.reconfigure(protection.breaker.clone())?;
+        Ok(self.bulkhead.reconfigure(limits.max_concurrent_calls, limits.max_wait, limits.max_waiting)?)
+    }
+
+    pub fn close_idle_connections(&self) {
+        self.pools.iter().for_each(Pool::clear);
+    }
+
+    pub fn follow_up_pool(&self) -> usize {
+        self.pools.len() - 1
+    }
+
+    /// A connection does its I/O on the runtime that opened it.
+    async fn connect(&self) -> Result<UpstreamConnection, Failure> {
+        let dialing = Arc::clone(&self.dialer).dial();
+        let connection = match &self.threads {
+            Some(threads) => {
+                AbortOnDropHandle::new(threads.spawn(dialing)).await.unwrap_or_else(|error| Err(error.into()))
+            }
+            None => dialing.await,
+        };
+        connection.map_err(|error| {
+            tracing::warn!(upstream = self.config.name, %error, "the upstream could not be reached");
+            if dialer::is_out_of_files(&error) { Failure::OutOfFiles } else { Failure::Unreachable }
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! A call's way to the upstream, from the outside in: budget, breaker, retry, bulkhead, attempt.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use http::request::Parts;
+use paystile_resilience::{BreakerState, BulkheadSlot};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::failure::Failure;
+use super::response::{ResponseBody, UpstreamResponse};
+use super::upload::Upload;
+use super::{Upstream, attempt};
+use crate::routing::Timeouts;
+
+pub struct UpstreamCall<'a> {
+    pub upstream: &'a Upstream,
+    pub worker: usize,
+    pub timeouts: Timeouts,
+    /// Whether the request may be sent again once it may have arrived.
+    pub repeatable: bool,
+    /// Whether it changes nothing at the upstream.
+    pub only_reads: bool,
+    pub hung_up: &'a AtomicBool,
+}
+
+/// What became of a call's attempts, whatever the last one gave.
+#[derive(Clone, Copy, Default)]
+pub struct Attempts {
+    pub count: u32,
+    /// One of them may have taken effect without a definite answer.
+    pub in_doubt: bool,
+}
+
+impl UpstreamCall<'_> {
+    /// The breaker hears one result, after the retries.
+    pub async fn run(
+        &self,
+        head: &Parts,
+        upload: &mut Upload,
+        attempts: &mut Attempts,
+    ) -> Result<UpstreamResponse, Failure> {
+        let upstream = self.upstream;
+        let breaker = &upstream.breaker;
+        let mut permit =
+            Some(breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?);
+        let started = Instant::now();
+        // A probe that trickles its upload would keep every other call out, so it goes on without its permit.
+        let probe = upload.progress().filter(|_| breaker.state() == BreakerState::HalfOpen);
+        let release_permit = async {
+            if let Some(probe) = probe {
+                Box::pin(probe.has_waited(self.timeouts.read)).await;
+                permit = None;
+            }
+            pending::<Infallible>().await
+        };
+        let result = tokio::select! {
+            biased;
+            result = self.with_retries(started, head, upload, attempts) => result,
+            never = release_permit => match never {},
+        };
+        let failed = match &result {
+            Ok(response) => {
+                let status = response.head.status.as_u16();
+                upstream.config.protection.failure_statuses.iter().any(|failures| failures.contains(&status))
+            }
+            Err(failure) if failure.is_upstream_fault() => true,
+            Err(_) => return result,
+        };
+        if let Some(permit) = permit.or_else(|| breaker.try_acquire().ok()) {
+            permit.record(failed, upload.time_apart_from_waiting(started));
+        }
+        result
+    }
+
+    async fn with_retries(
+        &self,
+        started: Instant,
+        head: &Parts,
+        upload: &mut Upload,
+        attempts: &mut Attempts,
+    ) -> Result<UpstreamResponse, Failure> {
+        let protection = &self.upstream.config.protection;
+        let budget_left = |upload: &Upload| match protection.budget {
+            Some(budget) => budget.available().saturating_sub(upload.time_apart_from_waiting(started)),
+            None => Duration::MAX,
+        };
+        let mut earlier = None;
+        loop {
+            let slot = match self.take_slot(budget_left(upload)).await {
+                Ok(slot) => slot,
+                Err(refusal) => return earlier.unwrap_or(Err(refusal)),
+            };
+            let timeouts = Timeouts { call: self.timeouts.call.min(budget_left(upload)), ..self.timeouts };
+            if timeouts.call.is_zero() {
+                return earlier.unwrap_or(Err(Failure::Busy));
+            }
+            if attempts.count > 0 {
+                self.upstream.retries.inc();
+            }
+            attempts.count += 1;
+            let result =
+                attempt::run(self.upstream, self.worker, timeouts, head, upload, slot, self.only_reads).await;
+            attempts.in_doubt |= match &result {
+                Ok(response) => matches!(response.head.status.as_u16(), 502 | 504),
+                Err(failure) => failure.may_have_been_sent(),
+            };
+            if attempts.count >= protection.retry.max_attempts() || !self.may_retry(&result, upload) {
+                return result;
+            }
+            let wait = protection.retry.wait_after(attempts.count, fastrand::f64());
+            if wait >= budget_left(upload) {
+                return result;
+            }
+            // A stream would keep its slot and its connection through the wait.
+            earlier = Some(result).filter(|result| {
+                !matches!(result, Ok(UpstreamResponse { body: ResponseBody::Stream(_), .. }))
+            });
+            Box::pin(sleep(wait)).await;
+        }
+    }
+
+    async fn take_slot(&self, max_wait: Duration) -> Result<BulkheadSlot, Failure> {
+        let bulkhead = &self.upstream.bulkhead;
+        if let Some(slot) = bulkhead.try_acquire() {
+            return Ok(slot);
+        }
+        let Ok(Ok(slot)) = Box::pin(timeout(max_wait, bulkhead.acquire())).await else {
+            return Err(Failure::Busy);
+        };
+        if self.hung_up.load(Ordering::Relaxed) { Err(Failure::HungUp) } else { Ok(slot) }
+    }
+
+    fn may_retry(&self, result: &Result<UpstreamResponse, Failure>, upload: &Upload) -> bool {
+        let transient = match result {
+            Err(Failure::Unreachable | Failure::ConnectTimeout) => return true,
+            Err(failure) => failure.may_have_been_sent(),
+            Ok(response) => matches!(response.head.status.as_u16(), 502..=504),
+        };
+        transient && self.repeatable && upload.is_repeatable()
+    }
+}
