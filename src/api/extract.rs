@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
-use super::ApiError;
+use super::{ApiError, fields};
 use crate::proxy::too_large;
 
 const LARGEST_BODY: usize = 1 << 20;
@@ -53,25 +53,11 @@ pub fn parse_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Problem> {
         _ => return Err(malformed(&"the body does not start with `{`")),
     };
     serde_json::from_slice::<serde::de::IgnoredAny>(text).map_err(|error| malformed(&error))?;
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(text)).map_err(field_problem)
-}
-
-fn field_problem(error: serde_path_to_error::Error<impl Display>) -> Problem {
-    let message = error.inner().to_string();
-    let why = message.split(" at line ").next().unwrap_or_default();
-    let named = why.split('`').nth(1).unwrap_or_default();
-    match error.path().iter().next() {
-        _ if why == "recursion limit exceeded" => {
-            Problem::new(Code::InvalidRequest, "Send JSON that is nested at most 127 levels deep.")
-        }
-        None if why.starts_with("missing field") => Problem::invalid(named, "is required"),
-        None => Problem::invalid(named, format_args!("is refused: {why}")),
-        Some(field) if error.path().iter().count() > 1 => {
-            Problem::invalid(&field.to_string(), format_args!("is refused at `{}`: {why}", error.path()))
-        }
-        Some(field) if why.starts_with("must ") => Problem::invalid(&field.to_string(), why),
-        Some(field) => Problem::invalid(&field.to_string(), format_args!("is refused: {why}")),
-    }
+    fields::read(&mut serde_json::Deserializer::from_slice(text), |error| {
+        // The problem names the field, so the position that serde_json appends is left out.
+        let position = format!(" at line {} column {}", error.line(), error.column());
+        error.to_string().trim_end_matches(&position).to_owned()
+    })
 }
 
 /// Query parameters other than `limit` and `cursor`. An empty one is the same as none.
@@ -90,10 +76,10 @@ fn parse_query<T: DeserializeOwned>(parts: &Parts, paging: bool) -> Result<T, Pr
     let pairs =
         pairs.filter(|(name, value)| !value.is_empty() && matches!(&**name, "limit" | "cursor") == paging);
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(form_urlencoded::parse(
-        query.as_bytes(),
-    )))
-    .map_err(field_problem)
+    fields::read(
+        serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes())),
+        ToString::to_string,
+    )
 }
 
 /// For a list that has no filters.
@@ -147,6 +133,19 @@ mod tests {
     use futures_util::{StreamExt, stream};
 
     use super::*;
+
+    #[test]
+    fn a_refusal_names_its_field_and_says_why() {
+        for (body, detail) in [
+            ("{}", "`name` is required"),
+            (r#"{"name": "a", "name": "b"}"#, "`name` is refused: duplicate field `name`"),
+            (r#"{"name": 7}"#, "`name` is refused: invalid type: integer `7`, expected a string"),
+        ] {
+            let problem = parse_json::<paystile_engine::NewCustomer>(body.as_bytes()).err().unwrap();
+            let problem: serde_json::Value = serde_json::from_slice(problem.into_response().body()).unwrap();
+            assert_eq!(problem["detail"].as_str().unwrap().trim_end_matches('.'), detail);
+        }
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_body_has_30_seconds_however_steadily_it_comes() {

@@ -4,6 +4,7 @@ pub mod admin;
 pub mod csv;
 pub mod customer;
 pub mod extract;
+mod fields;
 pub mod prices;
 pub mod sign_in_link;
 pub mod stripe;

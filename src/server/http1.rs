@@ -19,7 +19,6 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use paystile_engine::Problem;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
@@ -32,7 +31,13 @@ pub async fn serve<F: ResponseFuture>(
     handle: impl Fn(Request<Incoming>) -> F,
 ) -> hyper::Result<()> {
     let state = Arc::new(ConnectionState::default());
-    let mut guarded = GuardedStream { stream, state: Arc::clone(&state), head_timer: None, refusal: None };
+    let mut guarded = GuardedStream {
+        stream,
+        state: Arc::clone(&state),
+        head_timer: None,
+        head_timed_out: false,
+        discarded_reply: false,
+    };
     let ended = {
         let state = &state;
         let service = service_fn(move |request| {
@@ -73,8 +78,13 @@ pub async fn serve<F: ResponseFuture>(
             }
         }
     };
-    let was_slow = ended.as_ref().is_err_and(hyper::Error::is_timeout) && state.head_begun.load(Relaxed);
-    let Some(problem) = guarded.refusal.or_else(|| was_slow.then(head::too_slow)) else { return ended };
+    let problem = match &ended {
+        Err(error) if guarded.discarded_reply && error.is_parse_too_large() => head::too_large(),
+        Err(error) if guarded.discarded_reply && error.is_parse() => head::malformed(),
+        Err(error) if error.is_timeout() && state.head_begun.load(Relaxed) => head::too_slow(),
+        _ if guarded.head_timed_out => head::too_slow(),
+        _ => return ended,
+    };
     let _ = guarded.stream.write_all(&last_response(&connection.app.refuse(problem))).await;
     Ok(())
 }
@@ -125,8 +135,9 @@ struct GuardedStream<S> {
     state: Arc<ConnectionState>,
     /// Set only once a head has kept us waiting, so that an ordinary request needs no timer.
     head_timer: Option<Pin<Box<Sleep>>>,
-    /// To be sent once hyper has let go.
-    refusal: Option<Problem>,
+    head_timed_out: bool,
+    /// hyper's reply to a bad head was not sent, so a problem can be sent in its place.
+    discarded_reply: bool,
 }
 
 impl<S: AsyncRead + Unpin> AsyncRead for GuardedStream<S> {
@@ -153,7 +164,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for GuardedStream<S> {
                     .as_mut()
                     .poll(context)
             );
-            guarded.refusal = Some(head::too_slow());
+            guarded.head_timed_out = true;
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
         polled
@@ -163,12 +174,9 @@ impl<S: AsyncRead + Unpin> AsyncRead for GuardedStream<S> {
 impl<S: AsyncWrite + Unpin> AsyncWrite for GuardedStream<S> {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let guarded = self.get_mut();
-        // A response to no request is hyper's own refusal.
-        if guarded.state.is_between_requests()
-            && let Some(status) = bytes.strip_prefix(b"HTTP/1.1 4")
-        {
-            guarded.refusal =
-                Some(if status.starts_with(b"00") { head::malformed() } else { head::too_large() });
+        // With no request in flight, hyper can only be writing its own bodiless reply to a bad head.
+        if guarded.state.is_between_requests() {
+            guarded.discarded_reply = true;
             return Poll::Ready(Ok(bytes.len()));
         }
         Pin::new(&mut guarded.stream).poll_write(context, bytes)

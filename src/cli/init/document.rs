@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::anyhow;
 use encoding_rs::UTF_8;
 use serde_json::Value;
+use serde_saphyr::ExternalMessageSource;
 use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::granit_parser::ErrorKind;
 
 use crate::input;
 
@@ -51,11 +53,16 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> anyhow::Error {
             | BudgetBreach::ScalarBytes { .. },
         ) => too_much(),
         // Far deeper nesting stops the scanner first.
-        _ if error.to_string().contains("recursion limit") => too_deep(),
+        _ if is_too_deep_to_scan(error) => too_deep(),
         _ if is_replay => too_much(),
         _ => {
             let line = error.location().map_or(0, |location| location.line() as usize);
             anyhow!(input::with_hint(&error.to_string(), text, line))
         }
     }
+}
+
+fn is_too_deep_to_scan(error: &serde_saphyr::Error) -> bool {
+    let serde_saphyr::Error::ExternalMessage { source, .. } = error.original_error() else { return false };
+    matches!(&**source, ExternalMessageSource::Parser(scan) if matches!(scan.kind(), ErrorKind::RecursionLimitExceeded))
 }
