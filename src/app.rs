@@ -27,20 +27,21 @@ pub struct App {
     pub metrics: Metrics,
     /// Cancelled when the gateway starts to shut down.
     pub draining: CancellationToken,
-    /// Callers' connections, and calls that outlive theirs. Shutdown waits for them.
+    /// Open connections, and calls that continue after a disconnect. Shutdown waits for them.
     pub work: TaskTracker,
 }
 
 impl App {
-    /// Finds the caller from the API keys in `headers`. Of several valid keys, one that is `preferred` wins.
+    /// Finds the caller from the first valid API key in `headers`. If the cached caller is not `allowed`, the
+    /// engine checks the database, in case the cache is stale.
     pub async fn authenticate(
         &self,
         snapshot: &ConfigSnapshot,
         headers: &HeaderMap,
         now: Instant,
-        preferred: impl Fn(&Caller) -> bool,
+        allowed: impl Fn(&Caller) -> bool,
     ) -> Result<Caller, Problem> {
-        self.engine.authenticate_headers(&snapshot.config.server.key_headers, headers, now, preferred).await
+        self.engine.authenticate_headers(&snapshot.config.server.key_headers, headers, now, allowed).await
     }
 
     pub async fn search_customers(
@@ -68,7 +69,8 @@ impl App {
     }
 }
 
-/// One config, with what is built from it. A call keeps the one that it started under.
+/// One version of the config, with the clients and metrics built from it. A reload replaces it, and running calls
+/// keep the version that they started with.
 pub struct ConfigSnapshot {
     pub config: Config,
     /// In the order of `config.upstreams`.
@@ -77,7 +79,7 @@ pub struct ConfigSnapshot {
     pub route_metrics: Vec<RouteMetrics>,
     /// Where customers reach the gateway, with no trailing slash.
     pub public_url: String,
-    /// How long a caller may leave a response unread, on the most patient route.
+    /// The longest `timeout.read` of any route, which limits how long a caller may leave a response unread.
     pub max_read_timeout: Duration,
     pub search_index: Option<Index>,
 }
@@ -119,7 +121,8 @@ impl ConfigSnapshot {
         }))
     }
 
-    /// For when file descriptors run out: these would keep theirs until the next call that gets through.
+    /// Frees file descriptors when the process has run out. Idle connections are otherwise pruned only after a
+    /// successful call.
     pub fn close_idle_upstream_connections(&self) {
         self.upstreams.iter().for_each(Upstream::close_idle_connections);
     }
@@ -143,7 +146,7 @@ pub fn rules(config: &Config) -> Rules {
     }
 }
 
-/// The same for two configs that charge every call alike, whatever their order or their upstreams.
+/// A hash of only the settings that affect billing, so that nodes can tell when their configs charge differently.
 fn billing_hash(config: &Config) -> String {
     let routes = config.routes.all().iter().map(|route| {
         let prices = config.plans.keys().map(|plan| route.allows(plan).then(|| route.price_for(plan)));

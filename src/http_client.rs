@@ -4,8 +4,8 @@ use paystile_engine::Authorities;
 use reqwest::{Certificate, Client, ClientBuilder, redirect};
 use url::Url;
 
-/// Its requests carry secrets, so they go to `url`'s address and nowhere else. It trusts the system's
-/// authorities besides those given.
+/// A client that follows no redirect and uses no proxy, since its requests carry secrets. It trusts the system's
+/// certificate authorities and those given.
 pub fn builder(url: &Url, authorities: &Authorities) -> anyhow::Result<ClientBuilder> {
     // A machine with no root certificates can still speak plain HTTP.
     let trusted = match url.scheme() {

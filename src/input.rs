@@ -14,7 +14,7 @@ pub fn read(file: &Path, largest: usize) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// A byte-order mark overrules `encoding`. Lines come to end with `\n`.
+/// Decodes text and normalises line endings to `\n`. A byte-order mark overrides `encoding`.
 pub fn decode(bytes: &[u8], encoding: &'static Encoding) -> anyhow::Result<String> {
     let (text, encoding, is_malformed) = encoding.decode(bytes);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -25,7 +25,8 @@ pub fn decode(bytes: &[u8], encoding: &'static Encoding) -> anyhow::Result<Strin
     Ok(text)
 }
 
-/// Adds to a parser's `message` what is hard to see on its `line`, as text pasted from a page often has it.
+/// Adds a hint to a parser's `message` if `line` has a look-alike character, as text pasted from the web often
+/// does.
 pub fn with_hint(message: &str, text: &str, line: usize) -> String {
     let hint = |letter| match letter {
         '\u{a0}' | '\u{202f}' | '\u{3000}' => Some("a no-break or wide space; type an ordinary one"),

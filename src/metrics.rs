@@ -39,7 +39,7 @@ pub struct Metrics {
     pub index_failures: IntCounter,
 }
 
-/// One route's series, each looked up once and only when it first counts.
+/// One route's series, cached on first use to spare each call a label look-up.
 pub struct RouteMetrics {
     route: CompactString,
     calls: [OnceLock<IntCounter>; Outcome::ALL.len()],

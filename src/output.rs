@@ -8,7 +8,7 @@ use anyhow::Context;
 use comfy_table::{Table, presets};
 use serde_json::Value;
 
-/// Breaks once the reader has gone, as `head` does; that is no error.
+/// Returns `Break` if the reader has closed the pipe, as `head` does. That is not an error.
 pub fn write(bytes: &[u8]) -> anyhow::Result<ControlFlow<()>> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(bytes).and_then(|()| stdout.flush()) {

@@ -22,7 +22,7 @@ pub fn load_or_create(server: &Server) -> anyhow::Result<String> {
     find(file)
 }
 
-/// The token that the command line sends. Makes nothing.
+/// The token that the command line sends. It is never created here.
 pub fn find(file: &Path) -> anyhow::Result<String> {
     existing(file)?.with_context(|| {
         format!(
@@ -67,7 +67,7 @@ fn checked(text: &str, origin: &str) -> anyhow::Result<String> {
     Ok(token.to_owned())
 }
 
-/// The file appears whole and with mode 0600, and of two racing starts the first one's stays.
+/// Creates the file atomically with mode 0600. If two processes race, the first one's token is kept.
 fn create(file: &Path) -> anyhow::Result<()> {
     let mut draft = NamedTempFile::new_in(file.parent().unwrap_or(Path::new(".")))?;
     writeln!(draft, "{}", generate()?)?;

@@ -1,4 +1,4 @@
-//! CSV that a spreadsheet shows and never runs.
+//! CSV exports, with cells escaped so that a spreadsheet does not run them as formulas.
 
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
@@ -44,7 +44,7 @@ where
     Ok((headers, Body::from_stream(stream::iter(start).map(Ok).chain(rest))).into_response())
 }
 
-/// Calls share this thread, and a whole page at once would keep them waiting for many milliseconds.
+/// Encodes a few rows at a time and yields, since a whole page would block proxied calls for many milliseconds.
 async fn in_steps<T: Serialize>(columns: &[&str], mut items: Vec<T>) -> Bytes {
     let mut text = Vec::new();
     while !items.is_empty() {

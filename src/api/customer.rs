@@ -1,4 +1,4 @@
-//! `/_paystile/v1`: a customer's own data. Never charged, and open at balance 0.
+//! The customer API at `/_paystile/v1`. It is free, and works even with no credits left.
 
 use std::sync::Arc;
 use std::time::Instant;

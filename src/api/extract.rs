@@ -111,7 +111,7 @@ impl<S: Sync> FromRequestParts<S> for PageQuery {
     }
 }
 
-/// The id in a path. One that cannot be an id names nothing, so it is a 404.
+/// The id in a path. A malformed id gets a 404, like an unknown one.
 pub struct Id<T>(pub T);
 
 impl<T: FromStr, S: Send + Sync> FromRequestParts<S> for Id<T> {

@@ -26,7 +26,7 @@ impl From<Problem> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        // The copy lets the pages, which share extractors with the APIs, show it as a page.
+        // The extension lets `web::guard` render the problem as an HTML page.
         (axum::Extension(self.0.clone()), self.0.into_response().map(axum::body::Body::from)).into_response()
     }
 }

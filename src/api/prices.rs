@@ -12,7 +12,7 @@ pub struct Price {
     /// Null for any method.
     pub method: Option<String>,
     pub path: String,
-    /// Of a metered route, the fixed part.
+    /// For a metered route, this is the fixed part of the price.
     pub price: Credits,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metered: Option<MeteredPrice>,

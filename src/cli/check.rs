@@ -69,7 +69,7 @@ fn upstream_row(index: usize, config: &Config) -> Vec<String> {
     row
 }
 
-/// That of the upstream's slowest route.
+/// The worst-case duration of a call to the upstream's slowest route.
 fn worst_case(index: usize, config: &Config) -> Duration {
     let upstream = &config.upstreams[index];
     let routes = config.routes.all().iter().filter(|route| route.upstream == index);

@@ -74,7 +74,7 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     admin.show(&payment, FIELDS)
 }
 
-/// A person would take Stripe's `1000 usd` for a thousand dollars.
+/// Shows amounts in whole units, since Stripe's `1000 usd` means ten dollars.
 fn make_readable(admin: &Admin, payment: &mut Value) {
     if !admin.json
         && let (Some(amount), Some(currency)) = (payment["amount"].as_i64(), payment["currency"].as_str())

@@ -10,7 +10,7 @@ pub async fn run(choice: &database::Choice, file: &ConfigFile) -> anyhow::Result
     report(&paystile_engine::verify(&choice.resolve(file)?).await?)
 }
 
-/// An error if there is a difference.
+/// Returns an error if a stored balance differs from the recomputed one.
 pub fn report(audit: &Audit) -> anyhow::Result<()> {
     for difference in &audit.differences {
         output::print(output::printable(difference))?;

@@ -1,4 +1,4 @@
-//! A parsed file that remembers where each value stands.
+//! A parsed file that keeps each value's position, for error messages.
 
 use std::env::VarError;
 use std::path::Path;

@@ -21,7 +21,7 @@ pub struct Protection {
     pub breaker: Option<BreakerConfig>,
     pub failure_statuses: Vec<RangeInclusive<u16>>,
     pub retry: RetryPolicy,
-    /// The methods that may be sent again once they may have arrived.
+    /// The methods that are safe to retry after the upstream may have received the request.
     pub retry_methods: Vec<Method>,
     pub bulkhead: BulkheadLimits,
 }
@@ -54,7 +54,7 @@ impl Default for Protection {
 }
 
 impl Protection {
-    /// The longest that the attempts and waits of one call can take, were there no budget.
+    /// The longest that one call's attempts and waits can take, ignoring `sla`.
     pub fn worst_case(&self, call_timeout: Duration) -> Duration {
         let queueing = if self.bulkhead.max_waiting == 0 { Duration::ZERO } else { self.bulkhead.max_wait };
         self.retry.worst_case(call_timeout + queueing)

@@ -29,11 +29,11 @@ const KEYS: &[&str] = &[
     "undo",
 ];
 
-/// Keys that mean nothing for a call that has no customer and no row.
+/// Config keys that a public route cannot have, since its calls have no customer and no usage row.
 const AUTHENTICATED_ONLY: &[&str] =
     &["metered", "charge_on", "plans", "log_query", "idempotency", "status_check", "undo"];
 
-/// A closed list, since a misspelt method would leave its calls to a cheaper route.
+/// A closed list, since a route with a misspelt method would never match, and a cheaper route might get its calls.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY \
     COPY LINK LOCK MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH PURGE REPORT SEARCH UNLINK UNLOCK";
 

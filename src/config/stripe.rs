@@ -20,7 +20,7 @@ pub struct Stripe {
 #[derive(Debug, Clone)]
 pub struct Pack {
     pub payment_link_id: String,
-    /// A pack with none is honoured but not offered.
+    /// A pack without a URL is not shown to customers, but payments for it still grant credits.
     pub url: Option<Url>,
     pub credits: Credits,
     pub label: String,

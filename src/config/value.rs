@@ -16,7 +16,7 @@ use super::document::Document;
 use super::table::Table;
 
 pub const MAX_NAME_LENGTH: usize = 128;
-/// Keeps every deadline within what a clock can add.
+/// Small enough that adding it to an `Instant` cannot overflow.
 const MAX_DURATION: Duration = Duration::from_hours(3650 * 24);
 
 #[derive(Clone)]

@@ -15,7 +15,7 @@ use crate::signature::SigningKey;
 
 #[derive(Clone)]
 pub struct Webhook {
-    /// Stands for the URL wherever it is stored or shown, since a URL may hold a secret.
+    /// The name that is stored and shown instead of the URL, which may hold a secret.
     pub destination: String,
     pub url: Url,
     pub key: SigningKey,

@@ -23,7 +23,7 @@ enum Scenario {
     Answered,
 }
 
-/// Commands meet these in turn.
+/// Successive commands cycle through these scenarios.
 const SCENARIOS: [Scenario; 3] = [Scenario::AnswerLost, Scenario::CommandLost, Scenario::Answered];
 
 #[derive(Default)]

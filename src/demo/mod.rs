@@ -1,4 +1,4 @@
-//! `paystile demo`: the real gateway, on throwaway books, in front of a sample API.
+//! `paystile demo`: the real gateway, on a temporary database, in front of a sample API.
 
 mod devices;
 mod doors;
@@ -30,7 +30,7 @@ struct Demo {
     admin_token: String,
     /// The sample customer with the most history.
     busiest: CustomerId,
-    /// Holds the books, and removes them when dropped.
+    /// Holds the database, and removes it when dropped.
     directory: TempDir,
 }
 
@@ -69,7 +69,7 @@ Ctrl-C stops the demo and removes its data.",
     directory.close().context("cannot remove the demo's files")
 }
 
-/// `port` replaces both of the usual ones.
+/// If given, `port` replaces the default port of both listeners.
 async fn start(device_api: SocketAddr, port: Option<u16>) -> anyhow::Result<Demo> {
     let directory = TempDir::with_prefix("paystile-demo-").context("cannot make a temporary directory")?;
     let text = include_str!("paystile.toml").replace("DEVICE_API", &device_api.to_string());

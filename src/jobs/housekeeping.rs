@@ -1,4 +1,4 @@
-//! Does what time has made due, in steps small enough not to hold calls up.
+//! Periodic clean-up and catch-up work, in steps small enough not to delay calls.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,9 +23,9 @@ pub async fn run(app: Arc<App>) {
     }
 }
 
-/// `step` says how much it did.
+/// Repeats `step` until it reports that it did nothing.
 async fn until_done<F: Future<Output = Result<u64, Problem>>>(step: impl Fn() -> F) {
-    // A long backlog of one kind leaves the others their turn.
+    // Bounded, so that one long backlog does not starve the other chores.
     for _ in 0..MOST_STEPS {
         let Ok(1..) = step().await else { return };
         sleep(BETWEEN_STEPS).await;

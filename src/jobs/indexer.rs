@@ -1,4 +1,4 @@
-//! Carries changed customers from the outbox to the search index. It never gives one up.
+//! Sends changed customers from the outbox to the search index, and retries until each is accepted.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -68,7 +68,7 @@ async fn send_some(app: &App, index: &Index, checked_at: &mut Option<Instant>) -
     }
 }
 
-/// The mark comes last, so a crash on the way only makes this happen again.
+/// Queues every customer for a new index. The index is marked as filled last, so a crash only repeats the work.
 async fn fill_if_new(engine: &Engine, index: &Index) -> anyhow::Result<()> {
     if !index.is_filled().await? {
         index.create().await?;

@@ -27,7 +27,7 @@ pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Notice>) -> anyhow::Result<
     if !app.snapshot.load().config.webhooks.is_empty() {
         spawn(app, "webhook count", webhooks::count_undelivered(Arc::clone(app)));
     }
-    // It goes on through a drain, whose calls may still open a breaker.
+    // This job keeps running during shutdown, since the remaining calls may still open a breaker.
     tokio::spawn(app.engine.supervise("breaker events", webhooks::store_notices(Arc::clone(app), notices)));
     Ok(())
 }
@@ -36,7 +36,7 @@ fn spawn(app: &App, name: &'static str, job: impl Future<Output = ()> + Send + '
     tokio::spawn(app.draining.clone().run_until_cancelled_owned(app.engine.supervise(name, job)));
 }
 
-/// Keeps up to `most` items of a queue in hand. `take` is told how many more there is room for.
+/// Works on up to `most` items of a queue at once. `take` fetches at most the given number of items.
 async fn work_through<T, Taking, Working>(
     most: usize,
     take: impl Fn(usize) -> Taking,

@@ -11,7 +11,7 @@ use crate::proxy::follow_up;
 
 const AT_ONCE: usize = 256;
 
-/// A request is cut off at half of this, so that a doubt is not taken twice at once.
+/// How long a node reserves a call for follow-up. Requests time out at half of this, so two never overlap.
 const LEASE: Duration = Duration::from_secs(60);
 const SHORT_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
@@ -21,7 +21,7 @@ pub async fn run(app: Arc<App>) {
         let app = Arc::clone(&app);
         async move {
             let step = next_step(&app, &doubt).await;
-            // On a failure the doubt comes due again when its lease ends.
+            // If this cannot be stored, the call is picked up again when its lease ends.
             drop(app.engine.advance(doubt, step).await);
         }
     };
@@ -64,7 +64,7 @@ async fn next_step(app: &App, doubt: &Doubt) -> Step {
     if let Some(check) = &route.idempotency.status_check
         && let Some(path) = check.path.fill(&doubt.row.path, &doubt.upstream_key)
     {
-        // Reckoned before asking, so that the last answer is from after the time ran out.
+        // Computed before the request, so that we give up only on a check that began after the deadline.
         let time_left = doubt.since.plus(check.give_up_after).since(app.engine.now());
         match ask(&Method::GET, path).await {
             Some((status @ 200..300, response)) => return Step::Happened(status, response),
@@ -86,7 +86,7 @@ async fn next_step(app: &App, doubt: &Doubt) -> Step {
     }
 }
 
-/// Doubles with each failure, with jitter so that many doubts do not come due together.
+/// Doubles with each failure, with jitter so that retries are spread out.
 fn backed_off(first: Duration, failures: u32) -> Duration {
     first
         .saturating_mul(1 << failures.min(20))

@@ -69,7 +69,8 @@ impl Sender {
         tokio::join!(sending, self.bound_backlog());
     }
 
-    /// Looks only after a try, so that a burst of events is not judged by failures from long before it.
+    /// Trims a failing receiver's backlog. It checks only after a delivery attempt, so that old failures do not
+    /// cause new events to be dropped.
     async fn bound_backlog(&self) {
         let mut tries = self.health.subscribe();
         while tries.changed().await.is_ok() {

@@ -15,7 +15,7 @@ use repeats::Repeats;
 
 const FILTER_VARIABLE: &str = "PAYSTILE_LOG";
 
-/// Keep it until the program ends. It then logs the last counts of lines that were left out.
+/// Keep it until the program ends. Dropping it logs how many repeated lines were last suppressed.
 pub struct Logs(Repeats);
 
 impl Drop for Logs {

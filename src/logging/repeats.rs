@@ -15,17 +15,18 @@ use tracing_subscriber::layer::Context;
 pub const PERIOD: Duration = Duration::from_secs(10);
 const LINES_A_PERIOD: u64 = 20;
 
-/// A line with one of these fields is the only record of a usage row, or of other lines.
+/// Lines with these fields are never suppressed: they hold a usage row that was not stored, or a count of
+/// suppressed lines.
 const ALWAYS_KEPT: [&str; 2] = ["row", "left_out"];
 
-/// Has an entry for each place that logged in this period, so the program's size bounds it.
+/// Counts the warnings and errors of each call site in the current period.
 #[derive(Clone, Default)]
 pub struct Repeats(Arc<Mutex<HashMap<Identifier, Tally>>>);
 
 struct Tally {
     level: Level,
     lines: u64,
-    /// That of the first line which was left out.
+    /// The message of the first suppressed line.
     message: String,
 }
 

@@ -16,7 +16,7 @@ pub struct Events {
 
 #[derive(Clone, Copy)]
 enum Line {
-    /// So far it is this many bytes of `data:`.
+    /// The line so far matches this many bytes of `data:`.
     Begun(usize),
     Data,
     Other,

@@ -25,7 +25,7 @@ pub struct Scanner {
     off_path: u64,
     /// Where the next value is, if a pointer leads there.
     next: Option<NodeId>,
-    /// By unit. They count once their document is closed.
+    /// The counts found so far, by unit. They take effect only when their document is complete.
     found: Vec<(usize, UnitCount)>,
 }
 

@@ -23,7 +23,7 @@ use pointer::Tree;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Source {
     Header(HeaderName),
-    /// Alternatives, in a JSON body or in the data of events.
+    /// Alternative JSON Pointers into a JSON body, or into the data of server-sent events.
     Json(Vec<Pointer>),
 }
 
@@ -61,7 +61,7 @@ impl Metered {
         self.sources.iter().any(|source| matches!(source, Source::Json(_)))
     }
 
-    /// Takes away a caller's means of getting an answer whose figures cannot be read or are left out.
+    /// Removes request headers that would let a caller hide the unit counts, by compression, a range or a 304.
     pub fn ask_for_readable_response(&self, head: &mut request::Parts) {
         let (reads_body, is_read) = (self.reads_body(), head.method.is_safe());
         // CGI-style servers read `_` and `-` as the same.
@@ -79,7 +79,7 @@ impl Metered {
     }
 }
 
-/// The figures of one response so far.
+/// The unit counts read from one response so far.
 pub struct Reading {
     metered: Arc<Metered>,
     counts: Vec<Option<UnitCount>>,
@@ -129,7 +129,7 @@ impl Reading {
 }
 
 impl Body {
-    /// Other media types are not tried as JSON: a caller may choose their text, and so forge a figure.
+    /// Other media types are not parsed as JSON: a caller may control their text, and so forge a unit count.
     fn new(metered: &Metered, headers: &HeaderMap) -> Self {
         let mut encodings = headers.get_all(CONTENT_ENCODING).iter();
         if !metered.reads_body() || encodings.any(|name| !name.as_bytes().eq_ignore_ascii_case(b"identity")) {

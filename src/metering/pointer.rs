@@ -29,14 +29,14 @@ impl Pointer {
     }
 }
 
-/// A place in a document that some pointer leads to or through.
+/// A node of the tree: a position in a document that some pointer leads to or through.
 pub type NodeId = usize;
 
 pub const ROOT: NodeId = 0;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Tree {
-    /// Each is a parent and a key. The place that it leads to is its position plus one.
+    /// The edges, each a parent and a key. The edge at index `i` leads to node `i + 1`.
     steps: Vec<(NodeId, String)>,
     units: Vec<(NodeId, usize)>,
 }

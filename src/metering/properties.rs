@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Pointer;
 use super::tests::{EVENTS, JSON, count, json, read, reading};
 
-/// So that documents often have a figure at one of them.
+/// Few enough that generated documents often have a number at one of them.
 const POINTERS: [&str; 10] = ["", "/a", "/1", "/\"", "/~1é", "/", "/a/1", "/1/a", "/1/1", "/0/a/a"];
 
 fn documents() -> impl Strategy<Value = Value> {
@@ -27,7 +27,7 @@ fn documents() -> impl Strategy<Value = Value> {
     })
 }
 
-/// The last figure that `pointer` leads to.
+/// The last number that `pointer` leads to.
 fn expected(documents: &[Value], pointer: &str) -> Option<u64> {
     documents.iter().rev().find_map(|document| match document.pointer(pointer)? {
         Value::String(digits) => digits.parse().ok(),

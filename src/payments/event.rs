@@ -5,11 +5,11 @@ use serde_json::Value;
 
 const LONGEST_TEXT: usize = 255;
 
-/// The first may still be unpaid; the money then comes with the second.
+/// With a delayed payment method the first event is unpaid, and the second confirms the payment.
 const PAYING_EVENTS: [&str; 2] = ["checkout.session.completed", "checkout.session.async_payment_succeeded"];
 
-/// The session, and whether it needed a payment. Only its id and `payment_status` are required: money must not be
-/// turned away for an odd field.
+/// The session, and whether it needed a payment. Only its id and `payment_status` are required, so that an
+/// unexpected field cannot lose a payment.
 pub fn finished_session(event: &Value) -> Result<Option<(PaidSession, bool)>, Problem> {
     if is_thin(event) {
         let detail = "This is a thin event, which does not say what was paid. \
@@ -48,7 +48,7 @@ fn is_thin(event: &Value) -> bool {
         || event["type"].as_str().is_some_and(|name| name.starts_with("v1.") || name.starts_with("v2."))
 }
 
-/// As both databases can store it.
+/// A string field, shortened and without control characters, so that both databases accept it.
 fn text(value: &Value) -> Option<String> {
     let letters = value.as_str().filter(|text| !text.is_empty())?.chars().take(LONGEST_TEXT);
     Some(

@@ -24,7 +24,7 @@ pub fn buy_links(config: &Config, customer: CustomerId) -> Vec<BuyLink> {
     links.collect()
 }
 
-/// The portal, unless there is nothing to choose.
+/// Where to buy credits: the Payment Link if there is exactly one, else the portal.
 pub fn top_up_url(config: &Config, public_url: &str, customer: CustomerId) -> String {
     match <[BuyLink; 1]>::try_from(buy_links(config, customer)) {
         Ok([only]) => only.url,

@@ -1,4 +1,4 @@
-//! A call: key, limits, replay, balance, upstream, charge, respond.
+//! One call from top to bottom: API key, limits, idempotent replay, balance, upstream, charge, response.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -29,10 +29,10 @@ struct Context<'a> {
     route: &'a Route,
 }
 
-/// An answer whose head is ready for the caller.
+/// An upstream response whose headers have been prepared for the caller.
 struct Forwarded {
     answer: UpstreamResponse,
-    /// It is a redirect to a path of the gateway's that does not give the work away.
+    /// It redirects to a paid route of this gateway, so the next request is the one to charge.
     leads_back: bool,
 }
 
@@ -113,7 +113,7 @@ pub async fn authenticated(
     response
 }
 
-/// No key, no charge and no row.
+/// Proxies a call to a public route, which needs no API key and is neither charged nor logged.
 pub async fn public(
     peer: &Peer,
     snapshot: &Arc<ConfigSnapshot>,
@@ -132,7 +132,7 @@ pub async fn public(
         }
         Ok(UpstreamResponse { head, body: ResponseBody::Stream(stream) }) => {
             let (reply, relay) = Relay::new(stream, Tap::default());
-            // The site has the upstream's threads, which must outlive a reload while this runs.
+            // The snapshot owns the upstream's threads, so keep it until the stream ends, even across a reload.
             let snapshot = Arc::clone(snapshot);
             peer.app.work.spawn(relay.run(|_, _| async {
                 drop(snapshot);
@@ -177,7 +177,7 @@ impl Context<'_> {
                     route,
                     &self.snapshot.upstreams[route.upstream].config,
                 );
-                // The saved row is all that a crash leaves of the call.
+                // The claim stores the fallback price, since after a crash there is no response to meter.
                 self.price_without_figures(call, true);
                 let claimed = Box::pin(engine.claim(call, request)).await;
                 self.price_without_figures(call, false);
@@ -212,7 +212,7 @@ impl Context<'_> {
         }
     }
 
-    /// A metered call that may have run stands at its fallback, which it costs if it is confirmed later.
+    /// Prices a metered call that has no unit counts: the fallback if it may have run, else the fixed part.
     fn price_without_figures(self, call: &mut Call, may_have_run: bool) {
         if let Some(metered) = &self.route.metered {
             let fixed = self.route.price_for(call.caller().plan());
@@ -222,7 +222,7 @@ impl Context<'_> {
 
     fn may_repeat(self, head: &Parts, is_idempotent: bool) -> bool {
         let upstream = &self.snapshot.upstreams[self.route.upstream].config;
-        // A route that follows its calls up has said that even a GET takes effect.
+        // On a route with a status check or an undo, even a GET has side effects.
         let hides_effect = head.method.is_safe() && self.route.idempotency.has_follow_up();
         upstream.protection.retry.max_attempts() > 1
             && (upstream.protection.retry_methods.contains(&head.method) && !hides_effect
@@ -282,7 +282,7 @@ impl Context<'_> {
         Ok(Forwarded { answer, leads_back })
     }
 
-    /// Says whether the answer leads back to the gateway. `sent` is the request as the upstream got it.
+    /// Returns whether the response redirects to a paid route of this gateway. `sent` is the upstream's request.
     fn rewrite_locations(self, sent: &Parts, answer: &mut response::Parts, call: Option<&Call>) -> bool {
         let (config, upstream) =
             (&self.snapshot.config, &self.snapshot.upstreams[self.route.upstream].config);

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 
 use super::Peer;
 
-/// Runs a call in the connection's task, and moves it to a task of its own only if that one lets go.
+/// Runs a call in its connection's task. If hyper drops it unfinished, it continues in a new task.
 pub struct Detached<F: Future<Output: Send> + Send + 'static> {
     peer: Arc<Peer>,
     call: Option<Pin<Box<F>>>,

@@ -1,4 +1,4 @@
-//! The ways in which a call ends without an answer, and what the caller is told of each.
+//! Turns an upstream failure into the problem that the caller sees and the ending that the ledger records.
 
 use std::fmt::Display;
 
@@ -7,7 +7,7 @@ use paystile_ledger::Ending;
 
 use crate::upstream::Failure;
 
-/// A call that ended without an answer from the upstream.
+/// A call that was refused, or got no response from the upstream.
 pub struct CallError {
     pub ending: Ending,
     pub problem: Problem,

@@ -1,4 +1,4 @@
-//! A request of Paystile's own to an upstream: a status check or an undo.
+//! Follow-up requests: the status check or undo that Paystile sends for a call whose outcome is unknown.
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request};
@@ -12,7 +12,7 @@ use super::headers::locations::{self, GatewayAddress};
 use crate::routing::Route;
 use crate::upstream::{ResponseBody, Upload, Upstream, UpstreamResponse, attempt};
 
-/// Room for one request. Each upstream has only a few, so a hung one cannot keep the others' waiting.
+/// Allows one follow-up request. Each upstream has its own limit, so a hung one cannot delay the others.
 pub struct FollowUpPermit<'a> {
     slot: BulkheadSlot,
     _follow_up: SemaphorePermit<'a>,
@@ -25,7 +25,7 @@ pub fn try_acquire(upstream: &Upstream) -> Option<FollowUpPermit<'_>> {
     })
 }
 
-/// The status, and the whole response if it can be kept. `None` if the upstream gave no answer.
+/// Returns the status, and the response if it is small enough to store. `None` if there was no response.
 pub async fn send(
     permit: FollowUpPermit<'_>,
     upstream: &Upstream,

@@ -1,4 +1,4 @@
-//! Reads what makes a call take effect once from its request.
+//! Reads a request's idempotency key, and fingerprints the request so that a reused key can be detected.
 
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
@@ -11,7 +11,8 @@ use crate::routing::Route;
 
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
-/// The caller's key. Where the route needs one to follow a call up, the call's own id stands in.
+/// The caller's idempotency key. A route with a status check or an undo needs one, so there the transaction id is
+/// the default.
 pub fn key_of(
     head: &Parts,
     route: &Route,
@@ -39,7 +40,7 @@ pub fn request_to_claim(
     upstream: &Upstream,
 ) -> Keyed {
     let target = head.uri.path_and_query().map_or("", |target| target.as_str());
-    // Neither a method nor a target holds a space.
+    // A space is a safe separator, since neither a method nor a target can contain one.
     let fingerprint =
         Sha256::new().chain_update(format!("{} {target} ", head.method)).chain_update(body).finalize();
     Keyed {

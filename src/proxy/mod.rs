@@ -1,4 +1,4 @@
-//! The proxied path. `call.rs` tells a call from top to bottom.
+//! Handles requests on the customers' listener. `call.rs` has the steps of a proxied call, in order.
 
 mod call;
 mod detach;

@@ -24,7 +24,7 @@ pub struct Peer {
     pub(super) worker: usize,
     pub(super) client: Client,
     pub(super) hung_up: AtomicBool,
-    /// Its place among the open connections, which a call keeps after a hang-up.
+    /// Counts toward the connection limit until the call finishes, even if the caller has disconnected.
     connection_permit: Arc<OwnedSemaphorePermit>,
 }
 
@@ -44,7 +44,8 @@ impl Client {
         Self { ip, forwarded_for: address.parse().ok(), address, scheme }
     }
 
-    /// The nearest address that no trusted proxy has. Whatever stands before it, the client may have made up.
+    /// The client behind trusted proxies: the last untrusted address in `X-Forwarded-For`. Earlier entries may be
+    /// forged.
     fn behind<B>(&self, trusted: &[IpNet], request: &Request<B>) -> Self {
         let listed = |name| {
             let values = request.headers().get_all(name).iter().rev();
@@ -100,7 +101,8 @@ impl Peer {
         }
     }
 
-    /// The connection's own peer, unless its requests can come from different clients or hang up one by one.
+    /// The peer for one request. Behind a trusted proxy each request may have another client, and on HTTP/2 each
+    /// can be cancelled separately, so those get a peer of their own.
     pub(super) fn of_request<B>(self: &Arc<Self>, trusted: &[IpNet], request: &Request<B>) -> Arc<Self> {
         let client = match (is_among(trusted, self.client.ip), request.version()) {
             (true, _) => self.client.behind(trusted, request),

@@ -17,7 +17,7 @@ pub enum Reply {
 /// `None` on the channel is a clean end. A channel that closes without it is a broken body.
 pub struct Relayed {
     pub frames: mpsc::Receiver<Option<Frame<Bytes>>>,
-    /// hyper has had the chance to send what came before the break.
+    /// Set after yielding once, so that hyper flushes the earlier frames before it sees the error.
     pub flushed: bool,
 }
 

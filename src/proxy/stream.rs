@@ -1,4 +1,4 @@
-//! Passes a response through unbuffered, and has it charged before the caller can see that it has ended.
+//! Relays a streamed response. The last frame is held back until the call's charge is stored.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -15,7 +15,8 @@ use super::reply::{Relayed, Reply};
 use super::tap::Tap;
 use crate::upstream::{Failure, OpenBody};
 
-/// Clients hang up as soon as they read an error. The stream then has this long to show that it ends there.
+/// Clients disconnect as soon as they read an error event. Keep reading this long to learn whether the event was
+/// the stream's last, since that decides the charge.
 const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
 
 pub struct Relay {
@@ -26,7 +27,7 @@ pub struct Relay {
 }
 
 enum End {
-    /// With the frame that would tell the caller so, which is held back.
+    /// Holds the last frame, which is sent only once the charge is stored.
     Complete(Option<Frame<Bytes>>),
     HungUp,
     Failed(Ending),
@@ -105,7 +106,7 @@ impl Relay {
                 }
                 Ok(Some(frame)) => frame,
                 Ok(None) => return End::Complete(None),
-                // The answer is already on its way, so spoiling the upload is one more way to hang up.
+                // The response has begun, so a failed upload counts as the caller hanging up.
                 Err(Failure::UploadUnfinished | Failure::UploadTooLarge(_)) => return End::HungUp,
                 Err(Failure::TimedOut) => return End::Failed(Ending::TimedOut),
                 Err(_) if deadlines.is_delayed_by_caller() => return End::HungUp,

@@ -1,4 +1,4 @@
-//! What the books need to know of a response's body, gathered as it passes.
+//! Observes a response body as it passes, and collects what is needed to charge and replay the call.
 
 use bytes::{Bytes, BytesMut};
 use http::HeaderValue;
@@ -12,7 +12,7 @@ use crate::routing::Route;
 
 #[derive(Default)]
 pub struct Tap {
-    /// A keyed call's response, while it is small enough to keep.
+    /// A copy of the response for idempotent replay, dropped if it grows too large.
     copy: Option<(StoredResponse, BytesMut)>,
     reading: Option<Box<Reading>>,
     last_event: Option<Box<LastEvent>>,
@@ -56,12 +56,12 @@ impl Tap {
         self.last_event.as_ref().is_some_and(|last| last.is_error())
     }
 
-    /// For an error that the caller may have caused.
+    /// Ignores a final error event that the caller may have provoked to avoid the charge.
     pub fn overlook_error(&mut self) {
         self.last_event = None;
     }
 
-    /// How a call ends whose answer did not fail on the way.
+    /// The ending of a call whose response neither broke nor timed out.
     pub fn ending(&self, status: u16, route: &Route) -> Ending {
         // Of a stream that was cut short, the last event that was seen may not be the last.
         let ends_in_error = !self.is_cut_short && self.last_event_is_error();
@@ -81,7 +81,7 @@ impl Tap {
     }
 
     pub fn report_to(self, call: &mut Call, route: &Route, ending: Ending) {
-        // The figures of a failed answer must not price a call that is confirmed later.
+        // Ignore the unit counts of a failed response, or they would set the price if the call is confirmed later.
         if let Some(reading) = self.reading
             && ending.verdict(&route.charge_on).outcome == Outcome::Served
         {

@@ -27,7 +27,7 @@ pub struct Undo {
 }
 
 impl Idempotency {
-    /// Whether Paystile can find out or take back what a call did, which takes a key.
+    /// Whether the route has a status check or an undo. Both identify the call by its idempotency key.
     pub fn has_follow_up(&self) -> bool {
         self.status_check.is_some() || self.undo.is_some()
     }

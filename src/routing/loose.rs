@@ -1,4 +1,4 @@
-//! The loose way in which some upstream might read a path.
+//! The loose form of a path: how a lenient upstream might normalise it before routing.
 
 use std::borrow::Cow;
 

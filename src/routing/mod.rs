@@ -1,4 +1,4 @@
-//! Finds the route of a call, and refuses a path whose spelling could dodge a dearer one.
+//! Finds the route of a call. A path is refused if an upstream could read it as that of a more expensive route.
 
 mod idempotency;
 mod loose;
@@ -38,7 +38,7 @@ pub struct Routes {
 #[derive(Debug, Clone, Copy)]
 pub struct Match<'a> {
     pub route: &'a Route,
-    /// A different route that the loose reading of the path matches. It is never the dearer one.
+    /// A different route that the path's loose form matches. It never costs more than `route`.
     pub loose: Option<&'a Route>,
 }
 
@@ -121,7 +121,8 @@ impl Routes {
         Ok(Match { route, loose: other })
     }
 
-    /// Whether `query` has a `_method`, which some frameworks obey, that could get more than `route` sells.
+    /// Whether `query` has a `_method` override, which some frameworks obey, that could reach a more expensive or
+    /// more restricted route.
     pub fn is_overridden(&self, route: &Route, path: &str, query: &str) -> bool {
         // PHP reads a `.` in a name as `_`.
         let overrides = form_urlencoded::parse(query.as_bytes())
@@ -133,7 +134,7 @@ impl Routes {
         })
     }
 
-    /// A route other than `route` that a loose reading matches; an error if that one asks for more.
+    /// Another route that the path's loose form matches. It is an error if that route costs or restricts more.
     fn other_match(
         &self,
         route: &Route,

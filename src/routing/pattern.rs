@@ -34,7 +34,7 @@ impl Pattern {
         if path.matches('/').count() > MAX_SEGMENTS {
             return Err("a path has at most 128 segments");
         }
-        // As literals these would match no real call, and leave it to a cheaper route.
+        // Other routers' syntax would be taken literally and never match, so a cheaper route might get the calls.
         if path.split('/').any(|segment| segment.starts_with('*') || is_colon_parameter(segment)) {
             return Err("write a parameter as `{name}` and a catch-all as `{*rest}`");
         }

@@ -18,7 +18,7 @@ pub struct Route {
     pub path: String,
     /// The position in `Config::upstreams`.
     pub upstream: usize,
-    /// Of a metered route, the fixed part.
+    /// For a metered route, this is the fixed part of the price.
     pub price: Credits,
     pub metered: Option<Arc<Metered>>,
     pub public: bool,
@@ -40,8 +40,8 @@ pub(super) enum Fit {
     Named,
 }
 
-/// Whether a route with no `method` takes this one. `TRACE`, and `TRACK` on IIS, echo the operator's secret headers.
-/// Some upstreams read `post` as `POST`, which may have a dearer route.
+/// Whether a route with no `method` accepts this one. `TRACE`, and `TRACK` on IIS, would echo the operator's secret
+/// headers. Some upstreams read `post` as `POST`, which may have a more expensive route.
 fn is_taken_unnamed(method: &Method) -> bool {
     let name = method.as_str();
     !matches!(name, "TRACE" | "TRACK") && !name.bytes().any(|byte| byte.is_ascii_lowercase())
@@ -89,7 +89,7 @@ impl Route {
         }
     }
 
-    /// Whether some caller would gain by having a call to this route treated as one to `other`.
+    /// Whether this route costs more or is more restricted than `other`, for at least one caller.
     pub(super) fn asks_more_than(&self, other: &Self) -> bool {
         match (self.public, other.public) {
             (true, true) => self.sandbox && !other.sandbox,
@@ -116,7 +116,8 @@ impl Route {
             if self.metered == other.metered {
                 return own > others;
             }
-            // Different meters cannot be compared call by call, so the dearest call meets the cheapest.
+            // Different meters cannot be compared call by call, so compare this route's maximum with the other's
+            // minimum.
             self.metered.as_ref().map_or(own, |metered| metered.tariff.max())
                 > other.metered.as_ref().map_or(others, |metered| metered.tariff.least(others))
         };

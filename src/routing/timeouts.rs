@@ -5,13 +5,13 @@ use std::time::Duration;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeouts {
     pub connect: Duration,
-    /// The longest silence.
+    /// The longest wait between two reads.
     pub read: Duration,
     /// One attempt, until the response starts going to the caller.
     pub call: Duration,
     /// The rest of the response.
     pub stream: Duration,
-    /// All the waiting for a request's body.
+    /// The total time spent waiting for the caller to send the request body.
     pub upload: Duration,
 }
 

@@ -17,11 +17,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_RESPONSE: usize = 8 << 20;
 
-/// In the mapping's `_meta`, so that it goes when the index does.
+/// A flag in the mapping's `_meta`, so that deleting the index also clears it.
 const FILLED: &str = "paystile_filled";
 
 pub struct Index {
-    /// For a search.
+    /// How long a search may take before the database is used instead.
     pub timeout: Duration,
     http: reqwest::Client,
     url: String,
@@ -57,7 +57,8 @@ impl Index {
         if !response.is_error("resource_already_exists_exception") {
             response.success().context("cannot create the index")?;
         }
-        // Also for a new index: without the right to do this, each round would queue every customer anew.
+        // Do this for a new index too. If the permission is missing, it must fail here, or every round would queue
+        // all customers again and then fail to mark the index as filled.
         let mapped = self.put_mapping(&schema::mapping()).await;
         mapped.context("cannot set the mapping; if the index has another, name a new `search_index.index`")
     }
@@ -66,7 +67,7 @@ impl Index {
         self.put_mapping(&json!({"_meta": {FILLED: true}})).await
     }
 
-    /// Returns once searches see them, with the customers that the index refused and why.
+    /// Indexes the documents and waits until they are searchable. Returns the rejected customers, with the reasons.
     pub async fn write(&self, documents: &[IndexDocument]) -> anyhow::Result<Vec<(CustomerId, String)>> {
         let lines = documents.iter().map(|document| {
             let (id, version) = (document.customer.id, schema::version(document));
@@ -82,7 +83,7 @@ impl Index {
             Some(200 | 201 | 409) => None,
             _ => Some((document.customer.id, item["index"]["error"].to_string())),
         });
-        // `_bulk?refresh` would pass over a write that an earlier try made.
+        // Refresh separately, since `_bulk?refresh` would miss a document that an earlier attempt wrote.
         let refreshed = IndexResponse::to(self.request(Method::POST, "/_refresh")).await?.success()?;
         ensure!(refreshed["_shards"]["failed"] == 0, "some shards did not refresh");
         Ok(refused.collect())

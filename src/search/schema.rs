@@ -31,7 +31,7 @@ pub fn document(IndexDocument { customer, search_text, .. }: &IndexDocument) -> 
     })
 }
 
-/// Deleting a document leaves a marker one version higher, which the next change must still beat.
+/// Doubled, since deleting a document leaves a tombstone one version higher, which the next change must exceed.
 pub fn version(document: &IndexDocument) -> i64 {
     document.version.saturating_mul(2)
 }
@@ -55,7 +55,8 @@ pub fn query(query: &IndexQuery) -> Value {
     })
 }
 
-/// One for each character, so the last two are short. In hex, each is one word to the standard analyzer.
+/// One trigram starts at each character, so the last two are shorter. Hex makes each a single token for the
+/// standard analyzer.
 fn trigrams(text: &str) -> Vec<String> {
     let gram = |start: usize| text[start..].chars().take(GRAM).collect::<String>();
     text.char_indices().map(|(start, _)| hex::encode(gram(start))).collect()

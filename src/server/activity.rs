@@ -17,7 +17,7 @@ pub struct Activity {
     stall: Duration,
 }
 
-/// One request and its response. A slot that is over serves the next, so a request allocates nothing.
+/// The state of one request and its response. Slots are reused, so a request allocates nothing.
 struct Slot {
     /// The response's body has not ended.
     is_open: bool,
@@ -127,7 +127,7 @@ impl Body for TrackedBody {
     }
 }
 
-/// Part of a body. hyper keeps it, even after the body has ended, until the peer's window lets it through.
+/// A chunk of a response body. hyper holds it until flow control lets it through, so its lifetime shows a stall.
 pub struct Chunk {
     bytes: Bytes,
     slot_handle: SlotHandle,

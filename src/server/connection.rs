@@ -29,7 +29,7 @@ pub const BUFFER_BYTES: usize = 64 << 10;
 #[cfg(target_os = "linux")]
 const UNSENT_BYTES: u32 = 128 << 10;
 
-/// How long a connection that is closing waits for a peer that has nothing more to get.
+/// How long a closing connection waits for the peer once everything has been sent.
 pub const GRACE: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(30);
 const LINGER_IDLE: Duration = Duration::from_millis(500);
@@ -131,7 +131,8 @@ impl Connection {
         Ok(())
     }
 
-    /// Closing on unread input resets the connection, and a caller who is still uploading would lose the answer.
+    /// Discards remaining input before closing. Closing with unread input sends a TCP reset, and a caller who is
+    /// still uploading would lose the response.
     async fn linger(&self, stream: &mut TcpStream) {
         let mut sink = vec![0; 16 << 10];
         let discard = async { while let Ok(Ok(1..)) = timeout(LINGER_IDLE, stream.read(&mut sink)).await {} };

@@ -7,7 +7,7 @@ use http::{Request, Version};
 use paystile_engine::{Code, Problem};
 
 pub const LARGEST: usize = 64 << 10;
-/// Counted from its first byte.
+/// The time allowed for a head, from its first byte.
 pub const WITHIN: Duration = Duration::from_secs(10);
 
 /// hyper's own limit for HTTP/1.1. Setting another would cost every request an allocation.

@@ -1,7 +1,7 @@
 //! HTTP/1.1 on one connection.
 //!
-//! hyper has one timer for idling and for a slow head, and refuses a bad head with an empty body. [`Wire`]
-//! stands between it and the socket to do better at both.
+//! hyper uses one timeout for both an idle connection and a slow request head, and rejects a bad head with an empty
+//! body. [`GuardedStream`] wraps the socket to time heads separately and to let a problem be sent instead.
 
 use std::convert::Infallible;
 use std::io;
@@ -42,7 +42,8 @@ pub async fn serve<F: ResponseFuture>(
         let state = &state;
         let service = service_fn(move |request| {
             let (in_flight, responding) = (state.begin(), handle(request));
-            // Unlike `map_frame`, `map_err` leaves the body its length.
+            // Ties the guard to the body, so that it drops when the body does. Unlike `map_frame`, `map_err` keeps
+            // the body's size hint.
             let keep_in_flight = move |error: axum::Error| {
                 let _ = &in_flight;
                 error
@@ -69,7 +70,7 @@ pub async fn serve<F: ResponseFuture>(
             biased;
             ended = serving.as_mut() => ended,
             () = connection.draining.cancelled() => {
-                // hyper would wait for the rest of a first head.
+                // Close at once, since hyper's graceful shutdown would wait for an unfinished first head.
                 if state.is_between_requests() {
                     return Ok(());
                 }
@@ -99,7 +100,7 @@ fn last_response(response: &Response<Bytes>) -> Vec<u8> {
     [&bytes[..], b"\r\n", &response.body()[..]].concat()
 }
 
-/// Where the connection stands in its round of requests and responses.
+/// Tracks whether the connection is idle, reading a head or handling a request.
 #[derive(Default)]
 struct ConnectionState {
     head_begun: AtomicBool,
@@ -189,7 +190,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for GuardedStream<S> {
         Poll::Ready(Ok(()))
     }
 
-    /// The stream's owner shuts it down, after any refusal.
+    /// Does nothing, since a problem may still have to be written. The stream's owner shuts it down.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }

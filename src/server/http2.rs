@@ -17,7 +17,7 @@ use super::head;
 
 const STREAMS_A_CONNECTION: u32 = 128;
 
-/// Past this the library refuses a head itself, with no body. Up to it, [`head::refusal`] says why.
+/// Past this, hyper rejects a head with an empty body. It is above our limit so that [`head::refusal`] can explain.
 const LARGEST_DECODED_HEAD: u32 = 2 * head::LARGEST as u32;
 
 pub async fn serve<F: ResponseFuture>(
@@ -53,7 +53,7 @@ pub async fn serve<F: ResponseFuture>(
         () = idle_or_stalled => {}
     }
     serving.as_mut().graceful_shutdown();
-    // hyper would wait for good on a peer that does not play its part in closing.
+    // hyper would wait forever for a peer that never acknowledges the shutdown.
     loop {
         tokio::select! {
             biased;

@@ -1,4 +1,4 @@
-//! Accepts a bounded number of connections, and outlives a lack of file descriptors.
+//! Accepts a bounded number of connections, and keeps running when file descriptors run out.
 
 use std::io::ErrorKind;
 use std::net::SocketAddr;
@@ -28,14 +28,14 @@ pub fn connection_budget() -> usize {
 pub struct Listener {
     socket: TcpListener,
     serving: Arc<Semaphore>,
-    /// For connections that are being told that there is no seat.
+    /// Bounds the connections over the limit that are being sent a 503.
     rejecting: Arc<Semaphore>,
 }
 
 /// Keep it while the connection is open.
 pub enum ConnectionPermit {
     Serve(OwnedSemaphorePermit),
-    /// The connection is to be turned away.
+    /// The connection is over the limit, and gets a 503.
     Reject(OwnedSemaphorePermit),
 }
 
@@ -58,7 +58,7 @@ impl Listener {
         self.socket.local_addr()
     }
 
-    /// With no place at all, connections wait in the system's queue.
+    /// If even the permits for rejecting are used up, new connections wait in the kernel's backlog.
     pub async fn accept(&mut self, app: &App) -> (TcpStream, SocketAddr, ConnectionPermit) {
         loop {
             match self.socket.accept().await {

@@ -1,4 +1,4 @@
-//! Serves the admin listener. It goes on through a drain, so that `/readyz` can say so.
+//! Serves the admin listener. It keeps running during shutdown, so that `/readyz` can report it.
 
 use std::sync::Arc;
 

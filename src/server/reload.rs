@@ -1,4 +1,4 @@
-//! SIGHUP: a new config takes over whole, or the old one stays. Calls keep the one that they started under.
+//! Reloads the config on SIGHUP. The new config is applied completely or not at all.
 
 use std::sync::Arc;
 
@@ -40,7 +40,7 @@ async fn reload(app: &App, mut config: Config, notice_sender: &NoticeSender) -> 
     Ok(())
 }
 
-/// Returns the keys whose new values are set aside.
+/// Restores the running values of settings that need a restart, and returns the keys that had changed.
 fn keep_what_needs_a_restart(new: &mut Config, old: &Config) -> Vec<&'static str> {
     let (server, running) = (&mut new.server, &old.server);
     if server.listen.port() == 0 {

@@ -31,7 +31,7 @@ impl Workers {
         Ok(workers)
     }
 
-    /// Deals connections to the workers in turn, until the drain begins.
+    /// Hands connections to the workers round-robin, until shutdown begins.
     pub fn serve(
         &self,
         mut listener: Listener,

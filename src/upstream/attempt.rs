@@ -1,4 +1,4 @@
-//! One try at the upstream, up to the point where its answer can go to the caller.
+//! One attempt at the upstream, up to the point where its response can go to the caller.
 
 use std::pin::pin;
 use std::time::Duration;
@@ -18,7 +18,7 @@ use super::response::{OpenBody, ResponseBody, UpstreamResponse};
 use super::upload::{Outgoing, Upload};
 use crate::routing::Timeouts;
 
-/// A response up to this size is read whole, so that its receipt is final.
+/// A response up to this size is read whole, so that its headers can state the final charge.
 const WHOLE_UP_TO: usize = 256 << 10;
 
 /// How long to wait for the end of a response that does not declare its length.
@@ -87,7 +87,7 @@ pub async fn run(
                 Ok(None) => break false,
                 Ok(Some(None)) => break true,
                 Ok(Some(Some(Ok(frame)))) => frame,
-                // The answer has started, so it is passed on as far as it came, and judged by its status.
+                // The caller's upload failed after the response began. Pass on what has arrived.
                 _ if deadlines.upload_failure().is_some() => {
                     upload_failed = true;
                     break false;

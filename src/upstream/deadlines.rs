@@ -9,7 +9,7 @@ use tokio::time::{Instant, Sleep};
 use super::failure::Failure;
 use super::limited_body::Progress;
 
-/// A shorter wait for the caller to read is the ordinary pace of a download.
+/// A caller that takes this long to accept one chunk has stalled. Shorter waits are normal backpressure.
 const STALL: Duration = Duration::from_millis(500);
 
 /// An upstream may give up on a caller who has kept it waiting for this long.
@@ -23,7 +23,7 @@ pub struct Deadlines {
     upload: Option<Arc<Progress>>,
     /// How long the upload had waited on the caller before `started`.
     waited_before: Duration,
-    /// The caller's stalls in reading, less the time since then in which the upstream had nothing to send.
+    /// How far a slow reader has put the stream behind. Stalls add to it, and waits for the upstream reduce it.
     read_lag: Duration,
 }
 
@@ -63,7 +63,7 @@ impl Deadlines {
         self.read_lag = self.read_lag.saturating_sub(self.last_activity - since);
     }
 
-    /// Takes the time since the upstream was last heard off the clocks.
+    /// Extends the deadlines by the time just spent waiting for the caller to read.
     pub fn waited_on_caller(&mut self) {
         let since = std::mem::replace(&mut self.last_activity, Instant::now());
         let waited = self.last_activity - since;
@@ -73,7 +73,7 @@ impl Deadlines {
         }
     }
 
-    /// Whether the caller, by how it sends or reads, has given the upstream cause to stop its answer.
+    /// Whether the caller sent or read so slowly that a broken response may be the caller's fault.
     pub fn is_delayed_by_caller(&self) -> bool {
         let now = Instant::now();
         let withholds_upload = |upload: &Arc<Progress>| {
@@ -88,7 +88,7 @@ impl Deadlines {
         (Instant::now() + limit).min(self.started + self.total_timeout)
     }
 
-    /// When the upstream runs out of time, as things stand. It only ever moves later.
+    /// The nearest deadline. It only ever moves later.
     pub fn next(&self) -> Instant {
         let (mut last_activity, mut excused) = (self.last_activity, Duration::ZERO);
         if let Some(upload) = &self.upload {
@@ -99,8 +99,8 @@ impl Deadlines {
         (self.started + self.total_timeout + excused).min(last_activity + self.read_timeout)
     }
 
-    /// `alarm` is set no later than the deadline, and is moved only when it rings early. That keeps the timer
-    /// wheel out of the way of each read.
+    /// Runs `work` until the deadline. `timer` is reset only when it fires early, which saves a timer update on
+    /// every read.
     pub async fn within<T>(
         &self,
         mut timer: Pin<&mut Sleep>,
@@ -119,7 +119,7 @@ impl Deadlines {
         }
     }
 
-    /// Who broke the exchange.
+    /// The failure to report for a broken connection: the caller's if the upload failed, else the upstream's.
     pub fn failure_cause(&self) -> Failure {
         self.upload_failure().unwrap_or(Failure::Broken)
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// Why an attempt has no answer. Retry, breaker, charge and idempotency all decide from this.
+/// Why an attempt got no response. Retries, the breaker and the caller's error all depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     Unreachable,
@@ -10,13 +10,13 @@ pub enum Failure {
     Broken,
     TimedOut,
     UploadUnfinished,
-    /// With the most bytes that it may have.
+    /// Holds the size limit, in bytes.
     UploadTooLarge(u64),
     CircuitOpen(Duration),
     Busy,
     /// The gateway had no file descriptor to connect with.
     OutOfFiles,
-    /// The caller left while the call waited its turn.
+    /// The caller disconnected while the call was queued.
     HungUp,
 }
 
@@ -26,7 +26,7 @@ impl Failure {
         matches!(self, Self::Broken | Self::TimedOut)
     }
 
-    /// Whether the breaker counts it.
+    /// Only these failures count toward opening the circuit breaker.
     pub fn is_upstream_fault(self) -> bool {
         matches!(self, Self::Unreachable | Self::ConnectTimeout | Self::Broken | Self::TimedOut)
     }

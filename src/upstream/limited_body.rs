@@ -1,4 +1,4 @@
-//! The caller's body, held to a size and a pace.
+//! A request body with limits on its size and on how long the caller may take to send it.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::failure::Failure;
 use crate::routing::Timeouts;
 
 pub struct LimitedBody {
-    /// What was gathered of a body of unknown length before it proved too large to keep.
+    /// Bytes that were buffered before the body proved too large to buffer whole. They are sent first.
     start: Bytes,
     body: Incoming,
     largest: u64,
@@ -34,7 +34,7 @@ impl LimitedBody {
         Self { start: Bytes::new(), body, largest, read: 0, read_timeout, wait_left, timer: None, progress }
     }
 
-    /// The whole body, unless it is over `most`. Then it flows from its start, as if nothing had been read.
+    /// Buffers the whole body. If it is over `most` bytes, returns `None`, and it can still be streamed in full.
     pub async fn gather(&mut self, most: u64) -> Result<Option<Bytes>, Failure> {
         let mut gathered = BytesMut::new();
         while self.read <= most {
@@ -83,7 +83,7 @@ impl Body for LimitedBody {
                 }
             }),
             Poll::Ready(Some(Err(_))) => Some(Err(Failure::UploadUnfinished)),
-            // HTTP/2 can reset a stream in a way that reads as its end.
+            // An HTTP/2 reset can look like a normal end, so check that the declared length has arrived.
             Poll::Ready(None) if limited.body.size_hint().lower() > 0 => Some(Err(Failure::UploadUnfinished)),
             Poll::Ready(None) => None,
         };
@@ -109,7 +109,7 @@ impl Body for LimitedBody {
     }
 }
 
-/// How a streamed upload is going, for the attempt that waits on its answer.
+/// The state of a streamed upload, shared with the attempt so that a slow caller does not time the upstream out.
 pub struct Progress(Mutex<State>);
 
 struct State {

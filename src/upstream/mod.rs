@@ -1,4 +1,5 @@
-//! An upstream as the running gateway knows it.
+//! Sends requests to an upstream, with connection pools, timeouts, retries, a breaker and a bulkhead. Nothing here
+//! knows about billing.
 
 pub mod attempt;
 mod deadlines;
@@ -36,7 +37,7 @@ pub struct Upstream {
     pub breaker: CircuitBreaker,
     pub bulkhead: Bulkhead,
     retries: IntCounter,
-    /// One for each worker, and a last one for the jobs.
+    /// One for each worker, and a last one for follow-up requests.
     pools: Vec<Pool>,
     pub follow_ups: Semaphore,
     dialer: Arc<Dialer>,
@@ -44,7 +45,8 @@ pub struct Upstream {
 }
 
 impl Upstream {
-    /// It goes on with the breaker and the bulkhead of an `earlier` one, which [`Self::apply_limits`] then adjusts.
+    /// On a reload, the breaker and bulkhead of the `earlier` upstream carry over with their state. Call
+    /// [`Self::apply_limits`] to give them the new settings.
     pub fn new(
         config: &config::Upstream,
         workers: usize,
@@ -76,7 +78,7 @@ impl Upstream {
                 "the breaker changed state"
             );
             transitions.with_label_values(&[name.as_str(), to.as_str()]).inc();
-            // One pair of events for an outage, however many trials fail on the way.
+            // Send one "opened" and one "closed" event for an outage, and none for the half-open probes between.
             match (from == BreakerState::Closed, to == BreakerState::Closed) {
                 (true, false) => notice_sender.announce(Notice::breaker_opened(&name, to.as_str(), now())),
                 (false, true) => notice_sender.announce(Notice::breaker_closed(&name, now())),
@@ -109,7 +111,7 @@ impl Upstream {
         self.pools.len() - 1
     }
 
-    /// A connection does its I/O on the runtime that opened it.
+    /// Dials on the upstream's dedicated threads if it has any, since a connection's I/O stays where it was opened.
     async fn connect(&self) -> Result<UpstreamConnection, Failure> {
         let dialing = Arc::clone(&self.dialer).dial();
         let connection = match &self.threads {

@@ -14,8 +14,8 @@ use super::upload::Outgoing;
 const MOST_IDLE: usize = 1024;
 const IDLE_FOR: Duration = Duration::from_secs(30);
 
-/// Servers close idle connections after as little as a second. A write that meets the close has an unknown
-/// outcome, so it takes only a connection that was just in use.
+/// Servers close idle connections after as little as a second. A request that races with the close has an unknown
+/// outcome, so one that cannot be resent uses only a recently active connection.
 const IDLE_FOR_WRITES: Duration = Duration::from_millis(750);
 
 /// An open connection. Dropping it closes it.

@@ -1,4 +1,4 @@
-//! A call's way to the upstream, from the outside in: budget, breaker, retry, bulkhead, attempt.
+//! Sends a call through the upstream's protections, outermost first: time budget, breaker, retry, bulkhead.
 
 use std::convert::Infallible;
 use std::future::pending;
@@ -19,14 +19,14 @@ pub struct UpstreamCall<'a> {
     pub upstream: &'a Upstream,
     pub worker: usize,
     pub timeouts: Timeouts,
-    /// Whether the request may be sent again once it may have arrived.
+    /// Whether it is safe to retry a request that the upstream may already have received.
     pub repeatable: bool,
     /// Whether it changes nothing at the upstream.
     pub only_reads: bool,
     pub hung_up: &'a AtomicBool,
 }
 
-/// What became of a call's attempts, whatever the last one gave.
+/// A summary of all of a call's attempts.
 #[derive(Clone, Copy, Default)]
 pub struct Attempts {
     pub count: u32,
@@ -35,7 +35,7 @@ pub struct Attempts {
 }
 
 impl UpstreamCall<'_> {
-    /// The breaker hears one result, after the retries.
+    /// The circuit breaker records one result for the call, after all retries.
     pub async fn run(
         &self,
         head: &Parts,
@@ -47,7 +47,7 @@ impl UpstreamCall<'_> {
         let mut permit =
             Some(breaker.try_acquire().map_err(|open| Failure::CircuitOpen(open.retry_after()))?);
         let started = Instant::now();
-        // A probe that trickles its upload would keep every other call out, so it goes on without its permit.
+        // In half-open state a slow upload would hold the only permit, so release it after `timeout.read`.
         let probe = upload.progress().filter(|_| breaker.state() == BreakerState::HalfOpen);
         let release_permit = async {
             if let Some(probe) = probe {
@@ -114,7 +114,8 @@ impl UpstreamCall<'_> {
             if wait >= budget_left(upload) {
                 return result;
             }
-            // A stream would keep its slot and its connection through the wait.
+            // Keep this result in case the retry cannot start. An open stream is dropped, since it would hold its
+            // bulkhead slot and connection during the wait.
             earlier = Some(result).filter(|result| {
                 !matches!(result, Ok(UpstreamResponse { body: ResponseBody::Stream(_), .. }))
             });

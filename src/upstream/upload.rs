@@ -21,7 +21,7 @@ pub const REPEATABLE_UP_TO: u64 = 1 << 20;
 
 pub enum Upload {
     Whole(Bytes),
-    /// The body is gone from here once it has been sent.
+    /// The option is `None` once sending has begun, since a stream can be sent only once.
     Streamed(Option<Box<LimitedBody>>, Arc<Progress>),
 }
 
@@ -84,7 +84,7 @@ impl Upload {
         }
     }
 
-    /// For the body of a request that was never written.
+    /// Restores the body of a request that was never written, so that another connection can send it.
     pub fn take_back(&mut self, unsent: Outgoing) {
         if let (Self::Streamed(unsent_body, _), Outgoing::Streamed(limited)) = (self, unsent) {
             *unsent_body = Some(limited);

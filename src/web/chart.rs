@@ -124,7 +124,7 @@ impl Days {
     }
 }
 
-/// The smallest round step of which four reach `highest`.
+/// The smallest round axis step such that four steps reach `highest`.
 fn tick_step(highest: f64) -> f64 {
     let steps = (0..20).flat_map(|power| [1.0, 2.0, 3.0, 5.0].map(|digit| digit * 10_f64.powi(power)));
     steps.into_iter().find(|step| 4.0 * step >= highest).unwrap_or(highest)

@@ -1,4 +1,4 @@
-//! Every name starts with `paystile_`, which is how the proxy keeps these from upstreams.
+//! The pages' cookies. Every name starts with `paystile_`, the prefix that the proxy hides from upstreams.
 
 use std::time::Duration;
 

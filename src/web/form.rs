@@ -92,7 +92,7 @@ pub struct Refused {
 }
 
 impl Refused {
-    /// Gives the page that shows the form again the problem's status.
+    /// Sets the problem's status on the page that shows the form again.
     pub fn status_on(refused: Option<&Self>, page: Response) -> Response {
         match refused {
             Some(refused) => (refused.problem.code().status(), page).into_response(),
@@ -103,7 +103,7 @@ impl Refused {
 
 pub struct Form<'a> {
     ui: &'a Ui,
-    /// Keeps apart the ids of several forms on a page.
+    /// Prefixes element ids, so that several forms can share a page.
     name: &'static str,
     fields: Fields,
     problem: Option<&'a Problem>,
@@ -136,7 +136,7 @@ impl<'a> Input<'a> {
 }
 
 impl<'a> Form<'a> {
-    /// Shows `fields`, unless this is the form that was refused.
+    /// Fills the form from `fields`, or with what was typed if this form was just refused.
     pub fn new(ui: &'a Ui, name: &'static str, fields: Fields, refused: Option<&'a Refused>) -> Self {
         let refused = refused.filter(|refused| refused.form == name);
         let fields = refused.map_or(fields, |refused| refused.fields.clone());
@@ -186,12 +186,12 @@ impl<'a> Form<'a> {
         }
     }
 
-    /// A select for a filter, which may be left open.
+    /// A select for a filter, with an empty option that matches everything.
     pub fn filter(&self, name: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
         self.select(name, [(String::new(), self.ui.t("any"))].into_iter().chain(options))
     }
 
-    /// Goes after the fields, and shows a problem that none of them has.
+    /// Goes after the fields, and shows a problem that belongs to none of them.
     pub fn submit(&self, label: &str) -> Markup {
         html! {
             .submit {

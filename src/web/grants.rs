@@ -21,7 +21,7 @@ pub fn table(ui: &Ui, grants: &Page<Grant>, for_operator: bool) -> Markup {
             @if for_operator {
                 td.prose { (grant.reason.as_deref().unwrap_or(NOTHING)) }
                 td.actions { @if !grant.remaining.is_zero() {
-                    (widgets::grave_action(ui, &format!("/console/grants/{}/expire", grant.id), "expire-grant"))
+                    (widgets::confirmed_action(ui, &format!("/console/grants/{}/expire", grant.id), "expire-grant"))
                 } }
             }
         }

@@ -1,4 +1,4 @@
-//! What stands around every page: the origin check, error pages, security headers, and the assets.
+//! Middleware for every page: the origin check, error pages and security headers. It also serves the assets.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,7 +67,7 @@ async fn guard(area: Area, State(app): State<Arc<App>>, ui: Ui, request: Request
     response
 }
 
-/// `SameSite` is not enough: another port of this host is the same site.
+/// The CSRF check. `SameSite` cookies are not enough, since another port of this host counts as the same site.
 fn is_same_origin(request: &Request, public_url: &str) -> bool {
     let header = |name: &str| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
     let host =
@@ -78,7 +78,7 @@ fn is_same_origin(request: &Request, public_url: &str) -> bool {
             let is_public = request.uri().path().starts_with(super::portal::HOME) && origin == public_url;
             is_public || origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == host)
         }
-        // Browsers send one of the two with every form.
+        // Browsers send one of these headers with every form, so this request is not from a browser.
         (None, None) => true,
     }
 }

@@ -36,8 +36,8 @@ pub fn table(
             td.number { @if let Some((spent, cap)) = key.spent.zip(key.cap) { (number(spent)) " / " (number(cap)) } @else { (NOTHING) } }
             td { (maybe_time(key.revoked_at.or(key.expires_at))) }
             td.actions { @if key.is_live(now) && may_change(key) {
-                (widgets::grave_action(ui, &path("rotate"), "rotate"))
-                (widgets::grave_action(ui, &path("revoke"), "revoke"))
+                (widgets::confirmed_action(ui, &path("rotate"), "rotate"))
+                (widgets::confirmed_action(ui, &path("revoke"), "revoke"))
             } }
         }
     });

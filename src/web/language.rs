@@ -29,7 +29,7 @@ static BUNDLES: LazyLock<[FluentBundle<FluentResource>; 2]> = LazyLock::new(|| {
 });
 
 impl Language {
-    /// The switch's choice, now or earlier; else the browser's favourite of the two.
+    /// The language from the `lang` parameter or its cookie, else the one that `Accept-Language` prefers.
     pub fn of(chosen: Option<&str>, headers: &HeaderMap) -> Self {
         let accepted = headers.get(ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let chosen = chosen.into_iter().chain(cookie::get(headers, COOKIE)).map(str::to_owned);
@@ -64,12 +64,12 @@ impl Ui {
         self.language.message(id, Some(&arguments)).unwrap_or_else(|| id.to_owned())
     }
 
-    /// A fixed name of the API, such as an outcome, in words.
+    /// Translates one of the API's identifiers, such as an outcome.
     pub fn name(&self, kind: &str, name: &str) -> String {
         self.find(&format!("{kind}-{name}")).unwrap_or_else(|| name.to_owned())
     }
 
-    /// The engine's own words, which are English, stand in where there are none for pages.
+    /// Translates a problem, and falls back to the engine's English text if there is no translation.
     pub fn explain(&self, problem: &Problem) -> String {
         let code = problem.code().as_str();
         let for_field = problem.field().and_then(|field| self.find(&format!("problem-{code}-{field}")));

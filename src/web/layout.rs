@@ -27,7 +27,7 @@ impl Area {
         self.path(&format!("assets/{name}"))
     }
 
-    /// Each is the rest of a path, and the id of its name.
+    /// The navigation links: a path within the area, and the message id of its label.
     fn sections(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Console => &[
@@ -41,7 +41,7 @@ impl Area {
         }
     }
 
-    /// For someone who is signed in. `tools` stand beside the title.
+    /// A page with navigation, for a signed-in user. `tools` are shown beside the title.
     pub fn page(self, ui: &Ui, title: &str, tools: Markup, body: Markup) -> Response {
         let section = ui.path.strip_prefix(self.home()).and_then(|rest| rest.split('/').next());
         let navigation = html! {
@@ -82,7 +82,7 @@ impl Area {
             Language::English => (Language::Korean, "한국어"),
             Language::Korean => (Language::English, "English"),
         };
-        // The address of a form's answer may take no GET.
+        // A page that answers a POST may have no GET route to link back to.
         let here = if ui.is_get { &ui.path } else { self.home() };
         let page = html! {
             (DOCTYPE)

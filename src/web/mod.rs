@@ -79,7 +79,7 @@ impl IntoResponse for Failed {
     }
 }
 
-/// Leads on from a form that worked. The next page says `done-{what}`.
+/// Redirects after a successful form. The next page shows the message `done-{what}`.
 fn done(path: &str, what: &str) -> PageResult {
     Ok(Redirect::to(&format!("{path}?done={what}")).into_response())
 }

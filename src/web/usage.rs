@@ -29,7 +29,7 @@ pub fn query(fields: &Fields) -> Result<UsageQuery, Problem> {
     })
 }
 
-/// The filters and what they found. A filter that is at fault is marked, and keeps what was typed.
+/// The search form and its results. An invalid filter is marked, and keeps what was typed.
 pub fn search_page(
     ui: &Ui,
     area: Area,
@@ -102,7 +102,7 @@ pub fn table(ui: &Ui, area: Area, rows: &[UsageRow], names: Option<&Names>) -> M
     widgets::table(ui, &ui.t("calls"), &columns, "no-calls", rows)
 }
 
-/// `actions` go under the answer to "why was I charged?".
+/// The page for one call. `actions` are shown below the explanation of its charge.
 pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) -> Markup {
     let figures = [
         ("status", row.status.to_string()),

@@ -30,7 +30,7 @@ pub fn maybe_time(moment: Option<Moment>) -> Markup {
     moment.map_or_else(|| html! { (NOTHING) }, time)
 }
 
-/// A state in words, coloured by its fixed name.
+/// A badge with the translated state. The untranslated name picks its colour.
 pub fn badge(ui: &Ui, kind: &str, name: &str) -> Markup {
     let tone = match name {
         "served" | "active" | "closed" => "good",
@@ -49,7 +49,8 @@ pub fn figure(label: &str, value: &str) -> Markup {
     html! { .figure { span.label { (label) } strong { (value) } } }
 }
 
-/// `columns` are ids of headings; one that starts with `#` is of numbers. `empty` is the id of what to say of no rows.
+/// `columns` are the headings' message ids, with a leading `#` for a numeric column. `empty` is the message id
+/// shown when there are no rows.
 pub fn table(
     ui: &Ui,
     title: &str,
@@ -90,12 +91,12 @@ pub fn action(ui: &Ui, path: &str, label: &str) -> Markup {
     html! { form.inline method="post" action=(path) { button { (ui.t(label)) } } }
 }
 
-/// One that asks first, since it cannot be taken back.
-pub fn grave_action(ui: &Ui, path: &str, label: &str) -> Markup {
+/// A button that asks for confirmation, for an action that cannot be undone.
+pub fn confirmed_action(ui: &Ui, path: &str, label: &str) -> Markup {
     html! { form.inline method="post" action=(path) data-confirm=(ui.t(&format!("{label}-confirm"))) { button { (ui.t(label)) } } }
 }
 
-/// A key or a link that is shown this once. `label` is the id of what to say of it.
+/// A key or a link that is shown only once. `label` is the message id of its description.
 pub fn secret(ui: &Ui, label: &str, value: &str) -> Markup {
     html! {
         .notice.good role="status" {

@@ -31,7 +31,7 @@ pub fn routes() -> Routes {
     responses((status = OK, description = "How many were added", content((Imported = "application/json"), (String = "application/x-ndjson")))))]
 async fn import_customers(State(app): Shared, headers: HeaderMap, body: Body) -> ApiResult<Response> {
     let body = read_body(body, LARGEST_IMPORT).await?;
-    // Off this thread, which serves calls too.
+    // Parsing up to 64 MiB would block this thread, which also accepts connections.
     let parsing = tokio::task::spawn_blocking(move || parse_json::<Import>(&body));
     let import = parsing.await.map_err(|_| Problem::store_unavailable())??;
     let (progress, written) = watch::channel(0);

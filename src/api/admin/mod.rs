@@ -1,4 +1,4 @@
-//! The operator's API. Its handlers only translate: the engine has the rules.
+//! The admin API. Its handlers only translate between HTTP and the engine, which has the rules.
 
 mod customers;
 mod grants;

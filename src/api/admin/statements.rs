@@ -60,7 +60,7 @@ pub async fn export(
     mut filter: StatementFilter,
     page: PageQuery,
 ) -> Result<Response, Problem> {
-    // Fixed now, so that an export across midnight is of one period.
+    // Fix the end date now, so that an export that runs past midnight covers a single period.
     filter.to = filter.to.or(filter.from.max(Some(engine.now().day())));
     let read = move |paging| {
         let (engine, filter) = (engine.clone(), filter.clone());

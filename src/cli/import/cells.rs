@@ -20,7 +20,7 @@ fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Text that must be exact. It may be a secret, so no error repeats it.
+/// Reads a cell that a spreadsheet must not have reformatted. It may be a secret, so no error quotes it.
 pub fn identifier(text: &str) -> anyhow::Result<String> {
     let lower = text.to_ascii_lowercase();
     ensure!(!PLACEHOLDERS.contains(&lower.as_str()), "it is a word for \"no value\"; leave the cell empty");

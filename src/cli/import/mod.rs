@@ -39,7 +39,7 @@ pub struct Options {
 }
 
 fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
-    // Windows's names for these are not among the web's.
+    // encoding_rs knows only the WHATWG labels, which lack these Windows names.
     let label = match name.to_ascii_lowercase().as_str() {
         "cp932" => "shift_jis",
         "cp936" => "gbk",

@@ -63,7 +63,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = (usize, csv::Resul
     let reader =
         ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(bytes);
     let numbered = reader.into_records().map(move |record| {
-        // A record's position is that of the empty lines before it.
+        // The csv crate reports the position of any empty lines before a record, so skip those.
         let line = record.as_ref().ok().and_then(StringRecord::position).map_or(0, |position| {
             let empty_lines = bytes.iter().skip(position.byte() as usize).take_while(|&&byte| byte == b'\n');
             position.line() as usize + empty_lines.count()
@@ -162,7 +162,7 @@ fn read_row(record: &StringRecord, headings: &[Heading]) -> anyhow::Result<Impor
 
 fn fill(row: &mut ImportRow, column: Column, text: &str) -> anyhow::Result<()> {
     match column {
-        // A search typed with ordinary spaces must find it.
+        // Normalise unusual spaces, so that a search typed with ordinary ones finds the customer.
         Column::Name => row.name = text.replace(['\u{a0}', '\u{202f}'], " "),
         Column::Email => row.email = Some(text.to_owned()),
         Column::ExternalId => row.external_id = Some(cells::identifier(text)?),

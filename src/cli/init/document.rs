@@ -17,7 +17,7 @@ const MOST_VALUES: usize = 4_000_000;
 const MOST_LEVELS: usize = 100;
 const MOST_ALIASES: usize = 50_000;
 
-/// JSON is read as the YAML that it is, so that a repeated key is an error in both and hides no operation.
+/// JSON also goes through the YAML parser, which rejects a duplicate key that would otherwise hide an operation.
 pub fn read(file: &Path) -> anyhow::Result<Value> {
     let text = input::decode(&input::read(file, LARGEST_FILE)?, UTF_8)?;
     let options = serde_saphyr::options! {
@@ -36,7 +36,7 @@ pub fn read(file: &Path) -> anyhow::Result<Value> {
     serde_saphyr::from_str_with_options(&text, options).map_err(|error| explain(&error, &text))
 }
 
-/// The parser tells of a limit by its own field names.
+/// Rewords errors about limits, since the parser's messages use its internal option names.
 fn explain(error: &serde_saphyr::Error, text: &str) -> anyhow::Error {
     let is_replay = matches!(error.original_error(), serde_saphyr::Error::AliasReplayLimitExceeded { .. });
     let too_deep = || anyhow!("it is nested more than {MOST_LEVELS} levels deep");
@@ -52,7 +52,7 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> anyhow::Error {
             | BudgetBreach::RecordedAnchorBytes { .. }
             | BudgetBreach::ScalarBytes { .. },
         ) => too_much(),
-        // Far deeper nesting stops the scanner first.
+        // Very deep nesting hits the scanner's own limit before ours.
         _ if is_too_deep_to_scan(error) => too_deep(),
         _ if is_replay => too_much(),
         _ => {

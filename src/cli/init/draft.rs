@@ -14,7 +14,7 @@ const PLACEHOLDER_URL: &str = "http://127.0.0.1:3000";
 /// Displays as the config file.
 #[derive(Default)]
 pub struct Draft {
-    /// The URLs that `Route::upstream` counts in.
+    /// The upstreams' URLs, indexed by `Route::upstream`.
     pub upstreams: Vec<String>,
     /// Each with its summary, which may be empty.
     pub routes: Vec<(Route, String)>,
@@ -36,7 +36,7 @@ impl Draft {
     pub fn of_api(api: Api, upstream: Option<&Url>, price: Credits) -> Self {
         let mut draft = Self { warnings: api.left_out, ..Self::default() };
         let mut taken = HashSet::new();
-        // Ids go first, so that a derived name never takes one.
+        // Reserve the names from `operationId` first, so that a generated name cannot take one.
         let names = api
             .operations
             .iter()
@@ -85,7 +85,7 @@ fn host_warning(operations: &[Operation], given: Option<&Url>) -> Option<String>
     }
 }
 
-/// Routes start with the base path, so the URL loses as much of it as it ends with.
+/// Routes already start with the base path, so remove any part of it from the end of the URL.
 fn without_base_path(url: &Url, base_path: &str) -> String {
     let path = url.path().trim_end_matches('/');
     let starts_base = |tail: &str| {

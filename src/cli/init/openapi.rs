@@ -24,7 +24,7 @@ pub struct Api {
 }
 
 pub struct Operation {
-    /// What messages call it.
+    /// Names the operation in warnings.
     pub label: String,
     /// Empty if it has none.
     pub id: String,

@@ -1,4 +1,4 @@
-//! An upstream can neither read nor set Paystile's cookies, though it shares their origin.
+//! Keeps Paystile's session cookies from upstreams, which share an origin with the portal.
 
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};

@@ -25,8 +25,8 @@ pub fn allowed_origin(allowed: &[String], request: &HeaderMap) -> Option<HeaderV
         .cloned()
 }
 
-/// With no origins listed, a public route's CORS is the upstream's business. No other preflight is forwarded,
-/// since it is free.
+/// Whether to forward a preflight. Preflights are free, so one is forwarded only to a public route, and only if
+/// `cors_origins` is empty.
 pub fn is_upstreams_preflight<B>(snapshot: &ConfigSnapshot, request: &Request<B>) -> bool {
     snapshot.config.server.cors_origins.is_empty()
         && snapshot
@@ -52,7 +52,7 @@ pub fn preflight(request: &HeaderMap, origin_allowed: bool) -> Response<Reply> {
     response
 }
 
-/// Once origins are listed, the list alone decides, whatever the upstream says.
+/// If `cors_origins` is set, it overrides the upstream's CORS headers.
 pub fn decorate(allowed: &[String], origin: Option<HeaderValue>, response: &mut HeaderMap) {
     if allowed.is_empty() {
         return;

@@ -10,7 +10,7 @@ use crate::config::Upstream;
 /// The gateway's address, as one caller knows it.
 #[derive(Clone, Copy)]
 pub struct GatewayAddress<'a> {
-    /// With no trailing slash. It beats the other two.
+    /// Has no trailing slash. If set, `scheme` and `host` are not used to build URLs.
     pub public_url: Option<&'a str>,
     pub scheme: &'a str,
     /// The `Host` that the caller sent, which the upstream was told.
@@ -52,9 +52,10 @@ pub fn rewrite(headers: &mut HeaderMap, upstream: &Upstream, gateway: GatewayAdd
     }
 }
 
-/// The path on the gateway that `Location` leads to, if it leads back. `sent` is the path that the upstream got.
+/// The gateway path that `Location` redirects to, if any. `sent` is the path that the upstream received.
 ///
-/// The caller's `Host` plays no part, or a caller could name another site as the gateway and get its link for free.
+/// The caller's `Host` is ignored. A forged one could make a redirect to another site look like a redirect to the
+/// gateway, which is not charged.
 pub fn path_led_back_to(
     headers: &HeaderMap,
     sent: &str,
@@ -152,7 +153,8 @@ impl Rewriter<'_> {
         written
     }
 
-    /// A domain that the gateway is in too is left alone, since browsers accept it.
+    /// Whether a cookie's `Domain` names only the upstream. If it also covers the gateway, browsers accept it as
+    /// is.
     fn is_upstreams_domain(&self, domain: &[u8]) -> bool {
         let domain = String::from_utf8_lossy(domain).trim_start_matches('.').to_ascii_lowercase();
         let host_of = |authority: &str| authority.split(':').next().unwrap_or_default().to_ascii_lowercase();
@@ -163,7 +165,8 @@ impl Rewriter<'_> {
     }
 }
 
-/// What to write before `rest`, so that a path is never empty and never reads as another host.
+/// The prefix for `rest`, adjusted so that the result is not empty and does not start with `//`, which names a
+/// host.
 fn joinable(start: String, rest: &[u8]) -> String {
     match rest {
         _ if !start.is_empty() => start,

@@ -91,7 +91,8 @@ fn via(version: Version) -> HeaderValue {
     }
 }
 
-/// Headers that an upstream would take for the gateway's word, or for another method or path than was priced.
+/// Headers that a caller may not send: the upstream would trust them as the gateway's, or use them to override the
+/// method or path that was priced.
 fn is_not_the_callers(name: &HeaderName) -> bool {
     // CGI-style servers read `_` and `-` as the same.
     let name = name.as_str();

@@ -17,7 +17,7 @@ pub fn prepare(head: &mut Parts, route: &Route) {
         headers.reserve(9);
         keep_from_shared_caches(headers);
     } else if route.sandbox {
-        // The portal shares this origin, so a page of the upstream's must not act as it.
+        // The portal shares this origin, so sandbox the upstream's pages to keep their scripts away from it.
         headers.append(CONTENT_SECURITY_POLICY, HeaderValue::from_static("sandbox"));
     }
 }

@@ -38,7 +38,7 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
         a.button href=(to("edit")) { (ui.t("edit")) }
         @if customer.status == CustomerStatus::Active {
             (widgets::action(ui, &to("sign-in-link"), "make-link"))
-            (widgets::grave_action(ui, &to("suspend"), "suspend"))
+            (widgets::confirmed_action(ui, &to("suspend"), "suspend"))
         } @else { (widgets::action(ui, &to("activate"), "activate")) }
     };
     let body = html! {
@@ -73,7 +73,7 @@ fn grant_form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
         details.adder open[form.was_refused()] {
             summary { (ui.t("new-grant")) }
             form.fields method="post" action=(action) {
-                // A form that is sent twice grants once.
+                // A unique reference, so that submitting the form twice grants only once.
                 input type="hidden" name="reference" value=(format!("console-{:016x}", fastrand::u64(..)));
                 (form.input(Input::of("number", "credits").required()))
                 (form.input(Input::text("reason")))

@@ -53,7 +53,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             td.clip { (payment.session.email.as_deref().unwrap_or(NOTHING)) }
             td.number { (amount(&payment.session)) }
             td.prose { (ui.name("unmatched", payment.reason.as_deref().unwrap_or(NOTHING))) }
-            td.actions { a.button href=(path) { (ui.t("assign")) } " " (widgets::grave_action(&ui, &format!("{path}/dismiss"), "dismiss")) }
+            td.actions { a.button href=(path) { (ui.t("assign")) } " " (widgets::confirmed_action(&ui, &format!("{path}/dismiss"), "dismiss")) }
         }
     });
     let list = |name: &str, columns: &[&str], rows: Vec<Markup>, next: &Option<String>| {

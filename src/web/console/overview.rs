@@ -67,7 +67,7 @@ fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
             td.number { (number(upstream.in_flight)) " / " (number(upstream.max_concurrent_calls)) }
             td.number { (number(upstream.waiting)) }
             td.actions {
-                @if upstream.breaker.state != "forced_open" { (widgets::grave_action(ui, &path("open"), "force-open")) }
+                @if upstream.breaker.state != "forced_open" { (widgets::confirmed_action(ui, &path("open"), "force-open")) }
                 @if upstream.breaker.state != "closed" { (widgets::action(ui, &path("close"), "close-breaker")) }
             }
         }

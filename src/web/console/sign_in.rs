@@ -1,4 +1,5 @@
-//! A sign-in is an expiry time signed with the admin token: every node accepts it, and a new token ends all.
+//! A console session is an expiry time signed with the admin token. Every node accepts it, and changing the token
+//! ends all sessions.
 
 use std::time::Duration;
 

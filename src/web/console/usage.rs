@@ -40,14 +40,14 @@ pub async fn show(State(app): Shared, ui: Ui, Id(id): Id<UsageId>) -> PageResult
     let names = app.engine.customer_names(vec![row.customer_id]).await?;
     let actions = html! {
         @if row.outcome == Outcome::Unknown { (resolve_buttons(&ui, &row)) }
-        @if !row.charged.is_zero() && row.refunded_at.is_none() { (widgets::grave_action(&ui, &format!("{}/refund", path(id)), "refund")) }
+        @if !row.charged.is_zero() && row.refunded_at.is_none() { (widgets::confirmed_action(&ui, &format!("{}/refund", path(id)), "refund")) }
     };
     let body = usage::call(&ui, &row, Some(usage::customer_link(&names, row.customer_id)), actions);
     Ok(AREA.page(&ui, &ui.t("call"), html! {}, body))
 }
 
 pub fn resolve_buttons(ui: &Ui, row: &UsageRow) -> Markup {
-    html! { @for answer in ["happened", "did-not-happen"] { (widgets::grave_action(ui, &format!("{}/{answer}", path(row.id)), answer)) } }
+    html! { @for answer in ["happened", "did-not-happen"] { (widgets::confirmed_action(ui, &format!("{}/{answer}", path(row.id)), answer)) } }
 }
 
 pub async fn refund(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {

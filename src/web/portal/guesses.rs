@@ -1,4 +1,4 @@
-//! Slows down the guessing of invite codes, on each node by itself.
+//! Rate-limits wrong guesses of invite codes. Each node counts separately.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr};
@@ -14,7 +14,7 @@ const MOST_ADDRESSES: usize = 10_000;
 #[derive(Default)]
 pub struct Guesses(Mutex<HashMap<IpAddr, VecDeque<Instant>>>);
 
-/// One subscriber has a whole /64.
+/// IPv6 addresses are grouped by /64, since one subscriber usually has all of it.
 fn network(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,

@@ -73,7 +73,7 @@ fn plan_page(ui: &Ui, config: &Config, name: &str) -> Response {
     AREA.open_page(ui, plan.map_or(name, |plan| &plan.title), body)
 }
 
-/// HTML in it stays text, and a link leads only to a page or an address.
+/// Renders Markdown safely: raw HTML is escaped, and links are limited to web and mail addresses.
 fn markdown(text: &str) -> Markup {
     let is_safe = |target: &str| {
         url::Url::parse(target).map_or(true, |url| matches!(url.scheme(), "http" | "https" | "mailto"))

@@ -75,7 +75,7 @@ pub async fn rotate(
     require_changeable(&ui, &visitor, id).await?;
     let issued = visitor.engine.rotate_key(id, keys::GRACE).await?;
     let secret = issued.key.unwrap_or_default();
-    // The sign-in follows its key, since the old one is now about to expire.
+    // Move the session to the new key, since the old one is about to expire.
     let mut ticket = None;
     if visitor.signed_in_with(id) {
         ticket = sign_in::ticket_for(&app, &secret).await.ok();

@@ -1,4 +1,4 @@
-//! Only a key or a one-time link opens an account.
+//! Signing in to the portal, with an API key or a one-time link.
 
 use std::sync::Arc;
 use std::time::Instant;
