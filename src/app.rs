@@ -41,7 +41,10 @@ impl App {
         now: Instant,
         allowed: impl Fn(&Caller) -> bool,
     ) -> Result<Caller, Problem> {
-        self.engine.authenticate_headers(&snapshot.config.server.key_headers, headers, now, allowed).await
+        self.engine
+            .calls()
+            .authenticate_headers(&snapshot.config.server.key_headers, headers, now, allowed)
+            .await
     }
 
     pub async fn search_customers(
@@ -159,14 +162,14 @@ fn billing_hash(config: &Config) -> String {
 
 pub fn settings(config: &Config) -> Settings {
     let server = &config.server;
-    Settings {
+    let books = paystile_engine::BookSettings {
         database: server.database.clone(),
         connections: server.database_connections,
         node_lease: server.node_lease,
-        redis: server.redis.clone(),
         durability: server.durability,
         rules: rules(config),
         webhooks: config.webhooks.iter().map(|webhook| webhook.destination.clone()).collect(),
         clock: system_clock(),
-    }
+    };
+    Settings { books, redis: server.redis.clone() }
 }

@@ -51,7 +51,7 @@ pub fn own_usage(customer: CustomerId, query: UsageQuery) -> Result<UsageFilter,
 }
 
 pub async fn own_row(engine: &Engine, customer: CustomerId, id: UsageId) -> Result<UsageRow, Problem> {
-    let row = engine.usage_row(id).await?;
+    let row = engine.usage().get(id).await?;
     if row.customer_id == customer { Ok(row) } else { Err(Problem::not_found("call")) }
 }
 
@@ -67,7 +67,7 @@ async fn account(
     State(app): State<Arc<App>>,
     KeyOwner(caller, engine): KeyOwner,
 ) -> ApiResult<Json<Account>> {
-    let customer = engine.customer(caller.customer_id()).await?;
+    let customer = engine.customers().get(caller.customer_id()).await?;
     let plan_title = app.snapshot.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
     let buy_links = payments::buy_links(&app.snapshot.load().config, customer.id);
     Ok(Json(Account { customer, plan_title, buy_links }))
@@ -84,7 +84,7 @@ async fn list_usage(
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(engine.usage(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
+    Ok(Json(engine.usage().search(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
 }
 
 async fn export_usage(

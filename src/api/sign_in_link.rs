@@ -1,6 +1,6 @@
 //! One-time links that sign a customer in to the portal.
 
-use paystile_engine::{CustomerId, Problem, Ticket};
+use paystile_engine::{CustomerId, Problem, SignInSecret};
 use paystile_ledger::Moment;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -18,6 +18,6 @@ pub struct SignInLink {
 }
 
 pub async fn sign_in_link(app: &App, customer: CustomerId) -> Result<SignInLink, Problem> {
-    let Ticket { secret, expires_at } = app.engine.make_sign_in_link(customer).await?;
+    let SignInSecret { secret, expires_at } = app.engine.people().make_sign_in_link(customer).await?;
     Ok(SignInLink { url: format!("{}{PATH}?ticket={secret}", app.snapshot.load().public_url), expires_at })
 }

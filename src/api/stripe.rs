@@ -48,7 +48,7 @@ async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem
     let pack =
         stripe.packs.iter().find(|pack| Some(&pack.payment_link_id) == session.payment_link_id.as_ref());
     let Some(payment) =
-        app.engine.receive_payment(session, pack.map(|pack| pack.credits), needed_payment).await?
+        app.engine.payments().receive(session, pack.map(|pack| pack.credits), needed_payment).await?
     else {
         return Ok("repeated");
     };

@@ -105,7 +105,7 @@ pub fn days(from: Option<&str>, to: Option<&str>) -> Result<(Option<Day>, Option
 pub async fn export(engine: Engine, filter: UsageFilter, page: PageQuery) -> Result<Response, Problem> {
     let read = move |paging| {
         let (engine, filter) = (engine.clone(), filter.clone());
-        async move { engine.usage(filter, paging).await }
+        async move { engine.usage().search(filter, paging).await }
     };
     csv::export("usage", COLUMNS, page, read).await
 }

@@ -32,8 +32,8 @@ impl Options {
 
 pub async fn back_up(options: Options, config: &ConfigFile) -> anyhow::Result<()> {
     let (database, file) = (options.sqlite_file(config)?, options.file.display());
-    let audit = paystile_engine::back_up(&database, &options.file).await;
-    verify::report(&audit.with_context(|| format!("cannot back up to {file}"))?)
+    let verification = paystile_engine::back_up(&database, &options.file).await;
+    verify::report(&verification.with_context(|| format!("cannot back up to {file}"))?)
         .with_context(|| format!("{file} was written, but `paystile restore` will refuse it"))?;
     output::print(format!("Backed up to {file}."))
 }
@@ -41,9 +41,9 @@ pub async fn back_up(options: Options, config: &ConfigFile) -> anyhow::Result<()
 pub async fn restore(options: Options, config: &ConfigFile) -> anyhow::Result<()> {
     let (database, file) = (options.sqlite_file(config)?, options.file.display());
     let failed = || format!("cannot restore {file}");
-    let Restored { audit, replaced } =
+    let Restored { verification, replaced } =
         paystile_engine::restore(&database, &options.file, system_clock()()).await.with_context(failed)?;
-    verify::report(&audit).with_context(failed)?;
+    verify::report(&verification).with_context(failed)?;
     output::print(format!("Restored {} from {file}.", path::absolute(&database)?.display()))?;
     output::print(match replaced {
         Some(folder) => format!("The files that it replaced are in {}.", folder.display()),

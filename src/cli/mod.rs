@@ -24,9 +24,9 @@ mod webhook;
 use std::path::{Path, PathBuf};
 
 use clap::{Parser, Subcommand};
+use remote::Remote;
 
 use crate::config::{Config, ConfigError, DEFAULT_FILE};
-use remote::Remote;
 
 #[derive(Parser)]
 #[command(version, about)]

@@ -10,8 +10,7 @@ use serde_json::Value;
 use super::ConfigFile;
 use super::client::AdminClient;
 use crate::config::{Server, parse_base_url, token_file};
-use crate::output;
-use crate::token;
+use crate::{output, token};
 
 #[derive(Args)]
 pub struct Remote<C: Subcommand> {

@@ -1,7 +1,7 @@
 //! `paystile verify`
 
 use anyhow::ensure;
-use paystile_engine::Audit;
+use paystile_engine::Verification;
 
 use super::{ConfigFile, database};
 use crate::output;
@@ -11,12 +11,12 @@ pub async fn run(choice: &database::Choice, file: &ConfigFile) -> anyhow::Result
 }
 
 /// Returns an error if a stored balance differs from the recomputed one.
-pub fn report(audit: &Audit) -> anyhow::Result<()> {
-    for difference in &audit.differences {
+pub fn report(verification: &Verification) -> anyhow::Result<()> {
+    for difference in &verification.differences {
         output::print(output::printable(difference))?;
     }
-    let customers = output::count(audit.customers, "customer");
-    let differences = output::count(audit.differences.len(), "difference");
-    ensure!(audit.differences.is_empty(), "the books do not add up: {differences} among {customers}");
+    let customers = output::count(verification.customers, "customer");
+    let differences = output::count(verification.differences.len(), "difference");
+    ensure!(verification.differences.is_empty(), "the books do not add up: {differences} among {customers}");
     output::print(format!("The books add up: {customers}, no difference."))
 }

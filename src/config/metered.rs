@@ -37,7 +37,8 @@ fn unit(value: &Value<'_>) -> Result<(Source, UnitRate), ConfigError> {
     };
     let credits = table.required("credits", "give what `per` units cost")?.credits()?;
     let per = table.optional("per", |value| value.integer(NonZeroU64::MIN..=NonZeroU64::MAX))?;
-    Ok((source, UnitRate { credits, per: per.unwrap_or(NonZeroU64::MIN) }))
+    let rate = UnitRate { name: source.name().to_owned(), credits, per: per.unwrap_or(NonZeroU64::MIN) };
+    Ok((source, rate))
 }
 
 fn pointers(value: &Value<'_>) -> Result<Vec<Pointer>, ConfigError> {

@@ -23,12 +23,10 @@ mod webhooks;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use paystile_ledger::Credits;
-
-use crate::routing::{Route, RouteError, Routes};
 use document::Document;
 pub use error::ConfigError;
 pub use paystile_engine::parse_database;
+use paystile_ledger::Credits;
 pub use plans::Plan;
 pub use routes::{derive_name, parse_method};
 pub use search_index::SearchIndex;
@@ -37,6 +35,8 @@ pub use stripe::{CUSTOMER_PARAMETER, Stripe};
 pub use upstreams::{Upstream, parse_base_url};
 pub use value::{check_name, parse_duration};
 pub use webhooks::Webhook;
+
+use crate::routing::{Route, RouteError, Routes};
 
 pub const DEFAULT_FILE: &str = "paystile.toml";
 

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use paystile_engine::{CallDetails, CustomerId, Engine, NewCustomer, NewKey, Settings, system_clock};
-use paystile_ledger::{Credits, Ending, Moment};
+use paystile_engine::{
+    CustomerId, Engine, LoggedRequest, NewCustomer, NewKey, Refused, Report, system_clock,
+};
+use paystile_ledger::{Credits, Moment};
 
 use crate::app;
 use crate::config::Config;
@@ -34,12 +36,13 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
     let start = system_clock()().0 - DAYS * MILLIS_A_DAY;
     let now = Arc::new(AtomicI64::new(start));
     let clock = Arc::clone(&now);
-    let clock = Arc::new(move || Moment(clock.load(Ordering::Relaxed)));
-    let engine = Engine::open(Settings { clock, ..app::settings(config) }).await?;
+    let mut settings = app::settings(config);
+    settings.books.clock = Arc::new(move || Moment(clock.load(Ordering::Relaxed)));
+    let engine = Engine::open(settings).await?;
 
     let mut keys = Vec::new();
     for (name, plan, credits) in CUSTOMERS {
-        let customer = engine.create_customer(NewCustomer {
+        let customer = engine.customers().create(NewCustomer {
             name: name.to_owned(),
             email: Some(format!("ops@{}.example", name.to_lowercase().replace(' ', "-"))),
             plan: Some(plan.to_owned()),
@@ -48,7 +51,7 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
             external_id: None,
         });
         let key = NewKey { name: Some("production".to_owned()), ..NewKey::default() };
-        keys.push(engine.issue_key(customer.await?.id, key).await?);
+        keys.push(engine.keys().issue(customer.await?.id, key).await?);
     }
 
     let mut random = fastrand::Rng::with_seed(1);
@@ -86,25 +89,20 @@ async fn make_call(
     status: u16,
     took: Duration,
 ) -> anyhow::Result<()> {
-    let caller = engine.authenticate(key.as_bytes(), Instant::now(), |_| true).await?;
-    let details = CallDetails {
+    let caller = engine.calls().authenticate(key.as_bytes(), Instant::now(), |_| true).await?;
+    let request = LoggedRequest {
         route: route.name.clone(),
         method: route.method.clone().unwrap_or_default().as_str().into(),
         path: route.path.replace("{id}", "freezer-2").into(),
         query: None,
         client_ip: "192.0.2.10".into(),
-        price: route.price_for(caller.plan()),
-        metered_max: None,
-        started: Instant::now().checked_sub(took).unwrap_or_else(Instant::now),
     };
-    let mut call = engine.begin(caller, details);
-    let (status, ending) = match engine.admit(&mut call, Duration::ZERO).await {
-        Ok(()) => {
-            call.set_attempts(1, false);
-            (status, Ending::Answered(status))
-        }
-        Err(refusal) => (refusal.code().status().as_u16(), Ending::Refused(refusal.code().as_str())),
+    let (price, started) = (route.pricing_for(caller.plan()), Instant::now().checked_sub(took));
+    let call = engine.calls().begin(caller, request, price, started.unwrap_or_else(Instant::now));
+    let head = |status| anyhow::Ok(http::Response::builder().status(status).body(())?.into_parts().0);
+    match async { call.accept(|_| Ok(())).await?.admit(Duration::ZERO).await }.await {
+        Ok(call) => call.finish(&mut head(status)?, &[], Report::PLAIN).await?,
+        Err(Refused { call, problem }) => call.finish(&mut head(problem.code().status().as_u16())?).await?,
     };
-    engine.settle(&mut call, status, ending, &route.charge_on).await?;
     Ok(())
 }

@@ -16,10 +16,9 @@ use tokio::net::TcpListener;
 
 use crate::api::sign_in_link::sign_in_link;
 use crate::config::{Config, DEFAULT_FILE};
-use crate::output;
 use crate::server::Gateway;
-use crate::token;
 use crate::web::console;
+use crate::{output, token};
 
 /// The tour calls as this customer, who starts with no history.
 const CUSTOMER: &str = "Sample Greenhouses";
@@ -101,7 +100,12 @@ async fn add_customer_with_key(engine: &Engine) -> anyhow::Result<String> {
         ..NewCustomer::default()
     };
     let key = NewKey { name: Some("demo".to_owned()), ..NewKey::default() };
-    engine.issue_key(engine.create_customer(new).await?.id, key).await?.key.context("the new key is missing")
+    engine
+        .keys()
+        .issue(engine.customers().create(new).await?.id, key)
+        .await?
+        .key
+        .context("the new key is missing")
 }
 
 fn tour(url: &str, key: &str, admin_url: &str, admin_token: &str) -> String {

@@ -14,11 +14,11 @@ const BETWEEN_STEPS: Duration = Duration::from_millis(50);
 
 pub async fn run(app: Arc<App>) {
     loop {
-        until_done(|| app.engine.forget_expired_claims()).await;
-        until_done(|| app.engine.catch_up_some()).await;
-        until_done(|| app.engine.tidy_webhook_deliveries()).await;
+        until_done(|| app.engine.idempotency().forget_expired()).await;
+        until_done(|| app.engine.grants().catch_up_some()).await;
+        until_done(|| app.engine.outbox().tidy()).await;
         let retention = app.snapshot.load().config.server.usage_retention;
-        until_done(|| app.engine.delete_old_usage(retention)).await;
+        until_done(|| app.engine.usage().delete_old(retention)).await;
         sleep(retention.clamp(Duration::from_secs(1), EVERY)).await;
     }
 }

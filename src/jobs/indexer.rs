@@ -44,9 +44,9 @@ pub async fn run(app: Arc<App>) {
 
 async fn send_some(app: &App, index: &Index, checked_at: &mut Option<Instant>) -> anyhow::Result<usize> {
     let engine = &app.engine;
-    let mut changes = engine.unsent_customers().await?;
+    let mut changes = engine.search_index().unsent().await?;
     let count = changes.documents.len();
-    let backlog = if count == 0 { 0 } else { engine.index_backlog().await? };
+    let backlog = if count == 0 { 0 } else { engine.search_index().backlog().await? };
     app.metrics.index_backlog.set(i64::try_from(backlog).unwrap_or(i64::MAX));
     if count > 0 || checked_at.is_none_or(|then| then.elapsed() >= CHECK_EVERY) {
         fill_if_new(engine, index).await?;
@@ -59,7 +59,7 @@ async fn send_some(app: &App, index: &Index, checked_at: &mut Option<Instant>) -
     for (customer, _) in &refused {
         changes.keep(*customer);
     }
-    engine.mark_indexed(changes).await?;
+    engine.search_index().mark_indexed(changes).await?;
     match refused.first() {
         Some((customer, why)) => {
             bail!("the index refused {} of {count}, first {customer}: {why}", refused.len())
@@ -72,7 +72,7 @@ async fn send_some(app: &App, index: &Index, checked_at: &mut Option<Instant>) -
 async fn fill_if_new(engine: &Engine, index: &Index) -> anyhow::Result<()> {
     if !index.is_filled().await? {
         index.create().await?;
-        let customers = engine.reindex().await?;
+        let customers = engine.search_index().reindex().await?;
         index.mark_filled().await?;
         tracing::info!(customers, "filling a new search index");
     }

@@ -9,7 +9,7 @@ mod webhooks;
 use std::sync::Arc;
 use std::time::Duration;
 
-use paystile_engine::{Notice, Problem};
+use paystile_engine::{Message, Problem};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
@@ -17,7 +17,7 @@ use crate::app::App;
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
 
-pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Notice>) -> anyhow::Result<()> {
+pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Message>) -> anyhow::Result<()> {
     spawn(app, "resolver", resolver::run(Arc::clone(app)));
     spawn(app, "indexer", indexer::run(Arc::clone(app)));
     spawn(app, "housekeeping", housekeeping::run(Arc::clone(app)));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
-use paystile_engine::{Doubt, Step};
+use paystile_engine::{FollowUpStep, UnknownCall};
 
 use crate::app::App;
 use crate::proxy::follow_up;
@@ -17,23 +17,25 @@ const SHORT_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 pub async fn run(app: Arc<App>) {
-    let work = |doubt: Doubt| {
+    let work = |call: UnknownCall| {
         let app = Arc::clone(&app);
         async move {
-            let step = next_step(&app, &doubt).await;
+            let step = next_step(&app, &call).await;
             // If this cannot be stored, the call is picked up again when its lease ends.
-            drop(app.engine.advance(doubt, step).await);
+            drop(app.engine.idempotency().advance(call, step).await);
         }
     };
-    super::work_through(AT_ONCE, |room| app.engine.due_doubts(room, LEASE), work).await;
+    super::work_through(AT_ONCE, |room| app.engine.idempotency().take_due(room, LEASE), work).await;
 }
 
-async fn next_step(app: &App, doubt: &Doubt) -> Step {
+async fn next_step(app: &App, call: &UnknownCall) -> FollowUpStep {
     let snapshot = app.snapshot.load_full();
-    let Some(route) = snapshot.config.routes.named(&doubt.row.route) else { return Step::LeaveToOperator };
+    let Some(route) = snapshot.config.routes.named(&call.row.route) else {
+        return FollowUpStep::LeaveToOperator;
+    };
     let upstream = &snapshot.upstreams[route.upstream];
     let Some(permit) = follow_up::try_acquire(upstream) else {
-        return Step::TryAgain { after: backed_off(SHORT_WAIT, 0), failures: doubt.failures };
+        return FollowUpStep::TryAgain { after: backed_off(SHORT_WAIT, 0), failures: call.failures };
     };
     let ask = async |method: &Method, path: String| {
         let sending = follow_up::send(
@@ -42,47 +44,48 @@ async fn next_step(app: &App, doubt: &Doubt) -> Step {
             route,
             method,
             &path,
-            doubt,
+            call,
             snapshot.config.server.public_url.as_deref(),
         );
         tokio::time::timeout(LEASE / 2, sending).await.ok().flatten()
     };
     let undo = route.idempotency.undo.as_ref();
     let undo =
-        undo.and_then(|undo| Some((&undo.method, undo.path.fill(&doubt.row.path, &doubt.upstream_key)?)));
-    if doubt.is_being_undone() {
-        let Some((method, path)) = undo else { return Step::LeaveToOperator };
+        undo.and_then(|undo| Some((&undo.method, undo.path.fill(&call.row.path, &call.upstream_key)?)));
+    if call.is_being_undone() {
+        let Some((method, path)) = undo else { return FollowUpStep::LeaveToOperator };
         return match ask(method, path).await {
-            Some((200..300 | 404, _)) => Step::Undone,
-            _ => {
-                Step::TryAgain { after: backed_off(SHORT_WAIT, doubt.failures), failures: doubt.failures + 1 }
-            }
+            Some((200..300 | 404, _)) => FollowUpStep::Undone,
+            _ => FollowUpStep::TryAgain {
+                after: backed_off(SHORT_WAIT, call.failures),
+                failures: call.failures + 1,
+            },
         };
     }
 
     let mut not_found = false;
     if let Some(check) = &route.idempotency.status_check
-        && let Some(path) = check.path.fill(&doubt.row.path, &doubt.upstream_key)
+        && let Some(path) = check.path.fill(&call.row.path, &call.upstream_key)
     {
         // Computed before the request, so that we give up only on a check that began after the deadline.
-        let time_left = doubt.since.plus(check.give_up_after).since(app.engine.now());
+        let time_left = call.since.plus(check.give_up_after).since(app.engine.now());
         match ask(&Method::GET, path).await {
-            Some((status @ 200..300, response)) => return Step::Happened(status, response),
+            Some((status @ 200..300, response)) => return FollowUpStep::Happened(status, response),
             answer => not_found = matches!(answer, Some((404, _))),
         }
         if !time_left.is_zero() {
             let (after, failures) = if not_found {
                 (check.every, 0)
             } else {
-                (backed_off(check.every, doubt.failures), doubt.failures + 1)
+                (backed_off(check.every, call.failures), call.failures + 1)
             };
-            return Step::TryAgain { after: after.min(time_left), failures };
+            return FollowUpStep::TryAgain { after: after.min(time_left), failures };
         }
     }
     match (undo, not_found) {
-        (Some(_), _) => Step::BeginUndo,
-        (None, true) => Step::DidNotHappen,
-        (None, false) => Step::LeaveToOperator,
+        (Some(_), _) => FollowUpStep::BeginUndo,
+        (None, true) => FollowUpStep::DidNotHappen,
+        (None, false) => FollowUpStep::LeaveToOperator,
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use http::header::CONTENT_TYPE;
-use paystile_engine::{Authorities, Delivery, DeliveryStatus, Notice, ReceiverHealth};
+use paystile_engine::{Authorities, Delivery, DeliveryStatus, Message, ReceiverHealth};
 use reqwest::Client;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
@@ -64,7 +64,7 @@ impl Sender {
     }
 
     pub async fn run(self: Arc<Self>) {
-        let take = |room| self.app.engine.due_deliveries(&self.webhook.destination, room, LEASE);
+        let take = |room| self.app.engine.outbox().take_due(&self.webhook.destination, room, LEASE);
         let sending = super::work_through(AT_ONCE, take, |delivery| Arc::clone(&self).deliver(delivery));
         tokio::join!(sending, self.bound_backlog());
     }
@@ -77,7 +77,7 @@ impl Sender {
             let health = || *self.health.borrow();
             while health().is_failing()
                 && let Ok(1..) =
-                    self.app.engine.trim_webhook_backlog(&self.webhook.destination, health()).await
+                    self.app.engine.outbox().trim_backlog(&self.webhook.destination, health()).await
             {
                 sleep(BETWEEN_TRIMS).await;
             }
@@ -97,13 +97,13 @@ impl Sender {
         self.app.metrics.webhook_attempts.with_label_values(&[destination, result]).inc();
         // If this cannot be stored, the delivery comes due again when its lease ends.
         drop(match sent {
-            Ok(()) => engine.delivered(delivery.id).await,
+            Ok(()) => engine.outbox().delivered(delivery.id).await,
             Err(error) => {
                 let wait = WAITS
                     .get(delivery.failures as usize)
                     .map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 10.0));
                 tracing::warn!(destination, delivery = %delivery.id, error, will_retry = wait.is_some(), "a webhook failed");
-                engine.delivery_failed(delivery, error, wait).await
+                engine.outbox().delivery_failed(delivery, error, wait).await
             }
         });
     }
@@ -129,7 +129,7 @@ impl Sender {
 /// Keeps the gauge of undelivered events, so that a scrape never waits for the database.
 pub async fn count_undelivered(app: Arc<App>) {
     loop {
-        if let Ok(counts) = app.engine.count_webhook_deliveries().await {
+        if let Ok(counts) = app.engine.outbox().count().await {
             for Webhook { destination, .. } in &app.snapshot.load().config.webhooks {
                 for &status in DeliveryStatus::ALL {
                     let found = counts
@@ -147,10 +147,10 @@ pub async fn count_undelivered(app: Arc<App>) {
     }
 }
 
-pub async fn store_notices(app: Arc<App>, mut waiting: mpsc::Receiver<Notice>) {
+pub async fn store_notices(app: Arc<App>, mut waiting: mpsc::Receiver<Message>) {
     let mut notices = Vec::new();
     while waiting.recv_many(&mut notices, MOST_WAITING_NOTICES).await > 0 {
-        while app.engine.announce(notices.clone()).await.is_err() {
+        while app.engine.outbox().announce(notices.clone()).await.is_err() {
             sleep(Duration::from_secs(1)).await;
         }
         notices.clear();

@@ -6,12 +6,11 @@ use std::io::{self, IsTerminal};
 use std::thread;
 
 use anyhow::{Context, anyhow};
+use repeats::Repeats;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
-
-use repeats::Repeats;
 
 const FILTER_VARIABLE: &str = "PAYSTILE_LOG";
 

@@ -8,14 +8,13 @@ mod properties;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use events::Events;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, request};
-use paystile_ledger::{Credits, Tariff, UnitCount};
-
-use events::Events;
+use paystile_engine::UnitReader;
+use paystile_ledger::{Measurement, Tariff, UnitCount};
 pub use pointer::Pointer;
 use pointer::Tree;
 
@@ -40,7 +39,7 @@ impl Source {
 /// A route's `metered`.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Metered {
-    pub tariff: Tariff,
+    pub tariff: Arc<Tariff>,
     /// One for each of the tariff's rates.
     pub sources: Vec<Source>,
     tree: Arc<Tree>,
@@ -54,7 +53,7 @@ impl Metered {
                 pointers.iter().for_each(|pointer| tree.add(pointer, unit));
             }
         }
-        Self { tariff, sources, tree: Arc::new(tree) }
+        Self { tariff: Arc::new(tariff), sources, tree: Arc::new(tree) }
     }
 
     fn reads_body(&self) -> bool {
@@ -81,7 +80,6 @@ impl Metered {
 
 /// The unit counts read from one response so far.
 pub struct Reading {
-    metered: Arc<Metered>,
     counts: Vec<Option<UnitCount>>,
     body: Body,
 }
@@ -93,17 +91,19 @@ enum Body {
 }
 
 impl Reading {
-    pub fn new(metered: &Arc<Metered>, headers: &HeaderMap) -> Self {
+    pub fn new(metered: &Metered, headers: &HeaderMap) -> Self {
         let counts = metered.sources.iter().map(|source| match source {
             Source::Header(name) => {
                 headers.get_all(name).iter().rev().find_map(|value| UnitCount::parse(value.to_str().ok()?))
             }
             Source::Json(_) => None,
         });
-        Self { metered: Arc::clone(metered), counts: counts.collect(), body: Body::new(metered, headers) }
+        Self { counts: counts.collect(), body: Body::new(metered, headers) }
     }
+}
 
-    pub fn see(&mut self, data: &[u8]) {
+impl UnitReader for Reading {
+    fn see(&mut self, data: &[u8]) {
         match &mut self.body {
             Body::Unread => {}
             Body::Json(scanner) => scanner.feed(data, &mut self.counts),
@@ -111,20 +111,10 @@ impl Reading {
         }
     }
 
-    /// The call's price, and the units behind it unless it is the fallback.
-    pub fn finish(mut self, fixed: Credits, complete: bool) -> (Credits, Option<BTreeMap<String, u64>>) {
-        let complete = complete || matches!(self.body, Body::Unread);
+    fn finish(mut self: Box<Self>, is_complete: bool) -> Measurement {
         // Ends a number that is the whole document.
         self.see(b"\n");
-        let Metered { tariff, sources, .. } = &*self.metered;
-        let Some(price) = tariff.price(fixed, &self.counts, complete) else {
-            return (tariff.fallback(), None);
-        };
-        let units = sources.iter().zip(self.counts);
-        (
-            price,
-            Some(units.filter_map(|(source, count)| Some((source.name().into(), count?.get()))).collect()),
-        )
+        Measurement { is_complete: is_complete || matches!(self.body, Body::Unread), counts: self.counts }
     }
 }
 

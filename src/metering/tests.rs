@@ -1,6 +1,6 @@
 use std::num::NonZeroU64;
 
-use paystile_ledger::UnitRate;
+use paystile_ledger::{Credits, UnitRate};
 
 use super::*;
 
@@ -8,13 +8,13 @@ pub const JSON: &str = "application/json; charset=utf-8";
 pub const EVENTS: &str = "text/event-stream";
 const MAX: u64 = 1_000_000;
 
-/// One unit at one credit each, so that the price is the count.
+/// A reading of one unit.
 pub fn reading(source: Source, headers: &[(&'static str, &str)]) -> Reading {
-    let rate = UnitRate { credits: Credits::ONE, per: NonZeroU64::MIN };
+    let rate = UnitRate { name: "n".into(), credits: Credits::ONE, per: NonZeroU64::MIN };
     let tariff = Tariff::new(Credits::new(MAX).unwrap(), None, vec![rate]).unwrap();
     let headers =
         headers.iter().map(|&(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
-    Reading::new(&Arc::new(Metered::new(tariff, vec![source])), &headers.collect())
+    Reading::new(&Metered::new(tariff, vec![source]), &headers.collect())
 }
 
 pub fn json(pointers: &[&str]) -> Source {
@@ -23,8 +23,7 @@ pub fn json(pointers: &[&str]) -> Source {
 
 pub fn count<'a>(mut reading: Reading, pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<u64> {
     pieces.into_iter().for_each(|piece| reading.see(piece));
-    let (price, units) = reading.finish(Credits::ZERO, true);
-    units.map(|_| price.get())
+    Box::new(reading).finish(true).counts[0].map(|count| count.get().min(MAX))
 }
 
 /// The count in `body`, which must be the same wherever it is split.

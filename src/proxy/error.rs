@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use paystile_engine::{Code, Problem};
+use paystile_engine::{Code, Problem, Refused, Unserved};
 use paystile_ledger::Ending;
 
 use crate::upstream::Failure;
@@ -11,6 +11,12 @@ use crate::upstream::Failure;
 pub struct CallError {
     pub ending: Ending,
     pub problem: Problem,
+}
+
+impl CallError {
+    pub fn end(self, end_call: impl FnOnce(Ending) -> Unserved) -> Refused {
+        Refused { call: end_call(self.ending), problem: self.problem }
+    }
 }
 
 impl From<Problem> for CallError {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::{HeaderValue, Method, Request};
 use http_body_util::BodyExt;
-use paystile_engine::{Doubt, StoredResponse};
+use paystile_engine::{StoredResponse, UnknownCall};
 use paystile_resilience::BulkheadSlot;
 use tokio::sync::SemaphorePermit;
 
@@ -32,7 +32,7 @@ pub async fn send(
     route: &Route,
     method: &Method,
     path: &str,
-    doubt: &Doubt,
+    doubt: &UnknownCall,
     public_url: Option<&str>,
 ) -> Option<(u16, Option<StoredResponse>)> {
     let request = Request::builder().method(method).uri(format!("{}{path}", upstream.config.base_path));

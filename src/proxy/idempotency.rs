@@ -2,7 +2,7 @@
 
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
-use paystile_engine::{Code, Keyed, Problem};
+use paystile_engine::{Code, Idempotent, Problem};
 use paystile_ledger::IdempotencyKey;
 use sha2::{Digest, Sha256};
 
@@ -38,12 +38,12 @@ pub fn request_to_claim(
     body: &[u8],
     route: &Route,
     upstream: &Upstream,
-) -> Keyed {
+) -> Idempotent {
     let target = head.uri.path_and_query().map_or("", |target| target.as_str());
     // A space is a safe separator, since neither a method nor a target can contain one.
     let fingerprint =
         Sha256::new().chain_update(format!("{} {target} ", head.method)).chain_update(body).finalize();
-    Keyed {
+    Idempotent {
         key,
         fingerprint: fingerprint.into(),
         may_run_again: upstream.honors_idempotency_key,

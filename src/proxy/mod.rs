@@ -4,30 +4,30 @@ mod call;
 mod detach;
 mod error;
 pub mod follow_up;
+mod forward;
 mod headers;
 mod idempotency;
 mod peer;
 mod reply;
 mod stream;
-mod tap;
 mod unsupported;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use detach::Detached;
+pub use error::too_large;
+use headers::cors;
 use http::header::ALLOW;
 use http::{HeaderValue, Request, Response};
 use hyper::body::Incoming;
 use paystile_engine::{Code, Problem};
+pub use peer::{Client, ClientAddress, Peer};
+pub use reply::Reply;
 use tower_service::Service;
 
 use crate::app::ConfigSnapshot;
 use crate::routing::Miss;
-use detach::Detached;
-pub use error::too_large;
-use headers::cors;
-pub use peer::{Client, ClientAddress, Peer};
-pub use reply::Reply;
 
 const OWN_PREFIX: &str = "/_paystile";
 

@@ -1,24 +1,17 @@
 //! The body of a response to a caller.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
-use tokio::sync::mpsc;
+use paystile_engine::RelayedBody;
 
 pub enum Reply {
     Whole(Bytes),
-    Relayed(Relayed),
+    Relayed(RelayedBody),
     /// From Paystile's own routes.
     Own(axum::body::Body),
-}
-
-/// `None` on the channel is a clean end. A channel that closes without it is a broken body.
-pub struct Relayed {
-    pub frames: mpsc::Receiver<Option<Frame<Bytes>>>,
-    /// Set after yielding once, so that hyper flushes the earlier frames before it sees the error.
-    pub flushed: bool,
 }
 
 impl Body for Reply {
@@ -34,17 +27,7 @@ impl Body for Reply {
                 Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
             }
             Self::Own(body) => Pin::new(body).poll_frame(context),
-            Self::Relayed(relayed) => match ready!(relayed.frames.poll_recv(context)) {
-                Some(frame) => Poll::Ready(frame.map(Ok)),
-                None if relayed.flushed => {
-                    Poll::Ready(Some(Err(axum::Error::new("the answer was broken off"))))
-                }
-                None => {
-                    relayed.flushed = true;
-                    context.waker().wake_by_ref();
-                    Poll::Pending
-                }
-            },
+            Self::Relayed(body) => Pin::new(body).poll_frame(context).map_err(axum::Error::new),
         }
     }
 

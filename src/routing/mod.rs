@@ -16,7 +16,6 @@ use std::collections::{BTreeSet, HashMap};
 
 use compact_str::CompactString;
 use http::Method;
-
 pub use idempotency::{Idempotency, StatusCheck, Undo};
 use pattern::Pattern;
 pub use route::Route;

@@ -73,6 +73,12 @@ impl Route {
         self.plan_prices.iter().find(|(name, _)| name == plan).map_or(self.price, |&(_, price)| price)
     }
 
+    /// Everything that the ledger needs to price a call on this plan.
+    pub fn pricing_for(&self, plan: &str) -> paystile_ledger::Price {
+        let tariff = self.metered.as_ref().map(|metered| Arc::clone(&metered.tariff));
+        paystile_ledger::Price { fixed: self.price_for(plan), tariff, charge_on: self.charge_on.clone() }
+    }
+
     pub fn is_free_for(&self, plan: &str) -> bool {
         self.metered.is_none() && self.price_for(plan).is_zero()
     }

@@ -5,11 +5,11 @@ mod schema;
 
 use std::time::Duration;
 
+pub use client::Index;
 use paystile_engine::{Customer, CustomerFilter, Engine, Page, Paging, Problem};
 use tokio::time::{Instant, timeout};
 
 use crate::metrics::Metrics;
-pub use client::Index;
 
 /// Every API and page searches through this. The answer is the same with the index as without.
 pub async fn customers(
@@ -26,7 +26,7 @@ pub async fn customers(
             return Ok(page);
         }
     }
-    engine.customers(filter, paging).await
+    engine.customers().list(filter, paging).await
 }
 
 async fn through_index(
@@ -40,9 +40,9 @@ async fn through_index(
         return Ok(None);
     }
     let time_left = index.timeout.saturating_sub(started.elapsed());
-    let Some(query) = engine.index_query(filter, paging).await? else { return Ok(None) };
+    let Some(query) = engine.search_index().query(filter, paging).await? else { return Ok(None) };
     let Some(hits) = within(time_left, index.search(&query)).await else { return Ok(None) };
-    engine.customers_from_hits(query, hits).await
+    engine.search_index().customers_from_hits(query, hits).await
 }
 
 async fn within<T>(limit: Duration, asking: impl Future<Output = anyhow::Result<T>>) -> Option<T> {
@@ -54,6 +54,6 @@ async fn within<T>(limit: Duration, asking: impl Future<Output = anyhow::Result<
 
 /// Queues every customer for the index, and says how many. It finishes even if the caller has gone.
 pub async fn reindex(engine: Engine) -> Result<u64, Problem> {
-    let queueing = tokio::spawn(async move { engine.reindex().await });
+    let queueing = tokio::spawn(async move { engine.search_index().reindex().await });
     queueing.await.map_err(|_| Problem::store_unavailable())?
 }

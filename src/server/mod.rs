@@ -16,19 +16,19 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
+use listener::{Listener, MOST_CALLERS, MOST_OPERATORS};
 use paystile_engine::Engine;
+pub use reload::ReadConfig;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use workers::Workers;
 
 use crate::app::{self, App, ConfigSnapshot};
 use crate::config::Config;
 use crate::jobs;
 use crate::metrics::Metrics;
 use crate::notices::NoticeSender;
-use listener::{Listener, MOST_CALLERS, MOST_OPERATORS};
-pub use reload::ReadConfig;
-use workers::Workers;
 
 pub struct Gateway {
     pub address: SocketAddr,

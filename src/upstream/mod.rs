@@ -14,21 +14,21 @@ mod upload;
 use std::sync::Arc;
 
 use anyhow::Context;
-use paystile_engine::{Notice, system_clock};
+use dialer::Dialer;
+pub use failure::Failure;
+use paystile_engine::{Message, system_clock};
 use paystile_resilience::{BreakerState, Bulkhead, CircuitBreaker, DedicatedThreads};
+use pool::{Pool, UpstreamConnection};
 use prometheus::IntCounter;
+pub use response::{OpenBody, ResponseBody, UpstreamResponse};
+pub use retry::UpstreamCall;
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
+pub use upload::{REPEATABLE_UP_TO, Upload};
 
 use crate::config;
 use crate::metrics::Metrics;
 use crate::notices::NoticeSender;
-use dialer::Dialer;
-pub use failure::Failure;
-use pool::{Pool, UpstreamConnection};
-pub use response::{OpenBody, ResponseBody, UpstreamResponse};
-pub use retry::{Attempts, UpstreamCall};
-pub use upload::{REPEATABLE_UP_TO, Upload};
 
 const FOLLOW_UPS_AT_ONCE: usize = 16;
 
@@ -80,8 +80,8 @@ impl Upstream {
             transitions.with_label_values(&[name.as_str(), to.as_str()]).inc();
             // Send one "opened" and one "closed" event for an outage, and none for the half-open probes between.
             match (from == BreakerState::Closed, to == BreakerState::Closed) {
-                (true, false) => notice_sender.announce(Notice::breaker_opened(&name, to.as_str(), now())),
-                (false, true) => notice_sender.announce(Notice::breaker_closed(&name, now())),
+                (true, false) => notice_sender.announce(Message::breaker_opened(&name, to.as_str(), now())),
+                (false, true) => notice_sender.announce(Message::breaker_closed(&name, now())),
                 _ => {}
             }
         });

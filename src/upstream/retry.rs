@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::request::Parts;
+use paystile_engine::Attempts;
 use paystile_resilience::{BreakerState, BulkheadSlot};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -24,14 +25,6 @@ pub struct UpstreamCall<'a> {
     /// Whether it changes nothing at the upstream.
     pub only_reads: bool,
     pub hung_up: &'a AtomicBool,
-}
-
-/// A summary of all of a call's attempts.
-#[derive(Clone, Copy, Default)]
-pub struct Attempts {
-    pub count: u32,
-    /// One of them may have taken effect without a definite answer.
-    pub in_doubt: bool,
 }
 
 impl UpstreamCall<'_> {

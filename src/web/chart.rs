@@ -63,7 +63,8 @@ impl Days {
         let today = engine.now().day();
         let first = Day(today.0 - i64::from(count) + 1);
         let filter = SummaryFilter { customer, from: Some(first), to: Some(today), route: None };
-        let found = engine.summary(GroupBy::Day, filter, Paging::new(Some(count.into()), None)?).await?.items;
+        let found =
+            engine.usage().summary(GroupBy::Day, filter, Paging::new(Some(count.into()), None)?).await?.items;
         let days = (first.0..=today.0).map(|day| Day(day).to_string()).map(|group| {
             found
                 .iter()

@@ -19,12 +19,12 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, State};
 use axum::response::{IntoResponse, Redirect, Response};
+use form::Fields;
 use http::request::Parts;
+use language::Language;
 use paystile_engine::Problem;
 
 use crate::app::App;
-use form::Fields;
-use language::Language;
 
 type Shared = State<Arc<App>>;
 type PageResult = Result<Response, Failed>;

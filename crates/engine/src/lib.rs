@@ -1,59 +1,51 @@
-//! Admits and settles calls, and keeps the books on SQLite or PostgreSQL.
+//! Admits and charges calls, and keeps the books on SQLite or PostgreSQL.
 //!
-//! A balance changes in two ways only: `calls::settle` on the hot path, and a `Transaction` for everything else.
+//! Start at [`Engine`], which hands out one part for each subject. [`Calls`] is the life cycle of a call.
 
-mod admin;
-mod authorities;
-mod caching;
-mod calls;
-mod claims;
-mod clock;
-mod directory;
+mod access;
+mod books;
+mod call;
+mod customers;
 mod engine;
-mod ids;
+mod grants;
+mod idempotency;
+mod keys;
+mod model;
 mod outbox;
-mod page;
-mod permits;
-mod problem;
-mod quota;
-mod rate_limit;
-mod receipt;
-mod recovery;
+mod payments;
+mod people;
 mod redis;
-mod request;
 mod settings;
 mod store;
 mod tls;
-mod transaction;
 mod usage;
 
-pub use admin::backup::{Restored, back_up, restore};
-pub use admin::customers::{Customer, CustomerChange, CustomerFilter, CustomerStatus, NewCustomer};
-pub use admin::grants::{Grant, GrantFilter, GrantRequest, Granted};
-pub use admin::import::{Import, ImportRow, Imported};
-pub use admin::keys::{IssuedKey, Key, NewKey};
-pub use admin::payments::{Assignment, PaidSession, Payment, PaymentFilter, PaymentStatus};
-pub use admin::portal::{Ticket, Visitor};
-pub use admin::reports::{GroupBy, SummaryFilter, Totals};
-pub use admin::search_index::{IndexDocument, IndexQuery, UnsentCustomers};
-pub use admin::statements::{GrantedByKind, Statement, StatementFilter};
-pub use admin::transfer::move_to_postgres;
-pub use admin::verify::{Audit, verify};
-pub use authorities::Authorities;
-pub use caching::keep_from_shared_caches;
-pub use calls::{Call, CallDetails, Caller};
-pub use claims::resolve::{Doubt, Step};
-pub use claims::{Claimed, Keyed, StoredResponse};
-pub use engine::{Engine, Status};
-pub use ids::{CustomerId, DeliveryId, GrantId, KeyId, PaymentId, UsageId};
-pub use outbox::webhooks::{DeliveryCount, DeliveryFilter, webhook_destination};
-pub use outbox::{Delivery, DeliveryStatus, Notice, ReceiverHealth};
-pub use page::{Page, Paging};
-pub use problem::{Code, Problem};
-pub use rate_limit::RateLimit;
-pub use receipt::{RECEIPT_HEADERS, Receipt, TRANSACTION_ID};
+pub use books::offline::{Restored, Verification, back_up, move_to_postgres, restore, verify};
+pub use books::{BookSettings, Clock, Status, system_clock};
+pub use call::{
+    Accepted, Admitted, Attempts, Authenticated, BodySource, Caller, Calls, Claimed, DEFAULT_KEY_HEADERS,
+    Next, RECEIPT_HEADERS, Receipt, Refused, RelayedBody, Report, Streaming, TRANSACTION_ID, UnitReader,
+    Unserved, credential, is_preflight, keep_from_shared_caches, relay_unbilled,
+};
+pub use customers::{
+    CustomerChange, Customers, Import, ImportRow, Imported, IndexQuery, NewCustomer, SearchIndex,
+    UnsentCustomers,
+};
+pub use engine::Engine;
+pub use grants::{GrantFilter, GrantRequest, Granted, Grants};
+pub use idempotency::{FollowUpStep, Idempotency, UnknownCall};
+pub use keys::{IssuedKey, Keys, NewKey};
+pub use model::{
+    Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Database, Delivery, DeliveryCount,
+    DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, Idempotent, IndexDocument, Key,
+    KeyId, LoggedRequest, Message, Page, Paging, PaidSession, Payment, PaymentId, PaymentStatus, PlanRules,
+    Problem, RateLimit, Rules, StoreError, StoredResponse, SummaryFilter, Totals, UsageFilter, UsageId,
+    UsageRow,
+};
+pub use outbox::{Outbox, ReceiverHealth, webhook_destination};
+pub use payments::{Assignment, PaymentFilter, Payments};
+pub use people::{People, SignIn, SignInSecret, Visitor};
 pub use redis::{Redis, RedisStatus};
-pub use request::{DEFAULT_KEY_HEADERS, credential, is_preflight};
-pub use settings::{Clock, Database, Durability, PlanRules, Rules, Settings, parse_database, system_clock};
-pub use store::StoreError;
-pub use usage::{UsageFilter, UsageRow};
+pub use settings::{Settings, parse_database};
+pub use tls::Authorities;
+pub use usage::{GrantedByKind, GroupBy, Statement, StatementFilter, Usage};

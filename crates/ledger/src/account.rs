@@ -63,6 +63,16 @@ pub enum Movement {
     CountedToCap { cap: CapId, credits: Credits },
 }
 
+impl Movement {
+    pub fn balance_change(&self) -> i64 {
+        match self {
+            Self::Granted { grant, .. } => grant.credits.signed(),
+            Self::Spent { credits, .. } | Self::Expired { credits, .. } => -credits.signed(),
+            Self::Renewed { .. } | Self::CountedToCap { .. } => 0,
+        }
+    }
+}
+
 impl OpenGrant {
     pub(crate) fn has_expired(&self, now: Moment) -> bool {
         self.expires_at.is_some_and(|expiry| expiry <= now)

@@ -47,7 +47,7 @@ impl Quote {
         self.price.is_zero() && self.metered_max.is_none()
     }
 
-    /// Whether [`check`] looks at the holds, and may add one.
+    /// Whether [`check_and_hold`] looks at the holds, and may add one.
     pub fn needs_hold(&self, terms: &Terms) -> bool {
         terms.enforce && !self.is_free() && (self.cap.is_some() || self.holds_balance(terms))
     }
@@ -57,11 +57,12 @@ impl Quote {
     }
 }
 
-pub fn check(
+/// Decides whether a call may start, and adds its hold to `holds` if it needs one.
+pub fn check_and_hold(
     account: &Account,
     terms: &Terms,
     quote: Quote,
-    holds: &Holds,
+    holds: &mut Holds,
     now: Moment,
 ) -> Result<Admission, Refusal> {
     if !terms.enforce {
@@ -91,7 +92,10 @@ pub fn check(
             Admission::Wait(HeldUp::Cap(cap))
         }
         _ if hold.on_balance > balance.saturating_sub(holds.on_balance) => Admission::Wait(HeldUp::Balance),
-        _ => Admission::Run(Some(hold)),
+        _ => {
+            holds.add(hold);
+            Admission::Run(Some(hold))
+        }
     })
 }
 

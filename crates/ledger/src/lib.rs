@@ -9,21 +9,21 @@ mod decide;
 mod idempotency;
 mod invite;
 mod last_event;
-mod metered;
 mod moment;
 mod outcome;
+mod pricing;
 mod terms;
 
 pub use account::{Account, Cap, CapId, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
-pub use check::{Admission, HeldUp, Hold, Holds, Quote, check};
+pub use check::{Admission, HeldUp, Hold, Holds, Quote, check_and_hold};
 pub use credits::{Credits, InvalidCredits};
 pub use decide::{Changes, Command, Event, Refusal, decide};
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
 pub use last_event::LastEvent;
-pub use metered::{InvalidTariff, Tariff, UnitCount, UnitRate};
 pub use moment::{Day, Moment};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
+pub use pricing::{Cost, InvalidTariff, Measurement, Price, Tariff, UnitCount, UnitRate, Work};
 pub use terms::{Allowance, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.

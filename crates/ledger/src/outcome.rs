@@ -1,6 +1,7 @@
 //! Which calls are charged.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 crate::named_enum! {
     /// What became of a call. Only a served one is charged.
@@ -132,7 +133,7 @@ impl Ending {
 
 /// The upstream statuses that a route charges for. It cannot hold a 5xx.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ChargeOn(Option<Vec<RangeInclusive<u16>>>);
+pub struct ChargeOn(Option<Arc<[RangeInclusive<u16>]>>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidChargeOn {

@@ -12,7 +12,11 @@ fn credits(value: u64) -> Credits {
 }
 
 fn tariff(max: u64, fallback: Option<u64>, rates: &[(u64, u64)]) -> Result<Tariff, InvalidTariff> {
-    let rate = |&(each, per): &(u64, u64)| UnitRate { credits: credits(each), per: per.try_into().unwrap() };
+    let rate = |&(each, per): &(u64, u64)| UnitRate {
+        name: String::new(),
+        credits: credits(each),
+        per: per.try_into().unwrap(),
+    };
     Tariff::new(credits(max), fallback.map(credits), rates.iter().map(rate).collect())
 }
 

@@ -10,7 +10,6 @@ mod steps;
 use paystile_ledger::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-
 use purse::{Purse, credits, period_end};
 use steps::{CAPS, Step, start, step, terms};
 
@@ -87,10 +86,9 @@ impl Pair {
         let mut purse = self.purse.clone();
         purse.catch_up(&self.terms, self.now);
         let held: Vec<Hold> = self.flights.iter().filter_map(|flight| flight.hold).collect();
-        let admission = check(&self.account, &self.terms, quote, &self.holds, self.now);
+        let admission = check_and_hold(&self.account, &self.terms, quote, &mut self.holds, self.now);
         assert_eq!(admission, purse.admit(&self.terms, quote, &held));
         if let Ok(Admission::Run(hold)) = admission {
-            hold.into_iter().for_each(|hold| self.holds.add(hold));
             self.flights.push(Flight { quote, hold });
         }
     }

@@ -10,8 +10,10 @@ use http::request::Parts;
 use http::{Request, Uri};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
-use paystile_engine::{Call, CallDetails, Code, DEFAULT_KEY_HEADERS, Engine, Problem};
-use paystile_ledger::{Credits, Ending};
+use paystile_engine::{
+    Admitted, Attempts, Code, DEFAULT_KEY_HEADERS, LoggedRequest, Problem, Refused, Unserved,
+};
+use paystile_ledger::{Credits, Ending, Price};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -39,11 +41,11 @@ impl Caller {
 }
 
 /// What the layers share about one request.
-pub(crate) struct Visit {
+pub(crate) struct RequestState {
     pub meter: Meter,
     pub caller_gone: CancellationToken,
     /// From its admission or refusal until it is settled.
-    pub call: Mutex<Option<(Engine, Call)>>,
+    pub call: Mutex<Option<Result<Admitted, Unserved>>>,
     /// Set where the call is free whatever its status becomes.
     pub ending: OnceLock<Ending>,
     /// Decided once, so that middleware which retries makes no second call.
@@ -52,7 +54,7 @@ pub(crate) struct Visit {
     started: Instant,
 }
 
-impl Visit {
+impl RequestState {
     pub fn new(meter: Meter, request: &Request<Body>) -> Self {
         Self {
             meter,
@@ -79,9 +81,9 @@ impl Visit {
         let route = name.or(head.extensions.get().map(MatchedPath::as_str)).unwrap_or("unnamed");
         let caller = self.admission.get_or_init(|| self.begin(price, route, &head)).await.clone()?;
         head.extensions.insert(caller);
-        let visit = Arc::clone(self);
+        let state = Arc::clone(self);
         let body = body.map_err(move |error| {
-            visit.end_as(Ending::UploadUnfinished);
+            state.end_as(Ending::UploadUnfinished);
             error.into_inner()
         });
         Ok(Request::from_parts(head, Body::new(body)))
@@ -90,41 +92,39 @@ impl Visit {
     async fn begin(&self, price: Credits, route: &str, head: &Parts) -> Result<Caller, Problem> {
         let engine = self.meter.engine()?;
         let caller = engine
+            .calls()
             .authenticate_headers(&DEFAULT_KEY_HEADERS, &head.headers, self.started, |caller| {
                 caller.may_call(route)
             })
             .await?;
         let shown = Caller { customer_id: caller.customer_id().to_string(), plan: caller.plan().to_owned() };
         let peer = head.extensions.get::<ConnectInfo<SocketAddr>>();
-        let details = CallDetails {
+        let request = LoggedRequest {
             route: route.into(),
             method: head.method.as_str().into(),
             path: self.uri.path().into(),
             query: None,
             client_ip: peer.map(|peer| peer.ip().to_canonical().to_string().into()).unwrap_or_default(),
-            price,
-            metered_max: None,
-            started: self.started,
         };
-        let mut call = engine.begin(caller, details);
-        let checked = self.check(&engine, &mut call, route).await;
-        match &checked {
-            Ok(()) => call.set_attempts(1, false),
-            Err(problem) => self.end_as(Ending::Refused(problem.code().as_str())),
-        }
-        *self.call.lock() = Some((engine, call));
-        checked.map(|()| shown)
-    }
-
-    async fn check(&self, engine: &Engine, call: &mut Call, route: &str) -> Result<(), Problem> {
-        call.caller().require_active()?;
-        if !call.caller().may_call(route) {
-            return Err(Problem::route_not_allowed(route));
-        }
-        engine.admit(call, WAIT_FOR_HOLDS).await?;
-        if call.waited() && self.caller_gone.is_cancelled() {
-            return Err(Problem::new(Code::CreditsInFlight, "The caller left while it waited for credits."));
-        }
-        Ok(())
+        let call =
+            engine.calls().begin(caller, request, Price { fixed: price, ..Price::default() }, self.started);
+        let admitted = async {
+            let allowed = || Problem::route_not_allowed(route);
+            let call = call.accept(|caller| caller.may_call(route).then_some(()).ok_or_else(allowed)).await?;
+            let call = call.admit(WAIT_FOR_HOLDS).await?;
+            if call.waited() && self.caller_gone.is_cancelled() {
+                let problem =
+                    Problem::new(Code::CreditsInFlight, "The caller left while it waited for credits.");
+                let call = call.fail(Attempts::default(), Ending::Refused(problem.code().as_str()));
+                return Err(Refused { call, problem });
+            }
+            Ok(call)
+        };
+        let (call, result) = match admitted.await {
+            Ok(call) => (Ok(call), Ok(shown)),
+            Err(Refused { call, problem }) => (Err(call), Err(problem)),
+        };
+        *self.call.lock() = Some(call);
+        result
     }
 }

@@ -63,13 +63,14 @@ impl fmt::Debug for Key {
 impl Meter {
     /// Creates a customer, and returns its id.
     pub async fn create_customer(&self, customer: NewCustomer) -> Result<String, Error> {
-        self.run(|engine| async move { Ok(engine.create_customer(customer.0).await?.id.to_string()) }).await
+        self.run(|engine| async move { Ok(engine.customers().create(customer.0).await?.id.to_string()) })
+            .await
     }
 
     /// Issues a key that may call every route.
     pub async fn issue_key(&self, customer_id: &str) -> Result<Key, Error> {
         self.run(|engine| async move {
-            let issued = engine.issue_key(id("customer", customer_id)?, NewKey::default()).await?;
+            let issued = engine.keys().issue(id("customer", customer_id)?, NewKey::default()).await?;
             Ok(Key { id: issued.details.id.to_string(), secret: issued.key.unwrap_or_default() })
         })
         .await
@@ -77,7 +78,7 @@ impl Meter {
 
     /// Revokes a key. Other processes on the same PostgreSQL database refuse it within a second.
     pub async fn revoke_key(&self, key_id: &str) -> Result<(), Error> {
-        self.run(|engine| async move { engine.revoke_key(id("key", key_id)?).await }).await
+        self.run(|engine| async move { engine.keys().revoke(id("key", key_id)?).await }).await
     }
 
     /// Adds credits, and returns the new balance.
@@ -93,16 +94,16 @@ impl Meter {
             let credits = Credits::new(credits).map_err(|why| Problem::invalid("credits", why))?;
             let request =
                 GrantRequest { credits, reference: reference.map(str::to_owned), ..Default::default() };
-            Ok(engine.grant(id("customer", customer_id)?, request).await?.balance.get())
+            Ok(engine.grants().create(id("customer", customer_id)?, request).await?.balance.get())
         })
         .await
     }
 
     /// The credits that a customer has now.
     pub async fn balance(&self, customer_id: &str) -> Result<u64, Error> {
-        self.run(
-            |engine| async move { Ok(engine.customer(id("customer", customer_id)?).await?.balance.get()) },
-        )
+        self.run(|engine| async move {
+            Ok(engine.customers().get(id("customer", customer_id)?).await?.balance.get())
+        })
         .await
     }
 }

@@ -17,7 +17,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 use tracing::Instrument;
 
-use crate::admit::Visit;
+use crate::admit::RequestState;
 use crate::{Error, Meter};
 
 /// Made by [`Meter::price`] and [`Meter::final_status`].
@@ -63,7 +63,7 @@ impl MeterLayer {
 
     async fn serve<S>(
         &self,
-        visit: &Arc<Visit>,
+        state: &Arc<RequestState>,
         mut inner: S,
         mut request: Request<Body>,
     ) -> Result<Response, S::Error>
@@ -75,14 +75,14 @@ impl MeterLayer {
             if is_preflight(&request) {
                 return Ok(StatusCode::NO_CONTENT.into_response());
             }
-            request = match visit.admit(price, self.name.as_deref(), request).await {
+            request = match state.admit(price, self.name.as_deref(), request).await {
                 Ok(request) => request,
                 Err(problem) => return Ok(Error(problem).into_response()),
             };
         }
         let answer = async move { inner.call(request).await.map(IntoResponse::into_response) };
         AssertUnwindSafe(answer).catch_unwind().await.unwrap_or_else(|_| {
-            visit.end_as(Ending::Answered(500));
+            state.end_as(Ending::Answered(500));
             Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response())
         })
     }
@@ -114,19 +114,20 @@ where
         let unpolled = self.clone();
         let Self { layer, inner } = std::mem::replace(self, unpolled);
         let mut request = request.map(Body::new);
-        let begun = request.extensions().get::<Arc<Visit>>().filter(|visit| visit.meter.is(&layer.meter));
-        if let Some(visit) = begun.cloned() {
-            return Box::pin(async move { layer.serve(&visit, inner, request).await });
+        let begun =
+            request.extensions().get::<Arc<RequestState>>().filter(|state| state.meter.is(&layer.meter));
+        if let Some(state) = begun.cloned() {
+            return Box::pin(async move { layer.serve(&state, inner, request).await });
         }
         Box::pin(async move {
-            let visit = Arc::new(Visit::new(layer.meter.clone(), &request));
-            request.extensions_mut().insert(Arc::clone(&visit));
-            let _hang_up = visit.caller_gone.clone().drop_guard();
+            let state = Arc::new(RequestState::new(layer.meter.clone(), &request));
+            request.extensions_mut().insert(Arc::clone(&state));
+            let _hang_up = state.caller_gone.clone().drop_guard();
             let work = layer.meter.work().clone();
             // In a task of its own, since a server drops this future when the caller hangs up.
             let call = async move {
-                let answer = layer.serve(&visit, inner, request).await;
-                visit.settle(answer).await
+                let answer = layer.serve(&state, inner, request).await;
+                state.settle(answer).await
             };
             let finished = work.spawn(call.in_current_span()).await;
             finished.unwrap_or_else(|_| Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response()))

@@ -1,4 +1,4 @@
-//! Opening and closing the books.
+//! Opens and closes the database.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use paystile_engine::{
-    Code, Durability, Engine, PlanRules, Problem, Rules, Settings, StoreError, parse_database, system_clock,
+    BookSettings, Code, Durability, Engine, PlanRules, Problem, Rules, Settings, StoreError, parse_database,
+    system_clock,
 };
 use tokio_util::task::TaskTracker;
 
 use crate::{Error, Plan};
 
-/// The books of one app. Clones are cheap, and share the database.
+/// The customers, credits and usage of one app. Clones are cheap, and share the database.
 #[derive(Clone)]
 pub struct Meter(Arc<Shared>);
 
@@ -101,17 +102,16 @@ impl Builder {
     pub async fn open(self) -> Result<Meter, Error> {
         let database = parse_database(&self.database, Path::new(""))
             .map_err(|why| Error(Problem::invalid("database", format_args!("cannot be used: {why}"))))?;
-        let settings = Settings {
+        let books = BookSettings {
             database,
             connections: 16,
             node_lease: Duration::from_secs(15),
-            redis: None,
             durability: Durability::default(),
             rules: Rules { plans: self.plans, ..Rules::default() },
             webhooks: Vec::new(),
             clock: system_clock(),
         };
-        let engine = Engine::open(settings).await.map_err(not_opened)?;
+        let engine = Engine::open(Settings { books, redis: None }).await.map_err(not_opened)?;
         Ok(Meter(Arc::new(Shared { engine: RwLock::new(Some(engine)), work: TaskTracker::new() })))
     }
 }

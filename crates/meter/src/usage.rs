@@ -167,7 +167,7 @@ impl Meter {
     /// Searches the log. It has every call whose receipt has been sent.
     pub async fn usage(&self, query: UsageQuery) -> Result<UsagePage, Error> {
         self.run(|engine| async move {
-            let page = engine.usage(query.filter, Paging::new(query.limit, query.cursor)?).await?;
+            let page = engine.usage().search(query.filter, Paging::new(query.limit, query.cursor)?).await?;
             let rows = page.items.into_iter().map(|row| UsageRow {
                 id: row.id.to_string(),
                 customer_id: row.customer_id.to_string(),

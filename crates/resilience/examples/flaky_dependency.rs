@@ -1,6 +1,7 @@
 //! Calls a dependency that goes down and comes back, and prints what the breaker makes of it.
 
-use std::{ops::Range, time::Duration};
+use std::ops::Range;
+use std::time::Duration;
 
 use paystile_resilience::{
     BoxError, BreakerConfig, Budget, Bulkhead, CircuitBreaker, Classifier, Error, Outcome, ResilienceLayer,

@@ -2,10 +2,13 @@
 //!
 //! tokio's semaphore is no fit: it cannot shrink below the permits that are held, nor bound its queue.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
-use tokio::{sync::oneshot, time::timeout};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use crate::setting::{InvalidSetting, require};
 

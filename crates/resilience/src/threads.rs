@@ -1,11 +1,10 @@
 //! Threads that serve one dependency alone.
 
-use std::{io, sync::Arc};
+use std::io;
+use std::sync::Arc;
 
-use tokio::{
-    runtime::{Builder, Handle, Runtime},
-    task::JoinHandle,
-};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
 
 use crate::setting::require;
 

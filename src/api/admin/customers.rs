@@ -25,7 +25,7 @@ async fn create_customer(
     State(app): Shared,
     Body(new): Body<NewCustomer>,
 ) -> ApiResult<(StatusCode, Json<Customer>)> {
-    Ok((StatusCode::CREATED, Json(app.engine.create_customer(new).await?)))
+    Ok((StatusCode::CREATED, Json(app.engine.customers().create(new).await?)))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -53,7 +53,7 @@ async fn list_customers(
 #[utoipa::path(get, path = "/v1/customers/{id}", tag = "customers", params(("id" = String, Path)),
     responses((status = OK, description = "The customer", body = Customer)))]
 async fn show_customer(State(app): Shared, Id(id): Id<CustomerId>) -> ApiResult<Json<Customer>> {
-    Ok(Json(app.engine.customer(id).await?))
+    Ok(Json(app.engine.customers().get(id).await?))
 }
 
 /// Change or suspend a customer
@@ -64,7 +64,7 @@ async fn change_customer(
     Id(id): Id<CustomerId>,
     Body(change): Body<CustomerChange>,
 ) -> ApiResult<Json<Customer>> {
-    Ok(Json(app.engine.change_customer(id, change).await?))
+    Ok(Json(app.engine.customers().change(id, change).await?))
 }
 
 /// Make a one-time link to the portal

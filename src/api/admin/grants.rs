@@ -30,7 +30,7 @@ async fn grant_credits(
     Id(customer): Id<CustomerId>,
     Body(request): Body<GrantRequest>,
 ) -> ApiResult<(StatusCode, Json<Granted>)> {
-    let granted = app.engine.grant(customer, request).await?;
+    let granted = app.engine.grants().create(customer, request).await?;
     Ok((if granted.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(granted)))
 }
 
@@ -53,14 +53,14 @@ async fn list_grants(
     page: PageQuery,
 ) -> ApiResult<Json<Page<Grant>>> {
     let filter = GrantFilter { kind: parsed("kind", query.kind.as_deref())?, customer: query.customer };
-    Ok(Json(app.engine.grants(filter, page.paging()?).await?))
+    Ok(Json(app.engine.grants().list(filter, page.paging()?).await?))
 }
 
 /// Expire what is left of a grant now
 #[utoipa::path(delete, path = "/v1/grants/{id}", tag = "credits", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "Nothing is left of it")))]
 async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> ApiResult<StatusCode> {
-    app.engine.expire_grant(id).await?;
+    app.engine.grants().expire(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -79,5 +79,5 @@ async fn refund_call(
     Id(id): Id<UsageId>,
     Body(RefundRequest { reason }): Body<RefundRequest>,
 ) -> ApiResult<(StatusCode, Json<Granted>)> {
-    Ok((StatusCode::CREATED, Json(app.engine.refund(id, reason).await?)))
+    Ok((StatusCode::CREATED, Json(app.engine.grants().refund(id, reason).await?)))
 }

@@ -35,7 +35,7 @@ async fn import_customers(State(app): Shared, headers: HeaderMap, body: Body) ->
     let parsing = tokio::task::spawn_blocking(move || parse_json::<Import>(&body));
     let import = parsing.await.map_err(|_| Problem::store_unavailable())??;
     let (progress, written) = watch::channel(0);
-    let importing = async move { app.engine.import(import, progress).await }.boxed();
+    let importing = async move { app.engine.customers().import(import, progress).await }.boxed();
     if headers.get(ACCEPT).is_none_or(|accepted| accepted != JSON_LINES) {
         return Ok(Json(importing.await?).into_response());
     }

@@ -28,7 +28,7 @@ async fn issue_key(
     Id(customer): Id<CustomerId>,
     Body(new): Body<NewKey>,
 ) -> ApiResult<(StatusCode, Json<IssuedKey>)> {
-    Ok((StatusCode::CREATED, Json(app.engine.issue_key(customer, new).await?)))
+    Ok((StatusCode::CREATED, Json(app.engine.keys().issue(customer, new).await?)))
 }
 
 /// List a customer's keys
@@ -40,14 +40,14 @@ async fn list_keys(
     _: Query<Unfiltered>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Key>>> {
-    Ok(Json(app.engine.keys(customer, page.paging()?).await?))
+    Ok(Json(app.engine.keys().list(customer, page.paging()?).await?))
 }
 
 /// Revoke a key
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "It no longer works")))]
 async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> ApiResult<StatusCode> {
-    app.engine.revoke_key(id).await?;
+    app.engine.keys().revoke(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -82,5 +82,5 @@ async fn rotate_key(
     let grace = grace.ok_or_else(|| {
         Problem::invalid("grace", r#"must be a duration such as "1h", or whole seconds, up to ten years"#)
     })?;
-    Ok((StatusCode::CREATED, Json(app.engine.rotate_key(id, grace).await?)))
+    Ok((StatusCode::CREATED, Json(app.engine.keys().rotate(id, grace).await?)))
 }

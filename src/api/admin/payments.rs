@@ -36,7 +36,7 @@ async fn list_payments(
 ) -> ApiResult<Json<Page<Payment>>> {
     let filter =
         PaymentFilter { status: parsed("status", query.status.as_deref())?, customer: query.customer };
-    Ok(Json(app.engine.payments(filter, page.paging()?).await?))
+    Ok(Json(app.engine.payments().list(filter, page.paging()?).await?))
 }
 
 /// Grant an unmatched payment to a customer
@@ -47,12 +47,12 @@ async fn assign_payment(
     Id(id): Id<PaymentId>,
     Body(assignment): Body<Assignment>,
 ) -> ApiResult<Json<Payment>> {
-    Ok(Json(app.engine.assign_payment(id, assignment).await?))
+    Ok(Json(app.engine.payments().assign(id, assignment).await?))
 }
 
 /// Set an unmatched payment aside
 #[utoipa::path(post, path = "/v1/payments/{id}/dismiss", tag = "payments", params(("id" = String, Path)),
     responses((status = OK, description = "The payment", body = Payment)))]
 async fn dismiss_payment(State(app): Shared, Id(id): Id<PaymentId>) -> ApiResult<Json<Payment>> {
-    Ok(Json(app.engine.dismiss_payment(id).await?))
+    Ok(Json(app.engine.payments().dismiss(id).await?))
 }

@@ -64,7 +64,7 @@ pub async fn export(
     filter.to = filter.to.or(filter.from.max(Some(engine.now().day())));
     let read = move |paging| {
         let (engine, filter) = (engine.clone(), filter.clone());
-        async move { engine.statements(filter, paging).await }
+        async move { engine.usage().statements(filter, paging).await }
     };
     csv::export("statements", COLUMNS, page, read).await
 }
@@ -77,7 +77,7 @@ async fn list_statements(
     Query(query): Query<StatementQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Statement>>> {
-    Ok(Json(app.engine.statements(query.filter()?, page.paging()?).await?))
+    Ok(Json(app.engine.usage().statements(query.filter()?, page.paging()?).await?))
 }
 
 /// Export the statements

@@ -28,7 +28,7 @@ async fn list_usage(
     Query(query): Query<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(app.engine.usage(query.filter()?, page.paging()?).await?))
+    Ok(Json(app.engine.usage().search(query.filter()?, page.paging()?).await?))
 }
 
 /// Export the usage log
@@ -46,7 +46,7 @@ async fn export_usage(
 #[utoipa::path(get, path = "/v1/usage/{id}", tag = "usage", params(("id" = String, Path)),
     responses((status = OK, description = "Its row", body = UsageRow)))]
 async fn show_usage(State(app): Shared, Id(id): Id<UsageId>) -> ApiResult<Json<UsageRow>> {
-    Ok(Json(app.engine.usage_row(id).await?))
+    Ok(Json(app.engine.usage().get(id).await?))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -77,7 +77,7 @@ async fn summarise_usage(
     let by = parsed("group_by", query.group_by.as_deref())?.unwrap_or(GroupBy::Day);
     let (from, to) = usage::days(query.from.as_deref(), query.to.as_deref())?;
     let filter = SummaryFilter { customer: query.customer, route: query.route, from, to };
-    Ok(Json(app.engine.summary(by, filter, page.paging()?).await?))
+    Ok(Json(app.engine.usage().summary(by, filter, page.paging()?).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -95,5 +95,5 @@ async fn resolve_call(
     Id(id): Id<UsageId>,
     Body(Resolution { happened }): Body<Resolution>,
 ) -> ApiResult<Json<UsageRow>> {
-    Ok(Json(app.engine.resolve(id, happened).await?))
+    Ok(Json(app.engine.idempotency().resolve(id, happened).await?))
 }

@@ -34,7 +34,7 @@ async fn list_deliveries(
 ) -> ApiResult<Json<Page<Delivery>>> {
     let filter =
         DeliveryFilter { status: parsed("status", query.status.as_deref())?, destination: query.destination };
-    Ok(Json(app.engine.webhook_deliveries(filter, page.paging()?).await?))
+    Ok(Json(app.engine.outbox().list(filter, page.paging()?).await?))
 }
 
 /// Send an event again now
@@ -44,5 +44,5 @@ async fn resend_delivery(
     State(app): Shared,
     Id(id): Id<DeliveryId>,
 ) -> ApiResult<(StatusCode, Json<Delivery>)> {
-    Ok((StatusCode::ACCEPTED, Json(app.engine.resend_webhook(id).await?)))
+    Ok((StatusCode::ACCEPTED, Json(app.engine.outbox().resend(id).await?)))
 }

@@ -14,8 +14,7 @@ use serde_json::Value;
 
 use super::remote::Admin;
 use crate::api::admin::import::LARGEST_IMPORT;
-use crate::input;
-use crate::output;
+use crate::{input, output};
 
 const OTHER_ENCODINGS: &str =
     "or name its encoding with --encoding (Korean Excel saves cp949, Western Excel windows-1252)";

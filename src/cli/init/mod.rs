@@ -10,11 +10,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
+use draft::Draft;
 use paystile_ledger::Credits;
 
 use crate::config::{Upstream, parse_base_url};
 use crate::output;
-use draft::Draft;
 
 #[derive(Args)]
 pub struct Options {

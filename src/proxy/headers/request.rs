@@ -6,7 +6,7 @@ use http::header::{HOST, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version};
-use paystile_engine::{Call, Code, Problem, TRANSACTION_ID};
+use paystile_engine::{Admitted, Code, Problem, TRANSACTION_ID};
 
 use super::{cookies, hop_by_hop};
 use crate::config::{Server, Upstream};
@@ -24,7 +24,7 @@ pub fn prepare(
     peer: &Peer,
     server: &Server,
     upstream: &Upstream,
-    call: Option<&Call>,
+    call: Option<&Admitted>,
 ) -> Result<(), Problem> {
     let authority = head.uri.authority().and_then(|authority| authority.as_str().parse().ok());
     let host = authority.or_else(|| head.headers.get(HOST).cloned());

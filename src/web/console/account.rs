@@ -23,13 +23,15 @@ pub async fn show(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageRes
 
 async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Option<&Refused>) -> PageResult {
     let (engine, own) = (&app.engine, Some(id.to_string()));
-    let customer = engine.customer(id).await?;
+    let customer = engine.customers().get(id).await?;
     let granted = engine
-        .grants(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
+        .grants()
+        .list(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
         .await?;
-    let issued = engine.keys(id, ui.query.paging(keys::CURSOR)?).await?;
+    let issued = engine.keys().list(id, ui.query.paging(keys::CURSOR)?).await?;
     let calls = engine
-        .usage(UsageFilter { customer: own.clone(), ..UsageFilter::default() }, Paging::new(Some(10), None)?)
+        .usage()
+        .search(UsageFilter { customer: own.clone(), ..UsageFilter::default() }, Paging::new(Some(10), None)?)
         .await?;
     let days = Days::read(engine, own, 30).await?;
 
@@ -92,7 +94,7 @@ pub async fn grant(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: F
             reference: fields.text("reference"),
             expires_at: fields.end_of_day("expires_at")?,
         };
-        app.engine.grant(id, request).await
+        app.engine.grants().create(id, request).await
     };
     match granted.await {
         Ok(_) => done(&path(id), "granted"),
@@ -103,12 +105,12 @@ pub async fn grant(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: F
 }
 
 pub async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> PageResult {
-    app.engine.expire_grant(id).await?;
+    app.engine.grants().expire(id).await?;
     done(&path(id.customer()), "expired")
 }
 
 pub async fn issue_key(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    match async { app.engine.issue_key(id, keys::read(&fields)?).await }.await {
+    match async { app.engine.keys().issue(id, keys::read(&fields)?).await }.await {
         Ok(issued) => show_key(&app, &ui, issued).await,
         Err(problem) => {
             page(&app, &ui, id, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await
@@ -117,7 +119,7 @@ pub async fn issue_key(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, field
 }
 
 pub async fn rotate_key(State(app): Shared, ui: Ui, Id(id): Id<KeyId>) -> PageResult {
-    show_key(&app, &ui, app.engine.rotate_key(id, keys::GRACE).await?).await
+    show_key(&app, &ui, app.engine.keys().rotate(id, keys::GRACE).await?).await
 }
 
 async fn show_key(app: &App, ui: &Ui, issued: IssuedKey) -> PageResult {
@@ -132,8 +134,8 @@ async fn show_key(app: &App, ui: &Ui, issued: IssuedKey) -> PageResult {
 }
 
 pub async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> PageResult {
-    app.engine.revoke_key(id).await?;
-    done(&path(app.engine.key(id).await?.customer_id), "revoked")
+    app.engine.keys().revoke(id).await?;
+    done(&path(app.engine.keys().get(id).await?.customer_id), "revoked")
 }
 
 pub async fn sign_in_link(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {

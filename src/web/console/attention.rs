@@ -20,11 +20,11 @@ const PATH: &str = "/console/attention";
 pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let engine = &app.engine;
     let unknown = UsageFilter { outcome: Some(Outcome::Unknown), ..UsageFilter::default() };
-    let calls = engine.usage(unknown, ui.query.paging("calls")?).await?;
-    let names = engine.customer_names(calls.items.iter().map(|row| row.customer_id).collect()).await?;
-    let webhooks = engine.webhook_deliveries(DeliveryFilter::default(), ui.query.paging("webhooks")?).await?;
+    let calls = engine.usage().search(unknown, ui.query.paging("calls")?).await?;
+    let names = engine.customers().names(calls.items.iter().map(|row| row.customer_id).collect()).await?;
+    let webhooks = engine.outbox().list(DeliveryFilter::default(), ui.query.paging("webhooks")?).await?;
     let unmatched = PaymentFilter { status: Some(PaymentStatus::Unmatched), customer: None };
-    let payments = engine.payments(unmatched, ui.query.paging("payments")?).await?;
+    let payments = engine.payments().list(unmatched, ui.query.paging("payments")?).await?;
 
     let call_rows = calls.items.iter().map(|row| {
         html! {
@@ -77,7 +77,7 @@ fn amount(session: &PaidSession) -> String {
 }
 
 pub async fn resend(State(app): Shared, Id(id): Id<DeliveryId>) -> PageResult {
-    app.engine.resend_webhook(id).await?;
+    app.engine.outbox().resend(id).await?;
     done(PATH, "resent")
 }
 
@@ -91,7 +91,7 @@ pub async fn assign(State(app): Shared, ui: Ui, Id(id): Id<PaymentId>, fields: F
             customer_id: fields.text("customer_id").unwrap_or_default(),
             credits: fields.credits("credits")?,
         };
-        app.engine.assign_payment(id, assignment).await
+        app.engine.payments().assign(id, assignment).await
     };
     match assigned.await {
         Ok(_) => done(PATH, "granted"),
@@ -100,7 +100,7 @@ pub async fn assign(State(app): Shared, ui: Ui, Id(id): Id<PaymentId>, fields: F
 }
 
 pub async fn dismiss(State(app): Shared, Id(id): Id<PaymentId>) -> PageResult {
-    app.engine.dismiss_payment(id).await?;
+    app.engine.payments().dismiss(id).await?;
     done(PATH, "dismissed")
 }
 

@@ -73,7 +73,7 @@ pub async fn create(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
             invite_code: fields.text("invite_code"),
             credits: fields.credits("credits")?,
         };
-        app.engine.create_customer(new).await
+        app.engine.customers().create(new).await
     };
     match created.await {
         Ok(customer) => done(&path(customer.id), "created"),
@@ -84,7 +84,7 @@ pub async fn create(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
 }
 
 pub async fn edit(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {
-    let customer = app.engine.customer(id).await?;
+    let customer = app.engine.customers().get(id).await?;
     let fields = Fields::from_iter([
         ("name", Some(customer.name)),
         ("email", customer.email),
@@ -104,7 +104,7 @@ pub async fn change(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: 
         invite_code: Some(fields.text("invite_code")),
         status: None,
     };
-    match app.engine.change_customer(id, change).await {
+    match app.engine.customers().change(id, change).await {
         Ok(_) => done(&path(id), "saved"),
         Err(problem) => {
             Ok(form_page(&app, &ui, false, Fields::default(), Some(&Refused { form: FORM, fields, problem })))
@@ -122,7 +122,8 @@ pub async fn activate(State(app): Shared, Id(id): Id<CustomerId>) -> PageResult 
 
 async fn set_status(app: &App, id: CustomerId, status: CustomerStatus) -> PageResult {
     app.engine
-        .change_customer(id, CustomerChange { status: Some(status), ..CustomerChange::default() })
+        .customers()
+        .change(id, CustomerChange { status: Some(status), ..CustomerChange::default() })
         .await?;
     done(&path(id), status.as_str())
 }

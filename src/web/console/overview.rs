@@ -23,10 +23,11 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         from: Some(Day(engine.now().day().0 - i64::from(count) + 1)),
         ..SummaryFilter::default()
     };
-    let routes = engine.leaders(GroupBy::Route, period.clone(), LEADERS).await?;
-    let customers = engine.leaders(GroupBy::Customer, period, LEADERS).await?;
+    let routes = engine.usage().leaders(GroupBy::Route, period.clone(), LEADERS).await?;
+    let customers = engine.usage().leaders(GroupBy::Customer, period, LEADERS).await?;
     let names = engine
-        .customer_names(customers.iter().filter_map(|totals| totals.group.parse().ok()).collect())
+        .customers()
+        .names(customers.iter().filter_map(|totals| totals.group.parse().ok()).collect())
         .await?;
 
     let periods = html! {

@@ -29,7 +29,9 @@ fn filter(fields: &Fields) -> Result<StatementFilter, Problem> {
 
 pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let (found, refused) =
-        match async { app.engine.statements(filter(&ui.query)?, ui.query.paging("cursor")?).await }.await {
+        match async { app.engine.usage().statements(filter(&ui.query)?, ui.query.paging("cursor")?).await }
+            .await
+        {
             Ok(found) => (found, None),
             Err(problem) => {
                 (Default::default(), Some(Refused { form: "period", fields: ui.query.clone(), problem }))

@@ -10,8 +10,10 @@ use crate::web::{PageResult, Shared, Ui, done, usage, widgets};
 
 pub async fn search(State(app): Shared, ui: Ui) -> PageResult {
     let found = async {
-        let page = app.engine.usage(usage::query(&ui.query)?.filter()?, ui.query.paging("cursor")?).await?;
-        let names = app.engine.customer_names(page.items.iter().map(|row| row.customer_id).collect()).await?;
+        let page =
+            app.engine.usage().search(usage::query(&ui.query)?.filter()?, ui.query.paging("cursor")?).await?;
+        let names =
+            app.engine.customers().names(page.items.iter().map(|row| row.customer_id).collect()).await?;
         Ok((page, Some(names)))
     };
     let snapshot = app.snapshot.load_full();
@@ -36,8 +38,8 @@ fn path(id: UsageId) -> String {
 }
 
 pub async fn show(State(app): Shared, ui: Ui, Id(id): Id<UsageId>) -> PageResult {
-    let row = app.engine.usage_row(id).await?;
-    let names = app.engine.customer_names(vec![row.customer_id]).await?;
+    let row = app.engine.usage().get(id).await?;
+    let names = app.engine.customers().names(vec![row.customer_id]).await?;
     let actions = html! {
         @if row.outcome == Outcome::Unknown { (resolve_buttons(&ui, &row)) }
         @if !row.charged.is_zero() && row.refunded_at.is_none() { (widgets::confirmed_action(&ui, &format!("{}/refund", path(id)), "refund")) }
@@ -51,16 +53,16 @@ pub fn resolve_buttons(ui: &Ui, row: &UsageRow) -> Markup {
 }
 
 pub async fn refund(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {
-    app.engine.refund(id, None).await?;
+    app.engine.grants().refund(id, None).await?;
     done(&path(id), "refunded")
 }
 
 pub async fn happened(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {
-    app.engine.resolve(id, true).await?;
+    app.engine.idempotency().resolve(id, true).await?;
     done(&path(id), "resolved")
 }
 
 pub async fn did_not_happen(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {
-    app.engine.resolve(id, false).await?;
+    app.engine.idempotency().resolve(id, false).await?;
     done(&path(id), "resolved")
 }

@@ -9,14 +9,15 @@ use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, card, figure, number, time};
 use crate::web::{PageResult, Shared, Ui, grants};
 
-pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    let (engine, customer, snapshot) = (&visitor.engine, &visitor.customer, app.snapshot.load_full());
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
+    let (customer, snapshot) = (&visitor.customer, app.snapshot.load_full());
     let own = Some(customer.id.to_string());
     let granted = engine
-        .grants(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
+        .grants()
+        .list(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
         .await?;
-    let expiring = engine.expiring_credits(customer.id).await?;
-    let days = Days::read(engine, own, 30).await?;
+    let expiring = engine.grants().expiring(customer.id).await?;
+    let days = Days::read(&engine, own, 30).await?;
     let plan = snapshot.config.plans.get(&customer.plan);
     let allowance = plan.and_then(|plan| plan.rules.terms.allowance.as_ref());
     let packs = buy_links(&snapshot.config, customer.id);

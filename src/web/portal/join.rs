@@ -35,7 +35,7 @@ pub async fn show(
         page.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
         return page;
     }
-    match app.engine.for_anonymous().plan_of_invite(code).await {
+    match app.engine.for_anonymous().customers().plan_of_invite(code).await {
         Ok(Some(plan)) => {
             guesses.take_back(address);
             app.require_plan(&snapshot, &plan)

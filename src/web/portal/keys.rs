@@ -1,6 +1,6 @@
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_engine::{Code, KeyId, Problem, Visitor};
+use paystile_engine::{Code, Engine, KeyId, Problem, Visitor};
 
 use super::AREA;
 use super::sign_in::{self, SignedIn};
@@ -11,18 +11,19 @@ use crate::web::{PageResult, Shared, Ui, done, keys, widgets};
 
 const PATH: &str = "/_paystile/keys";
 
-pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    page(&app, &ui, &visitor, html! {}, None).await
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
+    page(&app, &ui, &visitor, &engine, html! {}, None).await
 }
 
 async fn page(
     app: &App,
     ui: &Ui,
     visitor: &Visitor,
+    engine: &Engine,
     notice: Markup,
     refused: Option<&Refused>,
 ) -> PageResult {
-    let issued = visitor.engine.keys(visitor.customer.id, ui.query.paging(keys::CURSOR)?).await?;
+    let issued = engine.keys().list(visitor.customer.id, ui.query.paging(keys::CURSOR)?).await?;
     let body = html! {
         (notice)
         section.card {
@@ -37,29 +38,36 @@ fn limited(ui: &Ui) -> Problem {
     Problem::new(Code::RouteNotAllowed, ui.t("limited-key"))
 }
 
-pub async fn issue(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn, fields: Fields) -> PageResult {
+pub async fn issue(
+    State(app): Shared,
+    ui: Ui,
+    SignedIn(visitor, engine): SignedIn,
+    fields: Fields,
+) -> PageResult {
     if !visitor.may_issue_keys() {
         return Err(limited(&ui).into());
     }
-    match async { visitor.engine.issue_key(visitor.customer.id, keys::read(&fields)?).await }.await {
+    match async { engine.keys().issue(visitor.customer.id, keys::read(&fields)?).await }.await {
         Ok(issued) => {
             page(
                 &app,
                 &ui,
                 &visitor,
+                &engine,
                 widgets::secret(&ui, "key-shown-once", &issued.key.unwrap_or_default()),
                 None,
             )
             .await
         }
         Err(problem) => {
-            page(&app, &ui, &visitor, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await
+            page(&app, &ui, &visitor, &engine, html! {}, Some(&Refused { form: keys::FORM, fields, problem }))
+                .await
         }
     }
 }
 
-async fn require_changeable(ui: &Ui, visitor: &Visitor, id: KeyId) -> Result<(), Problem> {
-    match visitor.engine.key(id).await? {
+async fn require_changeable(ui: &Ui, visitor: &Visitor, engine: &Engine, id: KeyId) -> Result<(), Problem> {
+    match engine.keys().get(id).await? {
         key if visitor.may_change(&key) => Ok(()),
         key if key.customer_id == visitor.customer.id => Err(limited(ui)),
         _ => Err(Problem::not_found("key")),
@@ -69,11 +77,11 @@ async fn require_changeable(ui: &Ui, visitor: &Visitor, id: KeyId) -> Result<(),
 pub async fn rotate(
     State(app): Shared,
     ui: Ui,
-    SignedIn(mut visitor): SignedIn,
+    SignedIn(mut visitor, engine): SignedIn,
     Id(id): Id<KeyId>,
 ) -> PageResult {
-    require_changeable(&ui, &visitor, id).await?;
-    let issued = visitor.engine.rotate_key(id, keys::GRACE).await?;
+    require_changeable(&ui, &visitor, &engine, id).await?;
+    let issued = engine.keys().rotate(id, keys::GRACE).await?;
     let secret = issued.key.unwrap_or_default();
     // Move the session to the new key, since the old one is about to expire.
     let mut ticket = None;
@@ -81,15 +89,16 @@ pub async fn rotate(
         ticket = sign_in::ticket_for(&app, &secret).await.ok();
         visitor.key = Some(issued.details);
     }
-    let page = page(&app, &ui, &visitor, widgets::secret(&ui, "key-shown-once", &secret), None).await?;
+    let page =
+        page(&app, &ui, &visitor, &engine, widgets::secret(&ui, "key-shown-once", &secret), None).await?;
     Ok(match ticket {
         Some(ticket) => sign_in::keep(&app, &ui, &ticket, page),
         None => page,
     })
 }
 
-pub async fn revoke(ui: Ui, SignedIn(visitor): SignedIn, Id(id): Id<KeyId>) -> PageResult {
-    require_changeable(&ui, &visitor, id).await?;
-    visitor.engine.revoke_key(id).await?;
+pub async fn revoke(ui: Ui, SignedIn(visitor, engine): SignedIn, Id(id): Id<KeyId>) -> PageResult {
+    require_changeable(&ui, &visitor, &engine, id).await?;
+    engine.keys().revoke(id).await?;
     done(PATH, "revoked")
 }

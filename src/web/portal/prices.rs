@@ -9,7 +9,7 @@ use crate::config::Config;
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
 
-pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
+pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, _): SignedIn) -> PageResult {
     let snapshot = app.snapshot.load();
     app.require_plan(&snapshot, &visitor.customer.plan)?;
     let body = html! { section.card { (table(&ui, &snapshot.config, &visitor.customer.plan)) } };

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use http::request::Parts;
 use http::{HeaderMap, Method, StatusCode};
 use maud::html;
-use paystile_engine::{Problem, Ticket, Visitor};
+use paystile_engine::{Engine, Problem, SignInSecret, Visitor};
 
 use super::{AREA, HOME};
 use crate::api::sign_in_link::PATH;
@@ -19,22 +19,28 @@ use crate::web::{Failed, PageResult, Shared, Ui};
 
 const COOKIE: Cookie<'_> = Cookie { name: "paystile_portal", path: HOME };
 
-/// Whoever is not signed in gets the sign-in page instead.
-pub struct SignedIn(pub Visitor);
+/// Whoever is not signed in gets the sign-in page instead. The engine's work counts against the visitor's quota.
+pub struct SignedIn(pub Visitor, pub Engine);
+
+impl SignedIn {
+    async fn find(app: &App, secret: &str) -> Result<Option<Self>, Problem> {
+        let Some(sign_in) = app.engine.for_anonymous().people().find_sign_in(secret).await? else {
+            return Ok(None);
+        };
+        let engine = app.engine.for_customer(sign_in.customer)?;
+        Ok(engine.people().visitor(sign_in).await?.map(|visitor| Self(visitor, engine)))
+    }
+}
 
 impl FromRequestParts<Arc<App>> for SignedIn {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
         if let Some(secret) = cookie::get(&parts.headers, COOKIE.name)
-            && let Some(visitor) = app
-                .engine
-                .for_anonymous()
-                .visitor(secret)
-                .await
-                .map_err(|problem| Failed(problem).into_response())?
+            && let Some(signed_in) =
+                Self::find(app, secret).await.map_err(|problem| Failed(problem).into_response())?
         {
-            return Ok(Self(visitor));
+            return Ok(signed_in);
         }
         let Ok(ui) = Ui::from_request_parts(parts, app).await;
         Err(if ui.path == HOME { page(&ui, None) } else { Redirect::to(HOME).into_response() })
@@ -47,7 +53,7 @@ pub async fn by_link(State(app): Shared, ui: Ui, method: Method) -> PageResult {
         return Ok(StatusCode::OK.into_response());
     }
     let Some(secret) = ui.query.get("ticket") else { return Ok(page(&ui, None)) };
-    Ok(match app.engine.for_anonymous().sign_in_by_link(secret).await {
+    Ok(match app.engine.for_anonymous().people().sign_in_by_link(secret).await {
         Ok(ticket) => keep(&app, &ui, &ticket, Redirect::to(HOME)),
         Err(problem) => page(
             &ui,
@@ -69,18 +75,21 @@ pub async fn by_key(State(app): Shared, ui: Ui, fields: Fields) -> Response {
     }
 }
 
-pub async fn ticket_for(app: &App, key: &str) -> Result<Ticket, Problem> {
+pub async fn ticket_for(app: &App, key: &str) -> Result<SignInSecret, Problem> {
     let engine = &app.engine;
-    engine.sign_in_by_key(&engine.authenticate(key.as_bytes(), Instant::now(), |_| false).await?).await
+    engine
+        .people()
+        .sign_in_by_key(&engine.calls().authenticate(key.as_bytes(), Instant::now(), |_| false).await?)
+        .await
 }
 
-pub fn keep(app: &App, ui: &Ui, ticket: &Ticket, response: impl IntoResponse) -> Response {
+pub fn keep(app: &App, ui: &Ui, ticket: &SignInSecret, response: impl IntoResponse) -> Response {
     COOKIE.set(ui, &ticket.secret, ticket.expires_at.since(app.engine.now()), response)
 }
 
 pub async fn sign_out(State(app): Shared, ui: Ui, headers: HeaderMap) -> PageResult {
     if let Some(secret) = cookie::get(&headers, COOKIE.name) {
-        app.engine.for_anonymous().sign_out(secret).await?;
+        app.engine.for_anonymous().people().sign_out(secret).await?;
     }
     Ok(COOKIE.clear(&ui, Redirect::to(HOME)))
 }

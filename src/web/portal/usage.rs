@@ -14,9 +14,10 @@ fn filter(ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
     own_usage(visitor.customer.id, usage::query(&ui.query)?)
 }
 
-pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    let found =
-        async { Ok((visitor.engine.usage(filter(&ui, &visitor)?, ui.query.paging("cursor")?).await?, None)) };
+pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
+    let found = async {
+        Ok((engine.usage().search(filter(&ui, &visitor)?, ui.query.paging("cursor")?).await?, None))
+    };
     let routes = price_list(&app.snapshot.load().config, &visitor.customer.plan)
         .into_iter()
         .map(|price| price.route)
@@ -24,11 +25,11 @@ pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor): SignedIn) -> 
     usage::search_page(&ui, AREA, routes, found.await)
 }
 
-pub async fn export(ui: Ui, SignedIn(visitor): SignedIn) -> PageResult {
-    Ok(api::usage::export(visitor.engine.clone(), filter(&ui, &visitor)?, PageQuery::default()).await?)
+pub async fn export(ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
+    Ok(api::usage::export(engine.clone(), filter(&ui, &visitor)?, PageQuery::default()).await?)
 }
 
-pub async fn show(ui: Ui, SignedIn(visitor): SignedIn, Id(id): Id<UsageId>) -> PageResult {
-    let row = own_row(&visitor.engine, visitor.customer.id, id).await?;
+pub async fn show(ui: Ui, SignedIn(visitor, engine): SignedIn, Id(id): Id<UsageId>) -> PageResult {
+    let row = own_row(&engine, visitor.customer.id, id).await?;
     Ok(AREA.page(&ui, &ui.t("call"), html! {}, usage::call(&ui, &row, None, html! {})))
 }

@@ -27,19 +27,18 @@ async fn recovered(files: &Files, customer: &Customer) -> (usize, u64) {
     let folder = Database::start(Store::Sqlite).await;
     files.write_to(&folder);
     let plans = [("default".to_owned(), PlanRules::default())].into();
-    let engine = Engine::open(Settings {
+    let books = paystile_engine::BookSettings {
         database: paystile_engine::Database::Sqlite(folder.file("")),
         connections: 8,
         node_lease: Duration::from_secs(15),
-        redis: None,
         durability: Default::default(),
         rules: Rules { plans, ..Rules::default() },
         webhooks: Vec::new(),
         clock: paystile_engine::system_clock(),
-    });
-    let engine = engine.await.unwrap();
-    let rows = engine.usage(UsageFilter::default(), Paging::new(None, None).unwrap()).await.unwrap();
-    (rows.items.len(), engine.customer(customer.id.parse().unwrap()).await.unwrap().balance.get())
+    };
+    let engine = Engine::open(Settings { books, redis: None }).await.unwrap();
+    let rows = engine.usage().search(UsageFilter::default(), Paging::new(None, None).unwrap()).await.unwrap();
+    (rows.items.len(), engine.customers().get(customer.id.parse().unwrap()).await.unwrap().balance.get())
 }
 
 #[tokio::test]

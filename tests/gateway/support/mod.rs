@@ -22,15 +22,12 @@ mod wire;
 
 pub use std::time::Duration;
 
-pub use futures_util::future::join_all;
-pub use reqwest::Method;
-pub use serde_json::{Value, json};
-
 pub use admin::Customer;
 pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
 pub use certificate::Certificate;
 pub use database::{Database, Store};
 pub use database_relay::DatabaseRelay;
+pub use futures_util::future::join_all;
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};
 pub use limits::FAR_FUTURE;
 pub use opensearch::{IndexRelay, Line, OpenSearch};
@@ -39,6 +36,8 @@ pub use process::{Output, Process, paystile, run, with_ulimit};
 pub use raw::RawClient;
 pub use redis::Redis;
 pub use reply::{Gate, Reply};
+pub use reqwest::Method;
+pub use serde_json::{Value, json};
 pub use switch::Switch;
 pub use upstream::{DeadPort, Request, Upstream};
 pub use wait::{PATIENCE, eventually, millis, sleep, wait_for, within_patience};

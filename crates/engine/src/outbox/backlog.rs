@@ -5,9 +5,10 @@ use std::time::Duration;
 use paystile_ledger::Moment;
 use tokio::time::Instant;
 
-use crate::engine::Core;
-use crate::store::{StoreError, outbox};
-use crate::{Engine, Problem};
+use super::Outbox;
+use crate::books::Books;
+use crate::model::{Actor, Problem};
+use crate::store::outbox;
 
 pub(super) const MOST_WHEN_DEAD: u64 = 100_000;
 
@@ -45,39 +46,37 @@ impl ReceiverHealth {
     }
 }
 
-impl Engine {
+impl Outbox<'_> {
     /// One step towards the bound, if the receiver is dead. Returns how many deliveries it dropped.
-    pub async fn trim_webhook_backlog(
-        &self,
-        destination: &str,
-        health: ReceiverHealth,
-    ) -> Result<u64, Problem> {
+    pub async fn trim_backlog(self, destination: &str, health: ReceiverHealth) -> Result<u64, Problem> {
         let destination = destination.to_owned();
-        self.run(|core| async move {
-            // What a node saw ends with its restart, so a new one goes by the tries that are on record.
-            let dead = health.is_dead()
-                || (health.is_failing() && !health.has_delivered && {
-                    let mut connection = core.store.peek().await?;
-                    outbox::any_still_failing(&mut connection, &destination, TRIES_OF_A_LONG_OUTAGE).await?
-                });
-            Ok(if dead { drop_excess(&core, &destination, None).await? } else { 0 })
-        })
-        .await
+        self.0
+            .run(|books| async move {
+                // What a node saw ends with its restart, so a new one goes by the tries that are on record.
+                let dead = health.is_dead()
+                    || (health.is_failing() && !health.has_delivered && {
+                        let mut connection = books.reader().await?;
+                        outbox::any_still_failing(&mut connection, &destination, TRIES_OF_A_LONG_OUTAGE)
+                            .await?
+                    });
+                Ok(if dead { drop_excess(&books, &destination, None).await? } else { 0 })
+            })
+            .await
     }
 }
 
 /// Deletes some of the deliveries that are not among the newest [`MOST_WHEN_DEAD`].
 pub(super) async fn drop_excess(
-    core: &Core,
+    books: &Books,
     destination: &str,
     made_before: Option<Moment>,
-) -> Result<u64, StoreError> {
-    let excess =
-        outbox::oldest(&mut core.store.peek().await?, destination, MOST_WHEN_DEAD, made_before).await?;
+) -> Result<u64, Problem> {
+    let excess = outbox::oldest(&mut books.reader().await?, destination, MOST_WHEN_DEAD, made_before).await?;
     if excess.is_empty() {
         return Ok(0);
     }
-    let dropped = outbox::delete_all(&mut core.store.write(|| ()).await?, excess).await?;
+    let dropped =
+        books.change(Actor::System, async |connection| outbox::delete_all(connection, excess).await).await?;
     tracing::error!(destination, dropped, "too many webhooks are undelivered; the oldest were dropped");
     Ok(dropped)
 }

@@ -12,14 +12,13 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 use redis::Script;
 use redis::aio::MultiplexedConnection;
+use server::Driver;
+pub use server::Redis;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::rate_limit::{RateDecision, RateLimit};
-use crate::{CustomerId, Engine};
-use server::Driver;
-pub use server::Redis;
+use crate::model::{CustomerId, RateDecision, RateLimit};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(2);
 const RECONNECT_AFTER: Duration = Duration::from_millis(250);
@@ -32,29 +31,19 @@ pub struct RedisStatus {
     pub fallbacks: u64,
 }
 
-impl Engine {
-    /// `None` without Redis.
-    pub fn redis_status(&self) -> Option<RedisStatus> {
-        self.core.shared_limits.as_ref().map(|limits| RedisStatus {
-            up: limits.link.load().is_some(),
-            fallbacks: limits.fallbacks.load(Ordering::Relaxed),
-        })
-    }
-}
-
 pub(crate) struct SharedLimits {
     server: Redis,
     script: Script,
-    link: ArcSwapOption<Link>,
+    working: ArcSwapOption<WorkingConnection>,
     fallbacks: AtomicU64,
 }
 
-struct Link {
+struct WorkingConnection {
     connection: MultiplexedConnection,
     failures: mpsc::Sender<String>,
 }
 
-/// The background task's side of a `Link`.
+/// The background task's side of a `WorkingConnection`.
 struct Watch {
     connection: MultiplexedConnection,
     failures: mpsc::Receiver<String>,
@@ -65,21 +54,25 @@ impl SharedLimits {
     /// Waits for one attempt to connect, so that a node's first calls are shared too.
     pub async fn start(server: Redis, closing: CancellationToken) -> Arc<Self> {
         let script = Script::new(include_str!("rate_limit.lua"));
-        let limits = Arc::new(Self { server, script, link: None.into(), fallbacks: 0.into() });
+        let limits = Arc::new(Self { server, script, working: None.into(), fallbacks: 0.into() });
         let first = limits.connect().await;
         tokio::spawn(closing.run_until_cancelled_owned(Arc::clone(&limits).stay_connected(first)));
         limits
     }
 
+    pub fn status(&self) -> RedisStatus {
+        RedisStatus { up: self.working.load().is_some(), fallbacks: self.fallbacks.load(Ordering::Relaxed) }
+    }
+
     /// `None` if the node must decide by itself.
     pub async fn check(&self, customer: CustomerId, limit: RateLimit) -> Option<RateDecision> {
-        if let Some(link) = self.link.load_full() {
-            match self.take(&mut link.connection.clone(), &customer.to_string(), limit).await {
+        if let Some(working) = self.working.load_full() {
+            match self.take(&mut working.connection.clone(), &customer.to_string(), limit).await {
                 Ok(decision) => return Some(decision),
                 Err(why) => {
-                    self.link.compare_and_swap(&link, None);
+                    self.working.compare_and_swap(&working, None);
                     // One reason is enough.
-                    let _ = link.failures.try_send(why);
+                    let _ = working.failures.try_send(why);
                 }
             }
         }
@@ -117,7 +110,8 @@ impl SharedLimits {
                 .map_err(|error| error.to_string())?;
         self.probe(&mut connection).await?;
         let (sender, failures) = mpsc::channel(1);
-        self.link.store(Some(Arc::new(Link { connection: connection.clone(), failures: sender })));
+        self.working
+            .store(Some(Arc::new(WorkingConnection { connection: connection.clone(), failures: sender })));
         Ok(Watch { connection, failures, _driver: driver })
     }
 
@@ -132,7 +126,7 @@ impl SharedLimits {
                 }
                 Err(why) => why,
             };
-            self.link.store(None);
+            self.working.store(None);
             if logged.as_ref() != Some(&why) {
                 let error = self.server.without_password(&why);
                 tracing::warn!(redis = ?self.server, error, "Redis is unusable; this node limits rates by itself");

@@ -14,8 +14,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::Authorities;
-use crate::tls::{self, Trust};
+use crate::tls::{self, Authorities, Trust};
 
 const EXPECTED: &str = r#"expected "redis://[USER:PASSWORD@]HOST[:PORT][/DB]", or "rediss://…" for TLS, with any / ? or # in the password percent-encoded"#;
 

@@ -7,9 +7,7 @@ use paystile_ledger::{CapId, Credits, Day, Event, Hold, Moment, Movement, NewGra
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, values};
 use super::{Connection, StoreError, claims, holds, outbox, usage};
-use crate::claims::Claim;
-use crate::usage::{Entry, Filing};
-use crate::{CustomerId, GrantId, Notice, UsageId, UsageRow};
+use crate::model::{Claim, CustomerId, Entry, GrantId, Message, RowWrite, UsageId, UsageRow};
 
 static INSERT_GRANTS: Bulk = Bulk {
     text: "INSERT INTO grants {rows}",
@@ -84,8 +82,8 @@ pub(crate) struct Batch<'a> {
     counted_to_caps: HashMap<CapId, i64>,
     /// The new ends of the daily and the monthly allowance.
     renewals: HashMap<CustomerId, [Option<Moment>; 2]>,
-    notices: Vec<Notice>,
-    /// Where the notices go.
+    messages: Vec<Message>,
+    /// Where the messages go.
     webhooks: &'a [String],
     pub holds: Vec<(UsageId, CustomerId, Hold)>,
     days: HashMap<(Day, CustomerId, CompactString), DayChange>,
@@ -118,10 +116,10 @@ impl<'a> Batch<'a> {
         Self { webhooks, ..Self::default() }
     }
 
-    /// `notice` is not made if no one is to be told.
-    pub fn announce(&mut self, notice: impl FnOnce() -> Notice) {
+    /// `message` is not made if no one is to be told.
+    pub fn announce(&mut self, message: impl FnOnce() -> Message) {
         if !self.webhooks.is_empty() {
-            self.notices.push(notice());
+            self.messages.push(message());
         }
     }
 
@@ -134,18 +132,17 @@ impl<'a> Batch<'a> {
         at: Moment,
     ) {
         for event in events {
-            self.announce(|| Notice::of_account(customer, at, event));
+            self.announce(|| Message::of_account(customer, at, event));
         }
         let account = self.accounts.entry(customer).or_default();
         for movement in movements {
+            account.balance += movement.balance_change();
             match *movement {
                 Movement::Granted { number, ref grant, at } => {
-                    account.balance += grant.credits.signed();
                     account.grants_made += 1;
                     self.new_grants.push((GrantId { customer, number }, (**grant).clone(), at));
                 }
                 Movement::Expired { number, credits, at } => {
-                    account.balance -= credits.signed();
                     self.closed_grants.push((GrantId { customer, number }, credits, Some(at)));
                 }
                 Movement::Renewed { every, until } => {
@@ -161,20 +158,19 @@ impl<'a> Batch<'a> {
                         Credits::ZERO,
                         None,
                     )));
-                    account.balance -= credits.signed();
                     *self.spent.entry(GrantId { customer, number }).or_default() += credits.signed();
                 }
             }
         }
     }
 
-    pub fn add_entry(&mut self, Entry { at, row, filing, movements, events }: Entry) {
+    pub fn add_entry(&mut self, Entry { at, row, write, movements, events }: Entry) {
         if !movements.is_empty() {
             self.add_changes(row.customer_id, &movements, &events, at);
         }
-        let (calls, was_error, counted_ms) = match filing {
-            Filing::New | Filing::CountOnly => (1, false, 0),
-            Filing::Amend { was_error, duration_ms } => (0, was_error, duration_ms),
+        let (calls, was_error, counted_ms) = match write {
+            RowWrite::Insert | RowWrite::CountOnly => (1, false, 0),
+            RowWrite::Amend { was_error, duration_ms } => (0, was_error, duration_ms),
         };
         let mut day = self.day(row.time.day(), &row);
         day.calls += calls;
@@ -185,10 +181,10 @@ impl<'a> Batch<'a> {
         }
         day.charged += row.charged.get();
         day.forgiven = day.forgiven.saturating_add(row.forgiven);
-        match filing {
-            Filing::New => self.new_rows.push(row),
-            Filing::Amend { .. } => self.rewrite_row(row),
-            Filing::CountOnly => {}
+        match write {
+            RowWrite::Insert => self.new_rows.push(row),
+            RowWrite::Amend { .. } => self.rewrite_row(row),
+            RowWrite::CountOnly => {}
         }
     }
 
@@ -212,7 +208,7 @@ impl<'a> Batch<'a> {
     }
 
     /// Writes the new rows ahead of the rest, to free their memory.
-    pub(super) async fn save_new_rows(&mut self, connection: &mut Connection) -> Result<(), StoreError> {
+    pub async fn save_new_rows(&mut self, connection: &mut Connection) -> Result<(), StoreError> {
         let chunks = Chunks::reserve(connection, &self.new_rows).await?;
         connection.execute(usage::insert(&self.new_rows, &chunks)).await?;
         self.new_rows.clear();
@@ -221,7 +217,7 @@ impl<'a> Batch<'a> {
 
     /// Writes the rows one by one, and returns those that the database rejects. SQLite only: PostgreSQL would end
     /// the transaction at the first.
-    pub(super) async fn save_rows_singly(
+    pub async fn save_rows_singly(
         &mut self,
         connection: &mut Connection,
     ) -> Result<Vec<(UsageRow, StoreError)>, StoreError> {
@@ -308,7 +304,7 @@ impl<'a> Batch<'a> {
             })),
             usage::insert(&self.new_rows, chunks),
             usage::rewrite(self.rewritten_rows.values()),
-            outbox::insert(&self.notices, self.webhooks),
+            outbox::insert(&self.messages, self.webhooks),
         ];
         statements.extend(claims::delete(blank_claims.map(|(claim, _)| claim.name.as_str()).collect()));
         statements.retain(|statement| !statement.values.is_empty());

@@ -2,7 +2,7 @@
 
 use super::sql::{Sql, sql};
 use super::{Connection, StoreError};
-use crate::UsageRow;
+use crate::model::UsageRow;
 
 const ROWS_A_CHUNK: usize = 65_536;
 

@@ -3,8 +3,7 @@ use paystile_ledger::Moment;
 use super::sql::{BLOB, Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError, nodes};
-use crate::UsageId;
-use crate::claims::Claim;
+use crate::model::{Claim, UsageId};
 
 const COLUMNS: &[(&str, &str)] = &[
     ("name", TEXT),
@@ -64,7 +63,7 @@ pub(super) fn row_of(claim: &Claim) -> [Value<'_>; 17] {
         claim.call.map(|id| id.seq),
         claim.call.map(|id| id.tail),
         claim.running.as_ref().map(Json),
-        claim.running.as_ref().map(|row| row.id.node()),
+        claim.running.as_ref().map(|call| call.id.node()),
         claim.unknown_since,
         claim.due_at,
         claim.failures,

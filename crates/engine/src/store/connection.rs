@@ -6,46 +6,46 @@ use super::{StoreError, postgres, sqlite};
 
 /// A connection to either database. Dropping it rolls back an open transaction.
 pub(crate) struct Connection {
-    pub(super) link: Link,
+    pub(super) driver: Driver,
     /// How long PostgreSQL may take over one round trip.
-    patience: Duration,
+    timeout: Duration,
 }
 
-pub(super) enum Link {
-    Sqlite(sqlite::Link),
-    Postgres(postgres::Link),
+pub(super) enum Driver {
+    Sqlite(sqlite::SqliteConnection),
+    Postgres(postgres::PostgresConnection),
 }
 
 #[derive(Default)]
-pub(crate) struct Answer {
+pub(crate) struct QueryResult {
     pub rows: Vec<Row>,
     pub changed: u64,
 }
 
-impl Answer {
+impl QueryResult {
     pub fn read<T>(self, read: impl Fn(&mut Row) -> Result<T, StoreError>) -> Result<Vec<T>, StoreError> {
         self.rows.into_iter().map(|mut row| read(&mut row)).collect()
     }
 }
 
 impl Connection {
-    pub(super) fn new(link: Link) -> Self {
-        Self { link, patience: Duration::from_secs(4) }
+    pub(super) fn new(driver: Driver) -> Self {
+        Self { driver, timeout: Duration::from_secs(4) }
     }
 
     pub fn for_reports(self) -> Self {
-        Self { patience: Duration::from_secs(30), ..self }
+        Self { timeout: Duration::from_secs(30), ..self }
     }
 
     /// For work on the whole database.
-    pub fn patient(self) -> Self {
-        Self { patience: Duration::from_secs(3600), ..self }
+    pub fn without_timeout(self) -> Self {
+        Self { timeout: Duration::from_secs(3600), ..self }
     }
 
     /// For a transaction that makes tables many times larger. PostgreSQL would keep to plans that it made for
     /// small ones, and scan a whole table for each row.
     pub async fn expect_growth(&mut self) -> Result<(), StoreError> {
-        self.patience = Duration::from_secs(30);
+        self.timeout = Duration::from_secs(30);
         if self.is_sqlite() {
             return Ok(());
         }
@@ -53,33 +53,36 @@ impl Connection {
     }
 
     pub(super) fn is_sqlite(&self) -> bool {
-        matches!(self.link, Link::Sqlite(_))
+        matches!(self.driver, Driver::Sqlite(_))
     }
 
     pub(super) fn in_transaction(&self) -> bool {
-        match &self.link {
-            Link::Sqlite(link) => link.in_transaction(),
-            Link::Postgres(link) => link.in_transaction,
+        match &self.driver {
+            Driver::Sqlite(driver) => driver.in_transaction(),
+            Driver::Postgres(driver) => driver.in_transaction,
         }
     }
 
     /// Runs the statements in order, in one round trip.
-    pub(super) async fn pipeline(&mut self, statements: Vec<Sql<'_>>) -> Result<Vec<Answer>, StoreError> {
-        match &mut self.link {
-            Link::Sqlite(link) => statements.iter().map(|statement| link.run(statement)).collect(),
-            Link::Postgres(link) => link.run(statements, self.patience).await,
+    pub(super) async fn pipeline(
+        &mut self,
+        statements: Vec<Sql<'_>>,
+    ) -> Result<Vec<QueryResult>, StoreError> {
+        match &mut self.driver {
+            Driver::Sqlite(driver) => statements.iter().map(|statement| driver.run(statement)).collect(),
+            Driver::Postgres(driver) => driver.run(statements, self.timeout).await,
         }
     }
 
     /// Runs several statements that take no values.
     pub(super) async fn script(&mut self, script: &str) -> Result<(), StoreError> {
-        match &mut self.link {
-            Link::Sqlite(link) => link.script(script),
-            Link::Postgres(link) => link.script(script, self.patience).await,
+        match &mut self.driver {
+            Driver::Sqlite(driver) => driver.script(script),
+            Driver::Postgres(driver) => driver.script(script, self.timeout).await,
         }
     }
 
-    async fn run(&mut self, statement: Sql<'_>) -> Result<Answer, StoreError> {
+    async fn run(&mut self, statement: Sql<'_>) -> Result<QueryResult, StoreError> {
         Ok(self.pipeline(vec![statement]).await?.pop().unwrap_or_default())
     }
 
@@ -130,6 +133,22 @@ impl Connection {
     /// Starts a transaction whose reads all see one moment.
     pub(super) fn begin_snapshot(&self) -> Sql<'static> {
         Sql::new(if self.is_sqlite() { "BEGIN" } else { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" })
+    }
+
+    pub async fn begin(&mut self) -> Result<(), StoreError> {
+        self.execute(self.begin_writing()).await.map(drop)
+    }
+
+    pub async fn begin_reading(&mut self) -> Result<(), StoreError> {
+        self.execute(self.begin_snapshot()).await.map(drop)
+    }
+
+    pub async fn roll_back(&mut self) -> Result<(), StoreError> {
+        if self.in_transaction() { self.script("ROLLBACK").await } else { Ok(()) }
+    }
+
+    pub async fn ping(&mut self) -> Result<(), StoreError> {
+        self.execute(Sql::new("SELECT 1")).await.map(drop)
     }
 
     pub async fn commit(&mut self) -> Result<(), StoreError> {

@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Row, Value};
 use super::{Connection, StoreError};
-use crate::{Customer, CustomerFilter, CustomerId, IndexDocument};
+use crate::model::{Customer, CustomerFilter, CustomerId, IndexDocument};
 
 const COLUMNS: &[(&str, &str)] = &[
     ("id", INT),

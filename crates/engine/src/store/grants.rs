@@ -3,7 +3,7 @@ use paystile_ledger::{Credits, GrantKind, Moment, Period};
 use super::sql::{Sql, sql};
 use super::value::Row;
 use super::{Connection, StoreError};
-use crate::{CustomerId, Grant, GrantId};
+use crate::model::{CustomerId, Grant, GrantId};
 
 const SELECT: &str = "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at, expires_at, expired FROM grants WHERE TRUE";
 

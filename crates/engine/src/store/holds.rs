@@ -6,7 +6,7 @@ use paystile_ledger::{Hold, Holds};
 use super::sql::{Bulk, INT, Sql, sql, values};
 use super::value::Value;
 use super::{Connection, StoreError, nodes};
-use crate::{CustomerId, UsageId};
+use crate::model::{CustomerId, UsageId};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO holds {rows}",

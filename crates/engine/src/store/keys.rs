@@ -3,8 +3,7 @@ use paystile_ledger::{Credits, Moment};
 use super::sql::{BLOB, Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row};
 use super::{Connection, StoreError};
-use crate::directory::KeyHash;
-use crate::{CustomerId, Key, KeyId};
+use crate::model::{CustomerId, Key, KeyHash, KeyId};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO keys {rows}",

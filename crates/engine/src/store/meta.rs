@@ -5,11 +5,11 @@ use paystile_ledger::Moment;
 use super::sql::{Sql, sql};
 use super::value::{Json, Row};
 use super::{Connection, StoreError};
-use crate::UsageId;
-use crate::ids::RECORD_SHIFT;
+use crate::model::UsageId;
+use crate::model::ids::RECORD_SHIFT;
 
 /// What the database knows of its journal.
-pub(super) struct JournalMark {
+pub struct JournalMark {
     pub identity: Vec<u8>,
     /// The last record that the database has.
     pub position: u64,
@@ -25,14 +25,14 @@ fn new_identity() -> Result<[u8; 16], StoreError> {
     Ok(identity)
 }
 
-pub(super) async fn insert(connection: &mut Connection) -> Result<(), StoreError> {
+pub async fn insert(connection: &mut Connection) -> Result<(), StoreError> {
     let identity = new_identity()?;
     let insert = sql!("INSERT INTO meta (schema_version, identity) VALUES (0, $1)", &identity[..]);
     connection.execute(insert).await.map(drop)
 }
 
 /// A restore asks this of every earlier schema too.
-pub(super) async fn journal_mark(connection: &mut Connection) -> Result<JournalMark, StoreError> {
+pub async fn journal_mark(connection: &mut Connection) -> Result<JournalMark, StoreError> {
     let query = Sql::new("SELECT identity, journal_position, journal_in_use, webhooks FROM meta");
     let read = |row: &mut Row| {
         Ok(JournalMark {
@@ -46,29 +46,23 @@ pub(super) async fn journal_mark(connection: &mut Connection) -> Result<JournalM
     mark.ok_or_else(|| StoreError::Other("the table `meta` is empty".to_owned()))
 }
 
-pub(super) async fn set_journal_position(
-    connection: &mut Connection,
-    position: u64,
-) -> Result<(), StoreError> {
+pub async fn set_journal_position(connection: &mut Connection, position: u64) -> Result<(), StoreError> {
     connection.execute(sql!("UPDATE meta SET journal_position = $1", position)).await.map(drop)
 }
 
-pub(super) async fn start_journal(
-    connection: &mut Connection,
-    webhooks: &[String],
-) -> Result<(), StoreError> {
+pub async fn start_journal(connection: &mut Connection, webhooks: &[String]) -> Result<(), StoreError> {
     connection
         .execute(sql!("UPDATE meta SET journal_in_use = 1, webhooks = $1", Json(webhooks)))
         .await
         .map(drop)
 }
 
-pub(super) async fn end_journal(connection: &mut Connection) -> Result<(), StoreError> {
+pub async fn end_journal(connection: &mut Connection) -> Result<(), StoreError> {
     connection.execute(Sql::new("UPDATE meta SET journal_in_use = 0")).await.map(drop)
 }
 
 /// Makes a copy a database of its own, which no journal of the original fits.
-pub(super) async fn disown_journal(connection: &mut Connection) -> Result<(), StoreError> {
+pub async fn disown_journal(connection: &mut Connection) -> Result<(), StoreError> {
     let identity = new_identity()?;
     connection
         .execute(sql!("UPDATE meta SET journal_in_use = 0, identity = $1", &identity[..]))

@@ -27,8 +27,8 @@ const CURRENT: i64 = MIGRATIONS.len() as i64;
 /// "paystile" in ASCII.
 const ADVISORY_LOCK: i64 = 0x7061_7973_7469_6c65;
 
-pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
-    connection.execute(connection.begin_writing()).await?;
+pub async fn run(connection: &mut Connection) -> Result<(), StoreError> {
+    connection.begin().await?;
     if !connection.is_sqlite() {
         let encoding =
             connection.value::<String>(Sql::new("SELECT current_setting('server_encoding')")).await?;
@@ -62,7 +62,7 @@ pub(super) async fn run(connection: &mut Connection) -> Result<(), StoreError> {
     connection.commit().await
 }
 
-pub(super) async fn require_current(connection: &mut Connection) -> Result<(), StoreError> {
+pub async fn require_current(connection: &mut Connection) -> Result<(), StoreError> {
     let why = match version(connection).await? {
         CURRENT => return Ok(()),
         0 => "this database holds no Paystile books; check `server.database`",
@@ -74,7 +74,7 @@ pub(super) async fn require_current(connection: &mut Connection) -> Result<(), S
 }
 
 /// 0 where there are no books.
-pub(super) async fn version(connection: &mut Connection) -> Result<i64, StoreError> {
+pub async fn version(connection: &mut Connection) -> Result<i64, StoreError> {
     let exists = Sql::new(match connection.is_sqlite() {
         true => "SELECT count(*) FROM sqlite_schema WHERE name = 'meta'",
         false => "SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = 'meta'",

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::sql::sql;
 use super::value::Row;
 use super::{Connection, StoreError};
-use crate::ids::NODE_SHIFT;
+use crate::model::ids::NODE_SHIFT;
 
 const NOW: &str = "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS BIGINT)";
 

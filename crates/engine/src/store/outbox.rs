@@ -3,7 +3,7 @@ use paystile_ledger::Moment;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Row, Value};
 use super::{Connection, StoreError};
-use crate::{Delivery, DeliveryCount, DeliveryFilter, DeliveryId, Notice};
+use crate::model::{Delivery, DeliveryCount, DeliveryFilter, DeliveryId, Message};
 
 /// The database gives the ids, and nothing else is unique or foreign, so no constraint can refuse a row.
 pub(super) static INSERT: Bulk = Bulk {
@@ -45,20 +45,19 @@ fn read(row: &mut Row) -> Result<Delivery, StoreError> {
     })
 }
 
-/// A row for each notice and destination.
-pub(super) fn insert<'a>(notices: &'a [Notice], destinations: &'a [String]) -> Sql<'a> {
-    INSERT.of(notices.iter().flat_map(|Notice { id, topic, at, body }| {
+/// A row for each message and destination.
+pub(super) fn insert<'a>(messages: &'a [Message], destinations: &'a [String]) -> Sql<'a> {
+    INSERT.of(messages.iter().flat_map(|Message { id, topic, at, body }| {
         destinations.iter().map(move |to| values![to.as_str(), id.as_str(), *topic, body.as_str(), *at, *at])
     }))
 }
 
 pub async fn add(
     connection: &mut Connection,
-    notices: &[Notice],
+    messages: &[Message],
     destinations: &[String],
 ) -> Result<(), StoreError> {
-    let statements = vec![connection.begin_writing(), insert(notices, destinations), Sql::new("COMMIT")];
-    connection.pipeline(statements).await.map(drop)
+    connection.execute(insert(messages, destinations)).await.map(drop)
 }
 
 pub async fn any_due(

@@ -1,7 +1,7 @@
 use super::sql::{Sql, sql};
 use super::value::Row;
 use super::{Connection, StoreError};
-use crate::{CustomerId, GrantId, PaidSession, Payment, PaymentId, PaymentStatus};
+use crate::model::{CustomerId, GrantId, PaidSession, Payment, PaymentId, PaymentStatus};
 
 const FIELDS: &str = "id, session_id, client_reference_id, payment_link_id, payment_intent_id, email, amount,
     currency, credits, status, reason, created_at, customer_id, grant_number";

@@ -8,8 +8,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::StoreError;
-use crate::Authorities;
-use crate::tls::{self, Trust};
+use crate::tls::{self, Authorities, Trust};
 
 /// Finds what is wrong with a URL without connecting. The message never has the password.
 pub fn check_postgres_url(url: &str) -> Result<(), String> {

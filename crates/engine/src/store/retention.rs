@@ -6,9 +6,9 @@ use paystile_ledger::Moment;
 
 use super::sql::{Bulk, INT, Sql, sql, values};
 use super::{Connection, StoreError, usage};
-use crate::{CustomerId, UsageId};
+use crate::model::{CustomerId, UsageId};
 
-pub(super) static NOTE_DELETED: Bulk = Bulk {
+static NOTE_DELETED: Bulk = Bulk {
     text: "INSERT INTO usage_deleted {rows}
            ON CONFLICT (customer_id) DO UPDATE SET charged = usage_deleted.charged + excluded.charged",
     columns: &[("customer_id", INT), ("charged", INT)],
@@ -16,18 +16,27 @@ pub(super) static NOTE_DELETED: Bulk = Bulk {
 
 /// Deletes some rows from before `cutoff`, and returns how many. Unresolved ones stay.
 pub async fn delete_some(connection: &mut Connection, cutoff: Moment) -> Result<u64, StoreError> {
-    let delete = delete(connection, cutoff);
-    let rows =
-        connection.pipeline(vec![connection.begin_writing(), delete]).await?.pop().unwrap_or_default().rows;
-    let count = rows.len() as u64;
-    let mut charged: BTreeMap<CustomerId, i64> = BTreeMap::new();
-    for mut row in rows {
-        let sum = charged.entry(row.take()?).or_default();
-        *sum = sum.saturating_add(row.take()?);
+    let charges = connection.all(delete(connection, cutoff), |row| Ok((row.take()?, row.take()?))).await?;
+    note_missing_rows(connection, &charges).await?;
+    Ok(charges.len() as u64)
+}
+
+/// Keeps what rows charged that are not in the table, so that `verify` can still add the books up.
+pub async fn note_missing_rows(
+    connection: &mut Connection,
+    charges: &[(CustomerId, i64)],
+) -> Result<(), StoreError> {
+    let mut sums: BTreeMap<CustomerId, i64> = BTreeMap::new();
+    for &(customer, charged) in charges {
+        let sum = sums.entry(customer).or_default();
+        *sum = sum.saturating_add(charged);
     }
-    let note = NOTE_DELETED.of(charged.into_iter().map(|(customer, charged)| values![customer, charged]));
-    connection.pipeline(vec![note, Sql::new("COMMIT")]).await?;
-    Ok(count)
+    if !sums.is_empty() {
+        connection
+            .execute(NOTE_DELETED.of(sums.into_iter().map(|(id, charged)| values![id, charged])))
+            .await?;
+    }
+    Ok(())
 }
 
 fn delete(connection: &Connection, cutoff: Moment) -> Sql<'static> {
@@ -40,15 +49,13 @@ fn delete(connection: &Connection, cutoff: Moment) -> Sql<'static> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::store::Store;
-    use crate::{Database, Durability};
+    use crate::store::Sqlite;
 
     #[tokio::test]
     async fn upkeep_never_holds_the_writer_for_a_scan_of_the_log() {
         let directory = tempfile::tempdir().unwrap();
-        let database = Database::Sqlite(directory.path().join("db"));
-        let store = Store::open(&database, 1, Durability::Process).await.unwrap();
-        let connection = &mut store.write(|| ()).await.unwrap();
+        let sqlite = Sqlite::open(&directory.path().join("db")).await.unwrap();
+        let connection = &mut sqlite.writer(None).await;
         for mut upkeep in [delete(connection, Moment(0)), usage::interrupt(connection)] {
             upkeep.text = format!("EXPLAIN QUERY PLAN {}", upkeep.text).into();
             let steps = connection.all(upkeep, |row| {

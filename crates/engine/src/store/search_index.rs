@@ -5,7 +5,7 @@ use paystile_ledger::Moment;
 use super::sql::{Sql, sql, values};
 use super::value::{Row, Value};
 use super::{Connection, StoreError, outbox};
-use crate::{CustomerId, DeliveryId};
+use crate::model::{CustomerId, DeliveryId};
 
 const DESTINATION: &str = "search-index";
 

@@ -2,8 +2,7 @@ use paystile_ledger::Moment;
 
 use super::sql::sql;
 use super::{Connection, StoreError};
-use crate::directory::KeyHash;
-use crate::{CustomerId, KeyId};
+use crate::model::{CustomerId, KeyHash, KeyId};
 
 const MOST_A_CUSTOMER: usize = 100;
 

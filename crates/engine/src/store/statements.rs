@@ -4,7 +4,7 @@ use paystile_ledger::{Day, GrantKind};
 use super::sql::sql;
 use super::value::Value;
 use super::{Connection, StoreError};
-use crate::CustomerId;
+use crate::model::CustomerId;
 
 #[derive(Clone, Copy)]
 pub enum Line {

@@ -5,7 +5,7 @@ use paystile_ledger::Day;
 use super::sql::Sql;
 use super::value::{FromValue, Value};
 use super::{Connection, StoreError};
-use crate::{CustomerId, SummaryFilter, Totals};
+use crate::model::{CustomerId, SummaryFilter, Totals};
 
 /// A column that totals can be grouped by.
 pub trait Group: FromValue + Into<Value<'static>> + ToString {

@@ -53,7 +53,7 @@ pub async fn tables(source: &mut Connection) -> Result<Vec<Table>, StoreError> {
 
 /// Starts the one transaction that the whole copy is made in.
 pub async fn begin(target: &mut Connection, tables: &[Table]) -> Result<(), StoreError> {
-    target.execute(target.begin_writing()).await?;
+    target.begin().await?;
     target.script("SET LOCAL idle_in_transaction_session_timeout = 0; LOCK TABLE customers, nodes").await?;
     for table in tables.iter().map(|table| table.name.as_str()).chain(["nodes"]) {
         if target.value::<i64>(Sql::new(format!("SELECT 1 FROM {table} LIMIT 1"))).await?.is_some() {

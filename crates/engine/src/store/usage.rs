@@ -6,7 +6,7 @@ use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError, nodes};
-use crate::{UsageId, UsageRow};
+use crate::model::{UsageId, UsageRow};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO usage {rows}",

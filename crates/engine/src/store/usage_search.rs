@@ -9,7 +9,7 @@ use super::sql::{Sql, sql};
 use super::usage::{SELECT, read};
 use super::value::Value;
 use super::{Connection, StoreError};
-use crate::{CustomerId, KeyId, UsageFilter, UsageId, UsageRow};
+use crate::model::{CustomerId, KeyId, UsageFilter, UsageId, UsageRow};
 
 const NEWEST_ROWS: usize = 5000;
 
@@ -200,9 +200,8 @@ mod tests {
     use paystile_ledger::Moment;
 
     use super::*;
-    use crate::store::{Batch, Store};
-    use crate::usage::{Entry, Filing};
-    use crate::{Database, Durability};
+    use crate::model::{Entry, RowWrite};
+    use crate::store::{Batch, Sqlite};
 
     /// Enough for a second chunk.
     const ROWS: i64 = 70_000;
@@ -229,10 +228,8 @@ mod tests {
     #[tokio::test]
     async fn every_index_pages_through_just_what_a_scan_finds() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(&Database::Sqlite(directory.path().join("db")), 1, Durability::Process)
-            .await
-            .unwrap();
-        let connection = &mut store.write(|| ()).await.unwrap();
+        let sqlite = Sqlite::open(&directory.path().join("db")).await.unwrap();
+        let connection = &mut sqlite.writer(None).await;
         let all: Vec<UsageRow> = (1..=ROWS).map(row).collect();
         for rows in all.chunks(5000) {
             let mut batch = Batch::new(Default::default());
@@ -240,7 +237,7 @@ mod tests {
                 batch.add_entry(Entry {
                     at: row.time,
                     row,
-                    filing: Filing::New,
+                    write: RowWrite::Insert,
                     movements: Default::default(),
                     events: Vec::new(),
                 });

@@ -6,9 +6,10 @@ use compact_str::CompactString;
 use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Outcome};
 
 use super::StoreError;
-use crate::claims::ClaimState;
-use crate::directory::KeyHash;
-use crate::{CustomerId, CustomerStatus, DeliveryId, DeliveryStatus, KeyId, PaymentId, PaymentStatus};
+use crate::model::{
+    ClaimState, CustomerId, CustomerStatus, DeliveryId, DeliveryStatus, KeyHash, KeyId, PaymentId,
+    PaymentStatus,
+};
 
 #[derive(Clone, Debug, Default, Hash)]
 pub(crate) enum Value<'a> {

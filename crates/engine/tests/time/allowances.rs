@@ -76,11 +76,11 @@ async fn a_call_is_checked_against_the_balance_at_the_time_of_the_check() {
 #[tokio::test]
 async fn upkeep_renews_an_idle_customer_once() {
     let shop = Shop::open("tokyo-daily", "2030-01-10T14:00:00Z").await;
-    assert_eq!(shop.engine.catch_up_some().await.unwrap(), 0);
+    assert_eq!(shop.engine.grants().catch_up_some().await.unwrap(), 0);
     for time in ["2030-01-10T15:00:00Z", "2030-01-11T15:00:00Z"] {
         shop.go_to(at(time));
-        assert_eq!(shop.engine.catch_up_some().await.unwrap(), 1);
-        assert_eq!(shop.engine.catch_up_some().await.unwrap(), 0);
+        assert_eq!(shop.engine.grants().catch_up_some().await.unwrap(), 1);
+        assert_eq!(shop.engine.grants().catch_up_some().await.unwrap(), 0);
     }
     assert_eq!(shop.allowances().await, [100, 100, 100]);
     shop.close_and_verify().await;
@@ -90,9 +90,9 @@ async fn upkeep_renews_an_idle_customer_once() {
 async fn a_grace_ends_on_time_and_never_outlasts_the_key() {
     let shop = Shop::open("default", "2030-01-10T00:00:00Z").await;
     let new = NewKey { expires_at: Some(at("2030-01-10T03:00:00Z")), ..NewKey::default() };
-    let first = shop.engine.issue_key(shop.customer, new).await.unwrap();
-    let second = shop.engine.rotate_key(first.details.id, Duration::from_hours(1)).await.unwrap();
-    let third = shop.engine.rotate_key(second.details.id, Duration::from_hours(9)).await.unwrap();
+    let first = shop.engine.keys().issue(shop.customer, new).await.unwrap();
+    let second = shop.engine.keys().rotate(first.details.id, Duration::from_hours(1)).await.unwrap();
+    let third = shop.engine.keys().rotate(second.details.id, Duration::from_hours(9)).await.unwrap();
     for (time, working) in [
         ("2030-01-10T00:59:59.999Z", [true, true, true]),
         ("2030-01-10T01:00:00Z", [false, true, true]),

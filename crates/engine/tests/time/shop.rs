@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 use paystile_engine::*;
-use paystile_ledger::{Allowance, ChargeOn, Credits, Day, Ending, GrantKind, Moment, Period, Terms};
+use paystile_ledger::{Allowance, Credits, Day, GrantKind, Moment, Period, Price, Terms};
 use tempfile::TempDir;
 
 pub fn at(time: &str) -> Moment {
@@ -38,17 +38,16 @@ fn database(directory: &TempDir) -> Database {
 
 async fn start(directory: &TempDir, clock: &Arc<AtomicI64>) -> Engine {
     let hands = Arc::clone(clock);
-    let settings = Settings {
+    let books = BookSettings {
         webhooks: Vec::new(),
         database: database(directory),
         connections: 8,
-        redis: None,
         durability: Durability::Process,
         node_lease: Duration::from_secs(15),
         rules: rules(),
         clock: Arc::new(move || Moment(hands.load(Ordering::SeqCst))),
     };
-    Engine::open(settings).await.unwrap()
+    Engine::open(Settings { books, redis: None }).await.unwrap()
 }
 
 pub struct Shop {
@@ -64,8 +63,8 @@ impl Shop {
         let (clock, directory) = (Arc::new(AtomicI64::new(at(time).0)), TempDir::new().unwrap());
         let engine = start(&directory, &clock).await;
         let new = NewCustomer { name: "Acme".into(), plan: Some(plan.into()), ..NewCustomer::default() };
-        let customer = engine.create_customer(new).await.unwrap().id;
-        let key = engine.issue_key(customer, NewKey::default()).await.unwrap();
+        let customer = engine.customers().create(new).await.unwrap().id;
+        let key = engine.keys().issue(customer, NewKey::default()).await.unwrap();
         Self { engine, customer, key, clock, directory }
     }
 
@@ -92,37 +91,47 @@ impl Shop {
 
     pub async fn caller(&self, key: &IssuedKey) -> Result<Caller, Code> {
         let secret = key.key.as_ref().unwrap().as_bytes();
-        self.engine.authenticate(secret, Instant::now(), |_| true).await.map_err(|problem| problem.code())
+        self.engine
+            .calls()
+            .authenticate(secret, Instant::now(), |_| true)
+            .await
+            .map_err(|problem| problem.code())
     }
 
-    pub async fn begin(&self, price: u64) -> Call {
-        let details = CallDetails {
+    pub async fn begin(&self, price: u64) -> Authenticated<'_> {
+        let request = LoggedRequest {
             route: "any".into(),
             method: "GET".into(),
             path: "/".into(),
             query: None,
             client_ip: "127.0.0.1".into(),
-            price: Credits::new(price).unwrap(),
-            metered_max: None,
-            started: Instant::now(),
         };
-        self.engine.begin(self.caller(&self.key).await.unwrap(), details)
+        let price = Price { fixed: Credits::new(price).unwrap(), ..Price::default() };
+        self.engine.calls().begin(self.caller(&self.key).await.unwrap(), request, price, Instant::now())
+    }
+
+    pub async fn admit(&self, call: Authenticated<'_>) -> Result<Admitted, Code> {
+        match async { call.accept(|_| Ok(())).await?.admit(Duration::ZERO).await }.await {
+            Ok(call) => Ok(call),
+            Err(Refused { call, problem }) => {
+                call.finish(&mut head()).await.unwrap();
+                Err(problem.code())
+            }
+        }
     }
 
     /// Checks and ends the call, and returns the balance on its receipt.
-    pub async fn finish(&self, mut call: Call) -> Result<u64, Code> {
-        let refusal = self.engine.admit(&mut call, Duration::ZERO).await.err().map(|problem| problem.code());
-        let ending = refusal.map_or(Ending::Answered(200), |code| Ending::Refused(code.as_str()));
-        let (_, remaining) = self.settle(&mut call, ending).await;
-        refusal.map_or(Ok(remaining), Err)
+    pub async fn finish(&self, call: Authenticated<'_>) -> Result<u64, Code> {
+        Ok(serve(self.admit(call).await?).await.1.remaining.get())
     }
 
-    /// Returns the credits charged and remaining.
-    pub async fn settle(&self, call: &mut Call, ending: Ending) -> (u64, u64) {
-        let receipt = self.engine.settle(call, 200, ending, &ChargeOn::default()).await.unwrap().unwrap();
-        let (charged, mut headers) = (receipt.charged.get(), http::HeaderMap::new());
-        receipt.write_to(&mut headers);
-        (charged, headers["x-credits-remaining"].to_str().unwrap().parse().unwrap())
+    pub async fn served(&self, price: u64) -> UsageId {
+        serve(self.admit(self.begin(price).await).await.unwrap()).await.0
+    }
+
+    pub async fn stream(&self, price: u64) -> (UsageId, Streaming) {
+        let call = self.admit(self.begin(price).await).await.unwrap();
+        (id_of(&call), call.start_stream(&mut head(), Report::PLAIN).await.unwrap())
     }
 
     pub async fn call(&self, price: u64) -> Result<u64, Code> {
@@ -132,30 +141,36 @@ impl Shop {
     pub async fn grant(&self, credits: u64, expires_at: Option<Moment>) -> GrantId {
         let request =
             GrantRequest { credits: Credits::new(credits).unwrap(), expires_at, ..Default::default() };
-        self.engine.grant(self.customer, request).await.unwrap().grant.id
+        self.engine.grants().create(self.customer, request).await.unwrap().grant.id
     }
 
     /// Returns the balance.
     pub async fn change_plan(&self, plan: &str) -> u64 {
         let change = CustomerChange { plan: Some(plan.into()), ..CustomerChange::default() };
-        self.engine.change_customer(self.customer, change).await.unwrap().balance.get()
+        self.engine.customers().change(self.customer, change).await.unwrap().balance.get()
     }
 
     pub async fn balance(&self) -> u64 {
-        self.engine.customer(self.customer).await.unwrap().balance.get()
+        self.engine.customers().get(self.customer).await.unwrap().balance.get()
     }
 
     /// The credits of each allowance so far, oldest first.
     pub async fn allowances(&self) -> Vec<u64> {
         let filter =
             GrantFilter { customer: Some(self.customer.to_string()), kind: Some(GrantKind::Allowance) };
-        let grants = self.engine.grants(filter, Paging::new(None, None).unwrap()).await.unwrap();
+        let grants = self.engine.grants().list(filter, Paging::new(None, None).unwrap()).await.unwrap();
         grants.items.iter().rev().map(|grant| grant.credits.get()).collect()
     }
 
     pub async fn statement(&self, from: Day, to: Day) -> Statement {
         let filter = StatementFilter { customer: None, from: Some(from), to: Some(to) };
-        self.engine.statements(filter, Paging::new(None, None).unwrap()).await.unwrap().items.remove(0)
+        self.engine
+            .usage()
+            .statements(filter, Paging::new(None, None).unwrap())
+            .await
+            .unwrap()
+            .items
+            .remove(0)
     }
 
     pub async fn close_and_verify(self) {
@@ -163,4 +178,34 @@ impl Shop {
         let audit = verify(&database(&self.directory)).await.unwrap();
         assert_eq!((audit.customers, audit.differences), (1, Vec::new()));
     }
+}
+
+fn head() -> http::response::Parts {
+    http::Response::new(()).into_parts().0
+}
+
+fn id_of(call: &Admitted) -> UsageId {
+    call.transaction_id().to_str().unwrap().parse().unwrap()
+}
+
+pub async fn serve(call: Admitted) -> (UsageId, Receipt) {
+    (id_of(&call), call.finish(&mut head(), &[], Report::PLAIN).await.unwrap())
+}
+
+/// Returns the credits charged and remaining.
+pub async fn end(stream: Streaming) -> (u64, u64) {
+    struct Empty;
+
+    impl BodySource for Empty {
+        async fn next(&mut self) -> Next {
+            Next::End(None)
+        }
+
+        fn max_stall(&self) -> Duration {
+            Duration::ZERO
+        }
+    }
+
+    let receipt = stream.relay(Empty).1.await.unwrap();
+    (receipt.charged.get(), receipt.remaining.get())
 }

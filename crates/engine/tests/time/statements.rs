@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use paystile_engine::{GrantedByKind, Statement, UsageId};
-use paystile_ledger::{Day, Ending};
+use paystile_ledger::Day;
 
-use crate::shop::{Shop, at};
+use crate::shop::{Shop, at, end, serve};
 
 /// Opening, manual, allowance, refund, charged, expired and closing, which must add up.
 fn figures(statement: &Statement) -> [i64; 7] {
@@ -20,29 +20,22 @@ async fn period(shop: &Shop, from: &str, to: &str) -> [i64; 7] {
     figures(&shop.statement(from.parse().unwrap(), to.parse().unwrap()).await)
 }
 
-async fn served(shop: &Shop, price: u64) -> UsageId {
-    let mut call = shop.begin(price).await;
-    shop.settle(&mut call, Ending::Answered(200)).await;
-    call.id()
-}
-
 #[tokio::test]
 async fn a_movement_is_booked_on_the_day_that_it_happens() {
     let shop = Shop::open("monthly", "2030-01-31T23:00:00Z").await;
     let gift = shop.grant(200, None).await;
-    let call = served(&shop, 30).await;
-    let mut stream = shop.begin(7).await;
-    shop.settle(&mut stream, Ending::Streaming).await;
+    let call = shop.served(30).await;
+    let (_, stream) = shop.stream(7).await;
 
     shop.go_to(at("2030-02-01T00:00:00Z"));
     let january = [0, 200, 1000, 0, 30, 0, 1170];
     assert_eq!(period(&shop, "2030-01-01", "2030-01-31").await, january);
-    shop.settle(&mut stream, Ending::Answered(200)).await;
-    shop.engine.refund(call, None).await.unwrap();
-    shop.engine.expire_grant(gift).await.unwrap();
+    end(stream).await;
+    shop.engine.grants().refund(call, None).await.unwrap();
+    shop.engine.grants().expire(gift).await.unwrap();
 
     shop.go_to(at("2030-06-15T00:00:00Z"));
-    assert_eq!(shop.engine.delete_old_usage(Duration::from_hours(90 * 24)).await.unwrap(), 2);
+    assert_eq!(shop.engine.usage().delete_old(Duration::from_hours(90 * 24)).await.unwrap(), 2);
     assert_eq!(period(&shop, "2030-01-01", "2030-01-31").await, january);
     assert_eq!(period(&shop, "2030-02-01", "2030-02-28").await, [1170, 0, 1000, 30, 7, 970 + 200, 1023]);
     assert_eq!(period(&shop, "2030-03-01", "2030-05-31").await, [1023, 0, 0, 0, 0, 993, 30]);
@@ -53,18 +46,17 @@ async fn a_movement_is_booked_on_the_day_that_it_happens() {
 #[tokio::test]
 async fn retention_keeps_young_rows_and_running_streams() {
     let shop = Shop::open("monthly", "2030-01-01T00:00:00Z").await;
-    let old = served(&shop, 1).await;
-    let mut stream = shop.begin(2).await;
-    shop.settle(&mut stream, Ending::Streaming).await;
+    let old = shop.served(1).await;
+    let (running, stream) = shop.stream(2).await;
     shop.go_to(at("2030-01-02T00:00:01Z"));
-    let young = served(&shop, 4).await;
+    let young = shop.served(4).await;
 
     shop.go_to(at("2030-01-03T00:00:00Z"));
-    assert_eq!(shop.engine.delete_old_usage(Duration::from_hours(24)).await.unwrap(), 1);
-    for (row, kept) in [(old, false), (stream.id(), true), (young, true)] {
-        assert_eq!(shop.engine.usage_row(row).await.is_ok(), kept);
+    assert_eq!(shop.engine.usage().delete_old(Duration::from_hours(24)).await.unwrap(), 1);
+    for (row, kept) in [(old, false), (running, true), (young, true)] {
+        assert_eq!(shop.engine.usage().get(row).await.is_ok(), kept);
     }
-    assert_eq!(shop.settle(&mut stream, Ending::Answered(200)).await, (2, 993));
+    assert_eq!(end(stream).await, (2, 993));
     shop.close_and_verify().await;
 }
 
@@ -75,25 +67,26 @@ async fn wander(shop: &Shop, random: &mut fastrand::Rng, unrefunded: &mut Vec<Us
         0..3 => shop.go_to(later(random.u64(1..20))),
         3 => shop.go_to(later(random.u64(24..96))),
         4 | 5 => drop(shop.grant(random.u64(1..90), random.bool().then(|| later(random.u64(1..70)))).await),
-        6 => shop.engine.expire_grant(shop.grant(random.u64(1..90), None).await).await.unwrap(),
+        6 => shop.engine.grants().expire(shop.grant(random.u64(1..90), None).await).await.unwrap(),
         7 => {
             let plans = ["default", "tokyo-daily", "new-york-daily", "small-monthly"];
             shop.change_plan(random.choice(plans).unwrap()).await;
         }
         8 => {
             if let Some(call) = unrefunded.pop() {
-                shop.engine.refund(call, None).await.unwrap();
+                shop.engine.grants().refund(call, None).await.unwrap();
             }
         }
         9 => {
-            shop.engine.delete_old_usage(Duration::from_hours(24)).await.unwrap();
+            shop.engine.usage().delete_old(Duration::from_hours(24)).await.unwrap();
             unrefunded.clear();
         }
         _ => {
-            let mut call = shop.begin(random.u64(1..60)).await;
+            let call = shop.begin(random.u64(1..60)).await;
+            let Ok(call) = shop.admit(call).await else { return };
             shop.go_to(later(random.u64(..3)));
-            let (charged, _) = shop.settle(&mut call, Ending::Answered(200)).await;
-            unrefunded.extend((charged > 0).then_some(call.id()));
+            let (id, receipt) = serve(call).await;
+            unrefunded.extend((receipt.charged.get() > 0).then_some(id));
         }
     }
 }

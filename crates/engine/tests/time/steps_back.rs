@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use paystile_engine::{Code, CustomerFilter, GrantFilter, NewCustomer, NewKey, Paging, UsageFilter, UsageId};
-use paystile_ledger::Ending;
+use paystile_engine::{Code, CustomerFilter, GrantFilter, NewCustomer, NewKey, Paging, UsageFilter};
 
 use crate::shop::{Shop, at};
 
@@ -25,12 +24,6 @@ async fn step_back(shop: Shop, when: When, time: &str) -> Shop {
         When::Stopped => shop.restart_at(at(time)).await,
         When::Crashed => shop.crash_and_restart_at(at(time)).await,
     }
-}
-
-async fn served(shop: &Shop) -> UsageId {
-    let mut call = shop.begin(1).await;
-    shop.settle(&mut call, Ending::Answered(200)).await;
-    call.id()
 }
 
 /// Granted by hand, charged, expired and closing.
@@ -62,8 +55,12 @@ async fn what_has_expired_stays_expired() {
         let shop = Shop::open("default", "2030-01-10T10:00:00Z").await;
         let expires_at = Some(at("2030-01-10T11:00:00Z"));
         shop.grant(50, expires_at).await;
-        let key =
-            shop.engine.issue_key(shop.customer, NewKey { expires_at, ..NewKey::default() }).await.unwrap();
+        let key = shop
+            .engine
+            .keys()
+            .issue(shop.customer, NewKey { expires_at, ..NewKey::default() })
+            .await
+            .unwrap();
         shop.go_to(at("2030-01-10T11:00:00Z"));
         assert_eq!(shop.call(1).await, Err(Code::InsufficientCredits));
 
@@ -81,12 +78,12 @@ async fn a_closed_day_stays_as_it_was() {
         let shop = Shop::open("default", "2030-01-31T23:00:00Z").await;
         shop.grant(100, None).await;
         shop.go_to(at("2030-02-01T00:00:01Z"));
-        served(&shop).await;
+        shop.served(1).await;
         assert_eq!(day(&shop, "2030-01-31").await, [100, 0, 0, 100]);
 
         let shop = step_back(shop, when, "2030-01-31T23:30:00Z").await;
-        served(&shop).await;
-        shop.engine.expire_grant(shop.grant(7, None).await).await.unwrap();
+        shop.served(1).await;
+        shop.engine.grants().expire(shop.grant(7, None).await).await.unwrap();
         assert_eq!(day(&shop, "2030-01-31").await, [100, 0, 0, 100], "{when:?}");
         assert_eq!(day(&shop, "2030-02-01").await, [7, 2, 7, 98], "{when:?}");
         shop.close_and_verify().await;
@@ -116,25 +113,26 @@ async fn lists_stay_newest_first_and_a_cursor_misses_nothing() {
         let (mut rows, mut customers, mut grants) = (Vec::new(), Vec::new(), Vec::new());
         for time in ["2030-01-10T09:00:00Z", "2001-01-01T00:00:00Z", "2030-01-10T09:59:59Z"] {
             shop = step_back(shop, when, time).await;
-            rows.insert(0, served(&shop).await);
+            rows.insert(0, shop.served(1).await);
             grants.insert(0, shop.grant(1, None).await);
             let new = NewCustomer { name: "Later".into(), ..NewCustomer::default() };
-            customers.insert(0, shop.engine.create_customer(new).await.unwrap().id);
+            customers.insert(0, shop.engine.customers().create(new).await.unwrap().id);
         }
-        let first = shop.engine.usage(UsageFilter::default(), page(None)).await.unwrap();
-        served(&shop).await;
-        let rest = shop.engine.usage(UsageFilter::default(), page(first.next_cursor)).await.unwrap();
+        let first = shop.engine.usage().search(UsageFilter::default(), page(None)).await.unwrap();
+        shop.served(1).await;
+        let rest = shop.engine.usage().search(UsageFilter::default(), page(first.next_cursor)).await.unwrap();
         assert_eq!(Vec::from_iter(first.items.iter().chain(&rest.items).map(|row| row.id)), rows, "{when:?}");
 
-        let first = shop.engine.customers(CustomerFilter::default(), page(None)).await.unwrap();
-        let rest = shop.engine.customers(CustomerFilter::default(), page(first.next_cursor)).await.unwrap();
+        let first = shop.engine.customers().list(CustomerFilter::default(), page(None)).await.unwrap();
+        let rest =
+            shop.engine.customers().list(CustomerFilter::default(), page(first.next_cursor)).await.unwrap();
         customers.push(shop.customer);
         let listed = Vec::from_iter(first.items.iter().chain(&rest.items).map(|customer| customer.id));
         assert_eq!(listed, customers, "{when:?}");
 
         let all = || GrantFilter { customer: None, kind: None };
-        let first = shop.engine.grants(all(), page(None)).await.unwrap();
-        let rest = shop.engine.grants(all(), page(first.next_cursor)).await.unwrap();
+        let first = shop.engine.grants().list(all(), page(None)).await.unwrap();
+        let rest = shop.engine.grants().list(all(), page(first.next_cursor)).await.unwrap();
         let listed = Vec::from_iter(first.items.iter().chain(&rest.items).map(|grant| grant.id));
         assert_eq!(listed[..3], grants, "{when:?}");
     }

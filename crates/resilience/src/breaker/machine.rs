@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use super::{
-    BreakerConfig, BreakerState, CircuitOpen, Clock,
-    window::{Rates, Tally, Window},
-};
+use super::window::{Rates, Tally, Window};
+use super::{BreakerConfig, BreakerState, CircuitOpen, Clock};
 
 /// Nobody knows when the probes will finish, so this is only a hint to come back soon.
 const RETRY_WHILE_PROBING: Duration = Duration::from_secs(1);

@@ -1,9 +1,7 @@
 //! The sliding window of recent results.
 
-use std::{
-    collections::VecDeque,
-    ops::{AddAssign, SubAssign},
-};
+use std::collections::VecDeque;
+use std::ops::{AddAssign, SubAssign};
 
 use super::Clock;
 

@@ -1,10 +1,8 @@
 //! The total budget as a layer.
 
-use std::{
-    cell::Cell,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::cell::Cell;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use tower_layer::Layer;

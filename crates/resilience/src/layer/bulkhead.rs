@@ -1,9 +1,7 @@
 //! Both kinds of bulkhead as a layer.
 
-use std::{
-    panic::resume_unwind,
-    task::{Context, Poll},
-};
+use std::panic::resume_unwind;
+use std::task::{Context, Poll};
 
 use tokio_util::task::AbortOnDropHandle;
 use tower_layer::Layer;

@@ -1,9 +1,7 @@
 //! How long a bulkhead slot is held once there is a response.
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll, ready},
-};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use http_body::{Body, Frame, SizeHint};
 

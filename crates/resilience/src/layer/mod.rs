@@ -13,26 +13,22 @@ mod retry;
 mod stack;
 mod timeout;
 
-use std::{
-    fmt,
-    future::poll_fn,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use tower_service::Service;
 
-pub use self::{
-    breaker::{BreakerLayer, BreakerService},
-    budget::{BudgetLayer, BudgetService},
-    bulkhead::{BulkheadLayer, BulkheadService},
-    classifier::{Classifier, Outcome},
-    error::{BoxError, Error},
-    hold::{HoldSlot, SlotBody, UntilBodyEnds, UntilResponse},
-    retry::{RetryLayer, RetryService},
-    stack::{ResilienceLayer, ResilienceService},
-    timeout::{TimeoutLayer, TimeoutService},
-};
+pub use self::breaker::{BreakerLayer, BreakerService};
+pub use self::budget::{BudgetLayer, BudgetService};
+pub use self::bulkhead::{BulkheadLayer, BulkheadService};
+pub use self::classifier::{Classifier, Outcome};
+pub use self::error::{BoxError, Error};
+pub use self::hold::{HoldSlot, SlotBody, UntilBodyEnds, UntilResponse};
+pub use self::retry::{RetryLayer, RetryService};
+pub use self::stack::{ResilienceLayer, ResilienceService};
+pub use self::timeout::{TimeoutLayer, TimeoutService};
 
 /// One call through any of this crate's services. Dropping it cancels the call and frees what it held.
 #[must_use = "the call starts when it is awaited"]

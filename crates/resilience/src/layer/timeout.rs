@@ -1,9 +1,7 @@
 //! One attempt's timeout as a layer.
 
-use std::{
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use tokio::time::timeout;
 use tower_layer::Layer;

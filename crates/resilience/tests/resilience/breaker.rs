@@ -1,10 +1,7 @@
 use std::sync::mpsc;
 
-use paystile_resilience::{
-    BreakerConfig,
-    BreakerState::{Closed, ForcedOpen, HalfOpen, Open},
-    CircuitBreaker,
-};
+use paystile_resilience::BreakerState::{Closed, ForcedOpen, HalfOpen, Open};
+use paystile_resilience::{BreakerConfig, CircuitBreaker};
 
 use crate::support::{Clock, ms};
 

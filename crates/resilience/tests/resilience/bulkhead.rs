@@ -1,4 +1,7 @@
-use std::{future::pending, task::Poll, thread, time::Duration};
+use std::future::pending;
+use std::task::Poll;
+use std::thread;
+use std::time::Duration;
 
 use paystile_resilience::{Bulkhead, DedicatedThreads};
 use tokio::time::Instant;

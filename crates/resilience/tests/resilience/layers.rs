@@ -1,4 +1,5 @@
-use std::{task::Poll, time::Duration};
+use std::task::Poll;
+use std::time::Duration;
 
 use paystile_resilience::{
     BreakerConfig, BreakerLayer, BreakerState, Budget, Bulkhead, BulkheadLayer, CircuitBreaker, Error,
@@ -7,11 +8,9 @@ use paystile_resilience::{
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt};
 
-use crate::support::{
-    Call::{Read, Upload, Write},
-    Reply::{Hang, NoConnection, Status},
-    Statuses, dependency, ms, poll_once,
-};
+use crate::support::Call::{Read, Upload, Write};
+use crate::support::Reply::{Hang, NoConnection, Status};
+use crate::support::{Statuses, dependency, ms, poll_once};
 
 fn three_attempts() -> RetryPolicy {
     RetryPolicy::new(3, ms(500), 1.0, 0.0).unwrap()

@@ -1,6 +1,8 @@
 //! However a call ends, its slot and its half-open permit come back.
 
-use std::{sync::mpsc, thread, time::Duration};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
 
 use http::Response;
 use http_body_util::{BodyExt, Limited};
@@ -11,12 +13,9 @@ use paystile_resilience::{
 };
 use tower::{Layer, ServiceExt, service_fn};
 
-use crate::support::{
-    Call::{self, Read},
-    Clock,
-    Reply::{Hang, Panic, Status},
-    Statuses, dependency, ms, poll_once,
-};
+use crate::support::Call::{self, Read};
+use crate::support::Reply::{Hang, Panic, Status};
+use crate::support::{Clock, Statuses, dependency, ms, poll_once};
 
 /// A half-open breaker with one permit and a bulkhead with one slot, on the caller's task or on threads.
 struct Scarce {

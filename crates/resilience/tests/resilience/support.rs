@@ -1,15 +1,14 @@
-use std::{
-    future::pending,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll, Waker},
-    time::Duration,
-};
+use std::future::pending;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use paystile_resilience::{BoxError, BreakerConfig, CircuitBreaker, Classifier, Error, Outcome};
 use tokio::time::Instant;
-use tower::{service_fn, util::BoxCloneService};
+use tower::service_fn;
+use tower::util::BoxCloneService;
 
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)

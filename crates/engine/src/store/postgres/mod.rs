@@ -11,16 +11,16 @@ use bytes::BytesMut;
 use deadpool_postgres::{Hook, HookError, Manager, ManagerConfig, Object, Pool, Runtime};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
+use hosts::Hosts;
 use tokio_postgres::Statement;
 use tokio_postgres::config::TargetSessionAttrs;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use super::StoreError;
-use super::connection::{self, Answer, Connection};
+use super::connection::{Connection, Driver, QueryResult};
 use super::sql::Sql;
 use super::value::{Row, Value};
-use hosts::Hosts;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 
@@ -33,9 +33,11 @@ const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; 
 pub(crate) struct Postgres(Pool);
 
 impl Postgres {
-    /// Uses only a server that takes writes, whatever the URL says.
+    /// Migrates the database. It uses only a server that takes writes, whatever the URL says.
     pub async fn open(url: &str, connections: usize) -> Result<Self, StoreError> {
-        Self::start(url, connections, Some(TargetSessionAttrs::ReadWrite)).await
+        let postgres = Self::start(url, connections, Some(TargetSessionAttrs::ReadWrite)).await?;
+        super::migrate::run(&mut postgres.connect().await?.without_timeout()).await?;
+        Ok(postgres)
     }
 
     /// A standby will do.
@@ -67,8 +69,9 @@ impl Postgres {
     pub async fn connect(&self) -> Result<Connection, StoreError> {
         let client = tokio::time::timeout(CONNECT_WITHIN, self.0.get()).await.map_err(|_| too_slow())?;
         let client = Some(client.map_err(StoreError::other)?);
-        let link = Link { client, pool: self.0.clone(), in_transaction: false, unfit: false };
-        Ok(Connection::new(connection::Link::Postgres(link)))
+        let connection =
+            PostgresConnection { client, pool: self.0.clone(), in_transaction: false, unfit: false };
+        Ok(Connection::new(Driver::Postgres(connection)))
     }
 }
 
@@ -76,7 +79,7 @@ fn too_slow() -> StoreError {
     StoreError::Other("PostgreSQL did not answer in time".to_owned())
 }
 
-pub(super) struct Link {
+pub(super) struct PostgresConnection {
     client: Option<Object>,
     pool: Pool,
     pub in_transaction: bool,
@@ -84,16 +87,16 @@ pub(super) struct Link {
     unfit: bool,
 }
 
-impl Link {
+impl PostgresConnection {
     pub async fn run(
         &mut self,
         statements: Vec<Sql<'_>>,
-        patience: Duration,
-    ) -> Result<Vec<Answer>, StoreError> {
+        limit: Duration,
+    ) -> Result<Vec<QueryResult>, StoreError> {
         self.in_transaction |= statements.first().is_some_and(|first| first.text.starts_with("BEGIN"));
         let commits = statements.last().is_some_and(|last| last.text == "COMMIT");
-        let answers = self
-            .round_trip(patience, async |client| {
+        let results = self
+            .round_trip(limit, async |client| {
                 let mut prepared = Vec::with_capacity(statements.len());
                 for statement in &statements {
                     let text = statement.for_postgres();
@@ -109,21 +112,21 @@ impl Link {
             })
             .await?;
         self.in_transaction &= !commits;
-        Ok(answers)
+        Ok(results)
     }
 
-    pub async fn script(&mut self, script: &str, patience: Duration) -> Result<(), StoreError> {
-        self.round_trip(patience, async |client| client.batch_execute(script).await).await
+    pub async fn script(&mut self, script: &str, limit: Duration) -> Result<(), StoreError> {
+        self.round_trip(limit, async |client| client.batch_execute(script).await).await
     }
 
     async fn round_trip<T>(
         &mut self,
-        patience: Duration,
+        limit: Duration,
         work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T, StoreError> {
         let client = self.client.as_ref().ok_or_else(too_slow)?;
         self.unfit = true;
-        let finished = tokio::time::timeout(patience, work(client)).await.map_err(|_| too_slow())?;
+        let finished = tokio::time::timeout(limit, work(client)).await.map_err(|_| too_slow())?;
         let code = finished.as_ref().err().and_then(tokio_postgres::Error::code);
         self.unfit = code == Some(&SqlState::READ_ONLY_SQL_TRANSACTION);
         // A pooler's mode can change after the check at the start.
@@ -135,7 +138,11 @@ impl Link {
     }
 }
 
-async fn ask(client: &Object, sql: Sql<'_>, prepared: Statement) -> Result<Answer, tokio_postgres::Error> {
+async fn ask(
+    client: &Object,
+    sql: Sql<'_>,
+    prepared: Statement,
+) -> Result<QueryResult, tokio_postgres::Error> {
     let values = match sql.bulk {
         Some(bulk) => columns(sql.values, bulk.columns.len()),
         None => sql.values,
@@ -147,7 +154,7 @@ async fn ask(client: &Object, sql: Sql<'_>, prepared: Statement) -> Result<Answe
             (0..row.len()).map(|column| row.try_get(column)).collect();
         rows.push(Row(values?.into_iter()));
     }
-    Ok(Answer { rows, changed: stream.rows_affected().unwrap_or(0) })
+    Ok(QueryResult { rows, changed: stream.rows_affected().unwrap_or(0) })
 }
 
 fn columns(rows: Vec<Value<'_>>, width: usize) -> Vec<Value<'_>> {
@@ -158,7 +165,7 @@ fn columns(rows: Vec<Value<'_>>, width: usize) -> Vec<Value<'_>> {
     columns.into_iter().map(Value::List).collect()
 }
 
-impl Drop for Link {
+impl Drop for PostgresConnection {
     fn drop(&mut self) {
         let Some(client) = self.client.take() else { return };
         if self.unfit {

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::StoreError;
+use crate::model::StoreError;
 
 pub const JOURNALS: [&str; 2] = [".charges-a", ".charges-b"];
 pub const LOCK: &str = ".lock";

@@ -1,0 +1,199 @@
+//! What the books do for a call: find its key, claim its idempotency key, hold its price and store its charge.
+
+use std::sync::Arc;
+
+use paystile_ledger::{
+    Account, Admission, CapId, Changes, Command, Credits, Effect, Hold, Moment, Outcome, Quote, Terms,
+    check_and_hold, decide,
+};
+use tokio::time::Instant;
+
+use super::Backend;
+use super::cache::MOST_PENDING;
+use super::committer::{MAX_WAIT, Reply, Request};
+use super::settlement::Settlement;
+use crate::books::{Books, CachedKey};
+use crate::model::{
+    ClaimRequest, ClaimResult, Code, CustomerId, HeldClaim, KeyHash, Problem, RowWrite, UsageRow,
+};
+
+/// What the books know of a call in flight.
+pub(crate) struct CallState {
+    pub key: Arc<CachedKey>,
+    pub row: UsageRow,
+    pub write: RowWrite,
+    pub quote: Quote,
+    pub claim: Option<HeldClaim>,
+    pub effect: Effect,
+    pub(super) holding: Holding,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Holding {
+    Nothing,
+    InMemory(Hold),
+    /// It has a row in `holds`, or may have.
+    InDatabase,
+}
+
+impl CallState {
+    pub fn new(key: Arc<CachedKey>, row: UsageRow, quote: Quote) -> Self {
+        Self {
+            key,
+            row,
+            write: RowWrite::Insert,
+            quote,
+            claim: None,
+            effect: Effect::None,
+            holding: Holding::Nothing,
+        }
+    }
+
+    /// Call it only after the charge, or the credits would look free too early. A hold in the database is deleted
+    /// with the charge.
+    pub fn release_hold(&mut self) {
+        let account = &self.key.account;
+        match std::mem::replace(&mut self.holding, Holding::Nothing) {
+            Holding::Nothing => return,
+            Holding::InMemory(hold) => account.state.lock().holds.release(hold),
+            Holding::InDatabase => {}
+        }
+        account.credits_changed.notify_waiters();
+    }
+}
+
+impl Books {
+    /// On shared books, a cached key is used only if `is_trusted` accepts it. Otherwise the database is asked.
+    pub async fn find_key(
+        &self,
+        hash: KeyHash,
+        is_trusted: impl Fn(&Arc<CachedKey>) -> bool,
+    ) -> Result<Option<Arc<CachedKey>>, Problem> {
+        let cached = self.cache.key(&hash);
+        if cached.as_ref().is_some_and(|key| !key.account.has_room_for_a_call()) {
+            let detail = format!("{MOST_PENDING} of your calls are waiting already. Send fewer at once.");
+            return Err(Problem::new(Code::RateLimited, detail));
+        }
+        match &self.backend {
+            Backend::Shared(shared) if !cached.as_ref().is_some_and(is_trusted) => {
+                let _pending = cached.as_ref().map(|key| key.account.count_pending());
+                Box::pin(shared.loader.refresh(hash, cached.is_some())).await?;
+                Ok(self.cache.key(&hash))
+            }
+            _ => Ok(cached),
+        }
+    }
+
+    /// Refuses a call whose charge could not be stored, rather than have it served for free.
+    pub fn require_storage(&self, customer: CustomerId) -> Result<(), Problem> {
+        let is_locked_out = !self.cache_is_complete() && self.committer.is_locked_out(customer);
+        let can_store = self.can_store() && !self.committer.is_blocked(customer) && !is_locked_out;
+        if can_store { Ok(()) } else { Err(Problem::store_unavailable()) }
+    }
+
+    /// Saves the call under its idempotency key, or finds that it was made already.
+    pub async fn claim(&self, call: &mut CallState, request: ClaimRequest) -> Result<ClaimResult, Problem> {
+        // Set first: if the answer is lost, settling the call must still free the key.
+        call.claim = Some(HeldClaim { name: request.name.clone(), response: None });
+        let result = match self.committer.ask(Request::Claim(request), Instant::now() + MAX_WAIT).await {
+            Some(Ok(Reply::Claim(result))) => Ok(result),
+            Some(Err(refusal)) if refusal.code() != Code::StoreUnavailable => Err(refusal),
+            _ => return Err(Problem::store_unavailable()),
+        };
+        call.claim.take_if(|_| !matches!(result, Ok(ClaimResult::Run(_))));
+        result
+    }
+
+    /// Checks the balance and the key's cap, and holds the call's price if it must.
+    pub async fn try_hold(&self, call: &mut CallState) -> Result<Admission, Problem> {
+        match &self.backend {
+            Backend::Local(_) => Ok(self.hold_in_memory(call, true)?.unwrap_or(Admission::Run(None))),
+            Backend::Shared(shared) => shared.try_hold(self, call).await,
+        }
+    }
+
+    /// `None` if the call needs a hold and `may_hold` is false. That is judged under the account's lock too, since
+    /// the customer's plan can change at any time.
+    pub(super) fn hold_in_memory(
+        &self,
+        call: &mut CallState,
+        may_hold: bool,
+    ) -> Result<Option<Admission>, Problem> {
+        let (rules, now) = (self.rules.load(), self.now());
+        let state = &mut *call.key.account.state.lock();
+        let terms = rules.terms(&state.plan);
+        if !may_hold && call.quote.needs_hold(terms) {
+            return Ok(None);
+        }
+        let admission = check_and_hold(&state.account, terms, call.quote, &mut state.holds, now)?;
+        if let Admission::Run(Some(hold)) = admission {
+            call.holding = Holding::InMemory(hold);
+        }
+        Ok(Some(admission))
+    }
+
+    /// Stores the call's row and its charge, and returns the balance. This is the only way that a call in flight is
+    /// charged. After an error the call is free, and its row follows when the database is back.
+    pub async fn settle(&self, call: &mut CallState, now: Instant) -> Result<Credits, Problem> {
+        let outcome = call.row.outcome;
+        // A refusal made because the store is down does not wait for the store.
+        let is_hopeless = outcome == Outcome::Refused && self.require_storage(call.row.customer_id).is_err();
+        let deadline = if is_hopeless { now } else { now + MAX_WAIT };
+        // A claim ends in the transaction that charges its call, which the journal cannot do.
+        let ends_claim = call.claim.is_some() && outcome != Outcome::Streaming;
+        let balance = match &self.backend {
+            Backend::Local(local) if !is_hopeless && !ends_claim => {
+                local.settle(self, call, deadline).await.map(Ok)
+            }
+            _ => Box::pin(self.settle_in_transaction(call, deadline)).await,
+        };
+        balance.unwrap_or_else(|| {
+            if !is_hopeless {
+                tracing::error!(
+                    row = call.row.to_json(),
+                    "a call's row could not be stored in time; the call is free"
+                );
+            }
+            Err(Problem::store_unavailable())
+        })
+    }
+
+    async fn settle_in_transaction(
+        &self,
+        call: &mut CallState,
+        deadline: Instant,
+    ) -> Option<Result<Credits, Problem>> {
+        match self.committer.ask(Request::Settle(Settlement::of(call)), deadline).await? {
+            Ok(Reply::Settled(settled)) => {
+                (call.row.outcome, call.row.charged, call.row.forgiven) =
+                    (settled.outcome, settled.charged, settled.forgiven);
+                Some(Ok(settled.balance))
+            }
+            other => other.err().map(Err),
+        }
+    }
+
+    /// Stores the call as free in the background, and refunds it if its charge turns out to be stored already.
+    pub fn abandon(&self, call: &CallState) {
+        self.committer.give_up_on(Settlement::of(call));
+    }
+}
+
+/// Has the ledger settle `row` against `account`, and writes the result on both.
+pub(super) fn charge(
+    account: &mut Account,
+    terms: &Terms,
+    row: &mut UsageRow,
+    cap: Option<CapId>,
+    now: Moment,
+) -> Changes {
+    let command = Command::Settle { price: row.price, outcome: row.outcome, cap };
+    let changes = decide(account, terms, command, now).unwrap_or_default();
+    account.apply(&changes.movements);
+    row.charged = changes.charged;
+    row.forgiven = changes.forgiven;
+    if changes.waived {
+        row.reason = Some("not_enforced".into());
+    }
+    changes
+}

@@ -1,0 +1,137 @@
+//! The bytes of a journal entry, in each version of the journal. Fields are stored by position, so a released
+//! version never changes: add another, and go on reading the old ones.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use paystile_ledger::{Credits, Event, Moment, Movement, Outcome};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::model::{CustomerId, Entry, KeyId, LoggedRequest, RowWrite, UsageId, UsageRow};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    One,
+    Two,
+}
+
+impl Version {
+    pub const CURRENT: Self = Self::Two;
+    pub const ALL: [Self; 2] = [Self::Two, Self::One];
+
+    /// As a file's header has it.
+    pub fn name(self) -> &'static [u8] {
+        match self {
+            Self::One => b"1\n",
+            Self::Two => b"2\n",
+        }
+    }
+
+    pub fn decode(self, bytes: &[u8]) -> postcard::Result<Entry> {
+        match self {
+            Self::One => {
+                postcard::from_bytes::<Layout<'_, Moment, Option<Moment>>>(bytes).map(Layout::into_entry)
+            }
+            Self::Two => postcard::from_bytes::<Layout<'_>>(bytes).map(Layout::into_entry),
+        }
+    }
+}
+
+/// The parameters are the types of the fields that only some versions have. `()` takes no bytes.
+#[derive(Serialize, Deserialize)]
+pub struct Layout<'a, Time = (), RefundedAt = ()> {
+    at: Moment,
+    id: UsageId,
+    time: Time,
+    customer_id: CustomerId,
+    key_id: KeyId,
+    plan: &'a str,
+    route: &'a str,
+    method: &'a str,
+    path: &'a str,
+    query: Option<&'a str>,
+    client_ip: &'a str,
+    idempotency_key: Option<&'a str>,
+    status: u16,
+    outcome: Outcome,
+    reason: Option<&'a str>,
+    units: Cow<'a, Option<BTreeMap<String, u64>>>,
+    price: Credits,
+    charged: Credits,
+    forgiven: Credits,
+    refunded_at: RefundedAt,
+    duration_ms: u64,
+    attempts: u32,
+    write: RowWrite,
+    movements: SmallVec<[Movement; 2]>,
+    events: Vec<Event>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(
+        at: Moment,
+        row: &'a UsageRow,
+        write: RowWrite,
+        movements: SmallVec<[Movement; 2]>,
+        events: Vec<Event>,
+    ) -> Self {
+        Self {
+            at,
+            id: row.id,
+            time: (),
+            customer_id: row.customer_id,
+            key_id: row.key_id,
+            plan: &row.plan,
+            route: &row.route,
+            method: &row.method,
+            path: &row.path,
+            query: row.query.as_deref(),
+            client_ip: &row.client_ip,
+            idempotency_key: row.idempotency_key.as_deref(),
+            status: row.status,
+            outcome: row.outcome,
+            reason: row.reason.as_deref(),
+            units: Cow::Borrowed(&row.units),
+            price: row.price,
+            charged: row.charged,
+            forgiven: row.forgiven,
+            refunded_at: (),
+            duration_ms: row.duration_ms,
+            attempts: row.attempts,
+            write,
+            movements,
+            events,
+        }
+    }
+
+    pub fn of(entry: &'a Entry) -> Self {
+        Self::new(entry.at, &entry.row, entry.write, entry.movements.clone(), entry.events.clone())
+    }
+}
+
+impl<Time, RefundedAt> Layout<'_, Time, RefundedAt> {
+    fn into_entry(self) -> Entry {
+        let request = LoggedRequest {
+            route: self.route.into(),
+            method: self.method.into(),
+            path: self.path.into(),
+            query: self.query.map(Into::into),
+            client_ip: self.client_ip.into(),
+        };
+        let row = UsageRow {
+            idempotency_key: self.idempotency_key.map(Into::into),
+            status: self.status,
+            outcome: self.outcome,
+            reason: self.reason.map(Into::into),
+            units: self.units.into_owned(),
+            price: self.price,
+            charged: self.charged,
+            forgiven: self.forgiven,
+            duration_ms: self.duration_ms,
+            attempts: self.attempts,
+            ..UsageRow::new(self.id, self.customer_id, self.key_id, self.plan.into(), request)
+        };
+        Entry { at: self.at, row, write: self.write, movements: self.movements, events: self.events }
+    }
+}

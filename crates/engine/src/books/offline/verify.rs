@@ -1,0 +1,80 @@
+use crate::books::local::journal::{self, Unflushed};
+use crate::model::{Database, StoreError};
+use crate::store::sums::{self, Sums};
+use crate::store::{Connection, Postgres, meta, migrate, sqlite};
+
+pub struct Verification {
+    pub customers: u64,
+    pub differences: Vec<String>,
+}
+
+impl Verification {
+    pub(super) async fn of(connection: &mut Connection) -> Result<Self, StoreError> {
+        Ok(Self::of_sums(&sums::of_every_account(connection).await?))
+    }
+
+    fn of_sums(accounts: &[Sums]) -> Self {
+        Self {
+            customers: accounts.len() as u64,
+            differences: accounts.iter().flat_map(differences).collect(),
+        }
+    }
+}
+
+/// Opens a database that a gateway may be serving from. With the journal's records, it has every call that was
+/// settled before now.
+pub(super) async fn inspect(database: &Database) -> Result<(Connection, Unflushed), StoreError> {
+    let mut connection = match database {
+        Database::Sqlite(path) => sqlite::inspect(path)?,
+        Database::Postgres(url) => Postgres::open_to_read(url).await?.connect().await?.without_timeout(),
+    };
+    migrate::require_current(&mut connection).await?;
+    let unflushed = match database {
+        Database::Sqlite(path) => Unflushed::read(path, &mut connection).await?,
+        Database::Postgres(_) => Unflushed::default(),
+    };
+    Ok((connection, unflushed))
+}
+
+/// Recomputes every balance from the books. It only reads, so a gateway may be serving meanwhile.
+pub async fn verify(database: &Database) -> Result<Verification, StoreError> {
+    let (mut connection, unflushed) = inspect(database).await?;
+    connection.begin_reading().await?;
+    let flushed = meta::journal_mark(&mut connection).await?.position;
+    let mut accounts = sums::of_every_account(&mut connection).await?;
+    connection.commit().await?;
+    for record in journal::entries(unflushed.after(flushed)) {
+        let (_, entry) = record?;
+        let customer = entry.row.customer_id;
+        let place = accounts.binary_search_by_key(&customer, |sums| sums.customer).map_err(|_| {
+            StoreError::Other(format!("the journal has a call by {customer}, who is not in the database"))
+        })?;
+        accounts[place].add(&entry);
+    }
+    Ok(Verification::of_sums(&accounts))
+}
+
+fn differences(sums: &Sums) -> Vec<String> {
+    let Sums { customer, balance, granted, expired, left_in_grants, charged_by_day, charged_on_rows, .. } =
+        *sums;
+    let expected = i128::from(granted) - i128::from(charged_by_day) - i128::from(expired);
+    let mut found = Vec::new();
+    if i128::from(balance) != expected || balance < 0 {
+        found.push(format!(
+            "{customer}: the balance is {balance}, but granted {granted} − charged {charged_by_day} − expired {expired} = {expected}"
+        ));
+    }
+    if left_in_grants != balance {
+        found
+            .push(format!("{customer}: the balance is {balance}, but its grants have {left_in_grants} left"));
+    }
+    if sums.grants_out_of_range > 0 {
+        found.push(format!("{customer}: a grant has less than nothing left, or more than it gave"));
+    }
+    if charged_on_rows != charged_by_day {
+        found.push(format!(
+            "{customer}: the daily totals charge {charged_by_day}, but the usage rows charge {charged_on_rows}"
+        ));
+    }
+    found
+}

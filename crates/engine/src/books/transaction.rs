@@ -1,0 +1,275 @@
+//! Lock, load, decide, write, commit, update the cache: written once, for both databases.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::{HashMap, HashMapExt, HashSet};
+use paystile_ledger::{
+    Account, Admission, CapId, Changes, ChargeOn, Command, Credits, Ending, Holds, Moment, Outcome,
+    check_and_hold, decide,
+};
+
+use super::Backend;
+use super::calls::charge;
+use super::committer::HoldRequest;
+use super::local::Pause;
+use crate::books::Books;
+use crate::model::{
+    Actor, Claim, CustomerId, Entry, Message, Problem, RowWrite, Rules, StoreError, StoredAccount,
+    StoredCustomer, UsageId, UsageRow,
+};
+use crate::store::accounts::{self, Locking, Scope};
+use crate::store::{Batch, Connection, claims, holds, search_index};
+
+/// Dropping it without [`Transaction::commit`] changes nothing.
+pub(crate) struct Transaction<'a> {
+    books: &'a Books,
+    actor: Actor,
+    _pause: Option<Pause<'a>>,
+    pub connection: Connection,
+    /// Read once the locks are held, so that one account's movements are in time order.
+    pub now: Moment,
+    accounts: HashMap<CustomerId, StoredAccount>,
+    /// Customers whose accounts another transaction has.
+    pub skipped: HashSet<CustomerId>,
+    /// As they were when locked.
+    claims: HashMap<String, Claim>,
+    holds: HashMap<CustomerId, Holds>,
+    rules: Arc<Rules>,
+    batch: Batch<'a>,
+    /// Customers whose details or keys changed.
+    touched: Vec<CustomerId>,
+    /// What the cache learns at the commit.
+    reread: Vec<StoredCustomer>,
+}
+
+impl Books {
+    /// Begins a change to the books, with these customers' accounts locked and loaded. Every change that is not the
+    /// journal's goes through here.
+    pub async fn transact(
+        &self,
+        actor: Actor,
+        customers: &[CustomerId],
+    ) -> Result<Transaction<'_>, StoreError> {
+        self.transact_with(actor, customers, Locking::Wait).await
+    }
+
+    /// A whole transaction that touches no account.
+    pub async fn change<T>(
+        &self,
+        actor: Actor,
+        work: impl AsyncFnOnce(&mut Connection) -> Result<T, StoreError>,
+    ) -> Result<T, Problem> {
+        let mut transaction = self.transact(actor, &[]).await?;
+        let result = work(&mut transaction.connection).await?;
+        transaction.commit().await?;
+        Ok(result)
+    }
+
+    pub(super) async fn transact_with(
+        &self,
+        actor: Actor,
+        customers: &[CustomerId],
+        locking: Locking,
+    ) -> Result<Transaction<'_>, StoreError> {
+        let (mut connection, pause) = match &self.backend {
+            Backend::Local(local) => {
+                let (connection, pause) = local.writer_pausing(self, customers).await?;
+                (connection, Some(pause))
+            }
+            Backend::Shared(shared) => (shared.postgres.connect().await?, None),
+        };
+        let (locked, skipped) = accounts::begin_and_lock(&mut connection, customers, locking).await?;
+        let mut accounts = HashMap::with_capacity(locked.len());
+        accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
+        let (batch, touched) = (Batch::new(&self.webhooks), Vec::new());
+        Ok(Transaction {
+            books: self,
+            actor,
+            _pause: pause,
+            connection,
+            now: self.now(),
+            accounts,
+            skipped,
+            claims: HashMap::new(),
+            holds: HashMap::new(),
+            rules: self.rules.load_full(),
+            batch,
+            touched,
+            reread: Vec::new(),
+        })
+    }
+}
+
+impl Transaction<'_> {
+    pub fn account(&self, customer: CustomerId) -> Result<&StoredAccount, Problem> {
+        self.accounts.get(&customer).ok_or_else(|| Problem::not_found("customer"))
+    }
+
+    /// Takes in the empty account of a customer that this transaction inserted.
+    pub fn open_account(&mut self, customer: CustomerId, plan: &str) {
+        let stored = StoredAccount {
+            customer,
+            version: 0,
+            plan: plan.into(),
+            account: Account::default(),
+            response_bytes: 0,
+        };
+        self.accounts.insert(customer, stored);
+        self.touch(customer);
+    }
+
+    /// Says that the customer's details or keys changed, so that caches and the search index get them again.
+    pub fn touch(&mut self, customer: CustomerId) {
+        self.touched.push(customer);
+        self.batch.add_changes(customer, &[], &[], self.now);
+    }
+
+    /// Their customers must be among those locked.
+    pub async fn load_claims(&mut self, names: &[&str]) -> Result<(), StoreError> {
+        if !names.is_empty() {
+            let stored = claims::lock(&mut self.connection, names).await?;
+            self.claims.extend(stored.into_iter().map(|claim| (claim.name.clone(), claim)));
+        }
+        Ok(())
+    }
+
+    pub fn claim(&self, name: &str, customer: CustomerId) -> Claim {
+        let known = self.batch.claims.get(name).map(|(claim, _)| claim).or_else(|| self.claims.get(name));
+        known.cloned().unwrap_or_else(|| Claim::free(name.to_owned(), customer))
+    }
+
+    /// A response that takes the customer past `stored_responses` drops their oldest.
+    pub fn put_claim(&mut self, mut claim: Claim) {
+        if let Some((response, account)) = claim.response.as_ref().zip(self.accounts.get_mut(&claim.customer))
+        {
+            claim.response_start = Some(account.response_bytes);
+            account.response_bytes += response.len() as u64;
+            let first_kept = account.response_bytes.saturating_sub(self.rules.stored_responses);
+            self.batch.count_response(claim.customer, response.len() as u64, first_kept);
+        }
+        let stored = self.claims.contains_key(&claim.name);
+        self.batch.claims.insert(claim.name.clone(), (claim, stored));
+    }
+
+    /// Releases the holds of `calls`, and reads what `customers` then hold.
+    pub async fn load_holds(
+        &mut self,
+        calls: &[UsageId],
+        customers: &[CustomerId],
+    ) -> Result<(), StoreError> {
+        self.holds = holds::release_and_sum(&mut self.connection, calls, customers).await?;
+        Ok(())
+    }
+
+    pub(super) fn hold(&mut self, request: &HoldRequest) -> Result<Admission, Problem> {
+        let stored = self.accounts.get(&request.customer).ok_or_else(|| Problem::not_found("customer"))?;
+        let holds = self.holds.entry(request.customer).or_default();
+        let admission =
+            check_and_hold(&stored.account, self.rules.terms(&stored.plan), request.quote, holds, self.now)?;
+        if let Admission::Run(Some(hold)) = admission {
+            self.batch.holds.push((request.call, request.customer, hold));
+        }
+        Ok(admission)
+    }
+
+    /// Later decisions follow the new plan's terms.
+    pub fn set_plan(&mut self, customer: CustomerId, plan: &str) {
+        if let Some(stored) = self.accounts.get_mut(&customer) {
+            stored.plan = plan.into();
+        }
+    }
+
+    pub fn decide(&mut self, customer: CustomerId, command: Command) -> Result<Changes, Problem> {
+        let stored = self.accounts.get_mut(&customer).ok_or_else(|| Problem::not_found("customer"))?;
+        let changes = decide(&stored.account, self.rules.terms(&stored.plan), command, self.now)?;
+        stored.account.apply(&changes.movements);
+        self.batch.add_changes(customer, &changes.movements, &changes.events, self.now);
+        Ok(changes)
+    }
+
+    /// Charges a call and files its row. Returns the balance.
+    pub fn settle(
+        &mut self,
+        row: &mut UsageRow,
+        write: RowWrite,
+        cap: Option<CapId>,
+    ) -> Result<Credits, Problem> {
+        let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
+        let Changes { movements, events, balance, .. } =
+            charge(&mut stored.account, self.rules.terms(&stored.plan), row, cap, self.now);
+        if row.outcome == Outcome::Unknown {
+            self.batch.announce(|| Message::call_unknown(row, self.now));
+        }
+        self.batch.add_entry(Entry { at: self.now, row: row.clone(), write, movements, events });
+        Ok(balance)
+    }
+
+    /// Gives a stored, uncharged row a final ending that is free.
+    pub fn revise(&mut self, row: &mut UsageRow, ending: Ending) -> Result<(), Problem> {
+        let write = RowWrite::amending(row);
+        row.conclude(row.status, ending.verdict(&ChargeOn::default()));
+        self.settle(row, write, None).map(drop)
+    }
+
+    /// Grants back what a stored row was charged.
+    pub fn refund(&mut self, mut row: UsageRow, reason: Option<String>) -> Result<Changes, Problem> {
+        let (call, already_refunded) = (row.id.to_string(), row.refunded_at.is_some());
+        let refund = Command::Refund { call, charged: row.charged, already_refunded, reason };
+        let changes = self.decide(row.customer_id, refund)?;
+        row.refunded_at = Some(self.now);
+        self.batch.rewrite_row(row);
+        Ok(changes)
+    }
+
+    /// Writes the accounts opened so far and lets go of them, so that a large transaction goes in small steps.
+    /// Only for a transaction that locked no account.
+    pub async fn save_opened(&mut self) -> Result<(), StoreError> {
+        self.save().await?;
+        // On shared books the cache fills as keys are used.
+        if self.books.cache_is_complete() {
+            self.reread_touched().await?;
+        }
+        self.accounts.clear();
+        self.touched.clear();
+        self.batch = Batch::new(&self.books.webhooks);
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<(), StoreError> {
+        self.batch.save(&mut self.connection).await?;
+        if self.rules.search_index {
+            search_index::add(&mut self.connection, &self.touched, self.now).await?;
+        }
+        Ok(())
+    }
+
+    async fn reread_touched(&mut self) -> Result<(), StoreError> {
+        let members = accounts::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
+        self.reread.extend(members);
+        Ok(())
+    }
+
+    pub async fn commit(mut self) -> Result<(), StoreError> {
+        let read_at = Instant::now();
+        if self.touched.is_empty() {
+            self.batch.save_and_commit(&mut self.connection).await?;
+        } else {
+            if self.rules.search_index {
+                search_index::delete_earlier(&mut self.connection, &self.touched).await?;
+            }
+            self.save().await?;
+            self.reread_touched().await?;
+            self.connection.commit().await?;
+        }
+        tracing::trace!(actor = ?self.actor, "a transaction was committed");
+        for (customer, mut stored) in self.accounts.drain() {
+            stored.version += i64::from(self.batch.changes_account(customer));
+            self.books.cache.install_account(stored, read_at);
+        }
+        for member in self.reread.drain(..) {
+            self.books.cache.install(member, read_at);
+        }
+        Ok(())
+    }
+}

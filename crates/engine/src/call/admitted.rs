@@ -1,0 +1,130 @@
+//! The stages from the upstream's call to the charge.
+
+use http::HeaderValue;
+use http::response::Parts;
+use paystile_ledger::Ending;
+
+use super::caller::Caller;
+use super::observer::{Observer, UnitReader};
+use super::receipt::Receipt;
+use super::relay::{BodySource, Relay, RelayedBody};
+use super::stages::Unserved;
+use super::state::Call;
+use crate::model::Problem;
+
+/// A call that may go to the upstream: its customer can pay, and it holds what it must.
+pub struct Admitted {
+    call: Box<Call>,
+    waited: bool,
+    upstream_key: Option<HeaderValue>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Attempts {
+    pub count: u32,
+    /// One of them may have taken effect without a definite answer.
+    pub in_doubt: bool,
+}
+
+/// What the engine needs to know of an answer, besides its head and body.
+pub struct Report {
+    pub attempts: Attempts,
+    /// Counts the units of a metered call.
+    pub units: Option<Box<dyn UnitReader>>,
+    /// It is a redirect to a path of the gateway's where the work will be charged.
+    pub leads_back: bool,
+}
+
+/// A call whose response has begun. Its row is stored, and its charge follows at the end of the body.
+pub struct Streaming {
+    call: Box<Call>,
+    observer: Observer,
+}
+
+impl Attempts {
+    pub const ONE: Self = Self { count: 1, in_doubt: false };
+}
+
+impl Report {
+    /// Of one attempt, at a fixed price.
+    pub const PLAIN: Self = Self { attempts: Attempts::ONE, units: None, leads_back: false };
+}
+
+impl Admitted {
+    pub(super) fn new(mut call: Box<Call>, waited: bool) -> Self {
+        (call.pending, call.may_have_run) = (None, true);
+        Self { call, waited, upstream_key: None }
+    }
+
+    pub(super) fn with_upstream_key(self, key: HeaderValue) -> Self {
+        Self { upstream_key: Some(key), ..self }
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    pub fn transaction_id(&self) -> &HeaderValue {
+        &self.call.transaction_id
+    }
+
+    /// The idempotency key to send to the upstream, if the call has one.
+    pub fn upstream_key(&self) -> Option<&HeaderValue> {
+        self.upstream_key.as_ref()
+    }
+
+    /// Whether it had to wait for other calls' holds.
+    pub fn waited(&self) -> bool {
+        self.waited
+    }
+
+    /// For a call that got no answer.
+    pub fn fail(self, attempts: Attempts, ending: Ending) -> Unserved {
+        self.after(attempts).end_as(ending)
+    }
+
+    /// Charges a response that was read whole, and writes the receipt into its head.
+    pub async fn finish(self, head: &mut Parts, body: &[u8], report: Report) -> Result<Receipt, Problem> {
+        let mut call = self.after(report.attempts);
+        let mut observer = Observer::new(&call, head, report);
+        observer.see(body);
+        let (ending, measured) = observer.conclude(&mut call, None);
+        call.settle_with_headers(head, ending, measured).await
+    }
+
+    /// Stores the row of a response whose body is still to come, and writes a pending receipt into its head.
+    pub async fn start_stream(self, head: &mut Parts, report: Report) -> Result<Streaming, Problem> {
+        let mut call = self.after(report.attempts);
+        let observer = Observer::new(&call, head, report);
+        call.settle_with_headers(head, Ending::Streaming, None).await?;
+        Ok(Streaming { call, observer })
+    }
+
+    fn after(self, attempts: Attempts) -> Box<Call> {
+        let mut call = self.call;
+        (call.state.row.attempts, call.in_doubt, call.may_have_run) =
+            (attempts.count, attempts.in_doubt, attempts.count > 0);
+        call
+    }
+}
+
+impl Streaming {
+    /// The body for the caller, and the task that feeds it and charges the call. The caller sees the body end only
+    /// once the charge is stored; if it cannot be, the body breaks.
+    pub fn relay<S: BodySource>(
+        self,
+        source: S,
+    ) -> (RelayedBody, impl Future<Output = Option<Receipt>> + use<S>) {
+        let Self { mut call, mut observer } = self;
+        let (body, mut relay) = Relay::new(source.max_stall());
+        let task = async move {
+            let failure = relay.pass_on(source, &mut observer).await;
+            let (ending, measured) = observer.conclude(&mut call, failure);
+            let receipt = call.settle(call.state.row.status, ending, measured).await.ok()?;
+            drop(call);
+            relay.end().await;
+            Some(receipt)
+        };
+        (body, task)
+    }
+}

@@ -1,0 +1,45 @@
+use std::sync::Arc;
+
+use http::HeaderValue;
+
+use crate::books::CachedKey;
+use crate::model::{CustomerId, KeyId, Problem};
+
+/// The holder of a valid key.
+#[derive(Clone)]
+pub struct Caller(pub(crate) Arc<CachedKey>);
+
+impl Caller {
+    pub fn customer_id(&self) -> CustomerId {
+        self.0.account.id
+    }
+
+    pub fn key_id(&self) -> KeyId {
+        self.0.key.id
+    }
+
+    pub fn plan(&self) -> &str {
+        &self.0.plan
+    }
+
+    pub fn customer_header(&self) -> &HeaderValue {
+        &self.0.customer_header
+    }
+
+    pub fn plan_header(&self) -> Option<&HeaderValue> {
+        self.0.plan_header.as_ref()
+    }
+
+    pub fn external_id_header(&self) -> Option<&HeaderValue> {
+        self.0.external_id_header.as_ref()
+    }
+
+    /// Whether the key's scope takes in this route.
+    pub fn may_call(&self, route: &str) -> bool {
+        self.0.key.routes.as_ref().is_none_or(|routes| routes.iter().any(|allowed| allowed == route))
+    }
+
+    pub fn require_active(&self) -> Result<(), Problem> {
+        self.0.status.require_active()
+    }
+}

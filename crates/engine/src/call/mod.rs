@@ -1,0 +1,100 @@
+//! The life cycle of a call, which the gateway and `paystile-meter` both follow.
+//!
+//! Each stage is a type that only the stage before it can make, so no step can be skipped or repeated:
+//!
+//! ```text
+//! Caller -> Authenticated -> Accepted -> Admitted -> Receipt
+//!                |               |          |  \-> Streaming -> Receipt
+//!                \---------------+----------+----> Unserved  -> Receipt
+//! ```
+//!
+//! A stage that is dropped stores its call as interrupted and free, and gives back whatever the call holds.
+
+mod admitted;
+mod caller;
+mod headers;
+mod holds;
+mod observer;
+mod receipt;
+mod relay;
+mod stages;
+mod state;
+mod throttle;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+pub use admitted::{Admitted, Attempts, Report, Streaming};
+pub use caller::Caller;
+pub use headers::{DEFAULT_KEY_HEADERS, credential, is_preflight, keep_from_shared_caches};
+use http::{HeaderMap, HeaderName};
+pub use observer::UnitReader;
+use paystile_ledger::Price;
+pub use receipt::{RECEIPT_HEADERS, Receipt, TRANSACTION_ID};
+pub use relay::{BodySource, Next, RelayedBody, relay_unbilled};
+pub use stages::{Accepted, Authenticated, Claimed, Refused, Unserved};
+
+use self::state::Call;
+use crate::access::Access;
+use crate::books::CachedKey;
+use crate::model::{Code, CustomerStatus, KeyHash, LoggedRequest, Problem};
+
+#[derive(Clone, Copy)]
+pub struct Calls<'a>(pub(crate) &'a Access);
+
+impl<'a> Calls<'a> {
+    /// Finds the holder of `key`. A cached answer is used only if it is fresh, active and `suits` the request, so
+    /// that no refusal rests on the cache.
+    pub async fn authenticate(
+        self,
+        key: &[u8],
+        now: Instant,
+        suits: impl Fn(&Caller) -> bool,
+    ) -> Result<Caller, Problem> {
+        let is_trusted = |key: &Arc<CachedKey>| {
+            key.is_fresh(now) && key.status == CustomerStatus::Active && suits(&Caller(Arc::clone(key)))
+        };
+        let found = self.0.books.find_key(KeyHash::of(key), is_trusted).await?;
+        let found =
+            found.filter(|found| found.key.expires_at.is_none_or(|expiry| self.0.books.now() < expiry));
+        found.map(Caller).ok_or_else(|| {
+            Problem::new(
+                Code::InvalidKey,
+                "This key is unknown, revoked or expired. Check it, or get a new one.",
+            )
+        })
+    }
+
+    /// The holder of the first valid key in the headers with these names.
+    pub async fn authenticate_headers(
+        self,
+        names: &[HeaderName],
+        headers: &HeaderMap,
+        now: Instant,
+        suits: impl Fn(&Caller) -> bool,
+    ) -> Result<Caller, Problem> {
+        let mut refusal = None;
+        for name in names {
+            let Some(key) = headers.get(name).and_then(credential) else { continue };
+            match self.authenticate(key, now, &suits).await {
+                Err(problem) if problem.code() == Code::InvalidKey => refusal = Some(problem),
+                decided => return decided,
+            }
+        }
+        Err(refusal.unwrap_or_else(|| {
+            let names: Vec<&str> = names.iter().map(HeaderName::as_str).collect();
+            Problem::new(Code::MissingKey, format!("Send your API key in the {} header.", names.join(" or ")))
+        }))
+    }
+
+    /// From here on the call gets a usage row, however it ends.
+    pub fn begin(
+        self,
+        caller: Caller,
+        request: LoggedRequest,
+        price: Price,
+        started: Instant,
+    ) -> Authenticated<'a> {
+        Authenticated { access: self.0, call: Call::new(&self.0.books, caller, request, price, started) }
+    }
+}

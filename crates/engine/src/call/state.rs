@@ -1,0 +1,203 @@
+//! What every stage carries of a call, and the one place where a call is priced and charged.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use http::HeaderValue;
+use paystile_ledger::{Effect, Ending, Measurement, Moment, Outcome, Price, Work};
+
+use super::caller::Caller;
+use super::receipt::Receipt;
+use super::throttle::RateStanding;
+use crate::books::{Books, CallState, Pending};
+use crate::model::{Code, LoggedRequest, Problem, RowWrite, UsageRow};
+
+/// A row keeps this many bytes of its path and query. A refusal is free, so its row must be small.
+const LONGEST_TEXT: usize = 2048;
+
+/// One customer's refusals and replays past this many a day are only counted.
+const UNSERVED_ROWS_A_DAY: u32 = 10_000;
+
+pub(super) struct Call {
+    pub books: Arc<Books>,
+    pub caller: Caller,
+    pub state: CallState,
+    pub price: Price,
+    pub transaction_id: HeaderValue,
+    started: Instant,
+    /// Its final row is still to be written.
+    is_open: bool,
+    /// The upstream may have done work for it.
+    pub may_have_run: bool,
+    /// Some attempt may have arrived and got no definite answer.
+    pub in_doubt: bool,
+    pub rate: Option<RateStanding>,
+    /// It counts toward its plan's `max_in_flight`.
+    pub in_flight: bool,
+    /// Until it is admitted.
+    pub pending: Option<Pending>,
+}
+
+impl Call {
+    pub fn new(
+        books: &Arc<Books>,
+        caller: Caller,
+        mut request: LoggedRequest,
+        price: Price,
+        started: Instant,
+    ) -> Box<Self> {
+        for text in [&mut request.method, &mut request.path] {
+            text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        }
+        request.query.iter_mut().for_each(|query| query.truncate(query.floor_char_boundary(LONGEST_TEXT)));
+        let (id, key) = (books.ids.usage(books.now(), fastrand::u32(..)), Arc::clone(&caller.0));
+        let row = UsageRow::new(id, caller.customer_id(), caller.key_id(), key.plan.clone(), request);
+        Box::new(Self {
+            books: Arc::clone(books),
+            pending: Some(key.account.count_pending()),
+            state: CallState::new(key, row, price.quote(caller.0.key.cap)),
+            caller,
+            price,
+            transaction_id: id.header_value(),
+            started,
+            is_open: true,
+            may_have_run: false,
+            in_doubt: false,
+            rate: None,
+            in_flight: false,
+        })
+    }
+
+    /// Stores the row and the charge, and writes the receipt into `head`.
+    pub async fn settle_with_headers(
+        &mut self,
+        head: &mut http::response::Parts,
+        ending: Ending,
+        measured: Option<Measurement>,
+    ) -> Result<Receipt, Problem> {
+        let receipt = self.settle(head.status.as_u16(), ending, measured).await?;
+        self.rate.iter().for_each(|rate| rate.write_to(&mut head.headers));
+        receipt.write_to(&self.transaction_id, &mut head.headers);
+        Ok(receipt)
+    }
+
+    /// A stream is settled twice: as `streaming`, and then at its end. After an error the call is free.
+    pub async fn settle(
+        &mut self,
+        status: u16,
+        ending: Ending,
+        measured: Option<Measurement>,
+    ) -> Result<Receipt, Problem> {
+        let duration = self.conclude(status, ending, measured);
+        let outcome = self.state.row.outcome;
+        if self.count_free_row(self.books.rules.load().free_rows_per_day) {
+            self.state.write = RowWrite::CountOnly;
+        }
+        if self.state.row.idempotency_key.is_some() && self.is_free() && outcome != Outcome::Streaming {
+            let kept = self.state.claim.as_ref().and_then(|claim| claim.response.as_ref());
+            self.books
+                .quotas
+                .of(self.caller.customer_id())
+                .count_free_call(kept.map_or(0, |response| response.body.len()));
+        }
+        let stored = self.books.settle(&mut self.state, (self.started + duration).into()).await;
+        let remaining = stored
+            .map_err(|problem| if self.may_have_written() { problem.not_to_be_retried() } else { problem })?;
+        self.is_open = outcome == Outcome::Streaming;
+        if !self.is_open {
+            self.state.release_hold();
+        }
+        // A replay's receipt names the first call, which has a row.
+        let has_row = self.state.write != RowWrite::CountOnly || outcome == Outcome::Replayed;
+        self.state.write = RowWrite::amending(&self.state.row);
+        let (UsageRow { outcome, charged, .. }, pending) =
+            (&self.state.row, self.is_open.then_some(self.price.fixed));
+        Ok(Receipt { outcome: *outcome, charged: *charged, remaining, duration, pending, has_row })
+    }
+
+    /// Has the ledger judge and price the call, and writes the result on its row. Returns its duration.
+    fn conclude(&mut self, status: u16, ending: Ending, measured: Option<Measurement>) -> Duration {
+        // A stream that fails has been sent, whatever else happened to it.
+        self.in_doubt |= self.state.write != RowWrite::Insert && !ending.is_answer();
+        self.state.effect = ending.effect(self.in_doubt);
+        let (row, verdict, duration) =
+            (&mut self.state.row, ending.verdict(&self.price.charge_on), self.started.elapsed());
+        let cost = self.price.cost(match &measured {
+            // The figures of a failed answer must not price a call that is confirmed later.
+            Some(measured) if verdict.outcome == Outcome::Served => Work::Measured(measured),
+            _ if self.may_have_run => Work::Unmeasured,
+            _ => Work::None,
+        });
+        row.conclude(status, verdict);
+        if cost.is_fallback {
+            row.note_fallback_price();
+        }
+        (row.price, row.units) = (cost.credits, cost.units);
+        row.duration_ms = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        self.is_open = false;
+        duration
+    }
+
+    /// Whether sending the request again could repeat an effect.
+    fn may_have_written(&self) -> bool {
+        self.state.row.attempts > 0
+            && !matches!(self.state.row.method.as_str(), "GET" | "HEAD" | "OPTIONS" | "TRACE")
+    }
+
+    /// Whether it has ended, or is sure to end, with no price to pay.
+    fn is_free(&self) -> bool {
+        self.state.quote.is_free() || !matches!(self.state.row.outcome, Outcome::Served | Outcome::Streaming)
+    }
+
+    /// Counts a free call toward its customer's rows for the day, and says whether it goes without one.
+    fn count_free_row(&self, free_rows_per_day: u32) -> bool {
+        let is_stream_end = self.state.write != RowWrite::Insert;
+        if !self.is_free() || is_stream_end && self.state.quote.is_free() {
+            return false;
+        }
+        let (account, day) = (&self.state.key.account, self.state.row.time.day());
+        let mut state = account.state.lock();
+        let today = state.free_calls.on(day);
+        let (count, most) = match self.state.row.outcome {
+            Outcome::Refused | Outcome::Replayed => (&mut today.refusals_and_replays, UNSERVED_ROWS_A_DAY),
+            _ => (&mut today.others, free_rows_per_day),
+        };
+        *count = count.saturating_add(1);
+        let needs_its_row = is_stream_end || self.state.claim.is_some() && self.state.effect != Effect::None;
+        if *count <= most || !needs_its_row {
+            return *count > most;
+        }
+        today.kept_past_the_limit = today.kept_past_the_limit.saturating_add(1);
+        if today.kept_past_the_limit >= free_rows_per_day {
+            account.refused_until.store(day.next().start().0, Ordering::Relaxed);
+        }
+        false
+    }
+
+    /// Some free calls cannot go without a row, so the only bound on those rows is to refuse their customer.
+    pub(super) fn require_room_for_its_row(&self) -> Result<(), Problem> {
+        let wait =
+            Moment(self.state.key.account.refused_until.load(Ordering::Relaxed)).since(self.state.row.time);
+        if wait.is_zero() {
+            return Ok(());
+        }
+        let detail =
+            "You have made too many free calls today. Try again tomorrow, or ask the API's operator.";
+        Err(Problem::new(Code::RateLimited, detail).retry_after(wait))
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        if self.in_flight {
+            self.state.key.account.state.lock().in_flight -= 1;
+        }
+        if self.is_open {
+            let status = if self.state.write == RowWrite::Insert { 500 } else { self.state.row.status };
+            self.conclude(status, Ending::Interrupted, None);
+            self.books.abandon(&self.state);
+        }
+        self.state.release_hold();
+    }
+}

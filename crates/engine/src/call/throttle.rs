@@ -1,0 +1,87 @@
+//! A plan's limits on how fast, and how many at once, a customer may call.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+
+use super::state::Call;
+use crate::access::Access;
+use crate::model::{Code, PlanRules, Problem, RateDecision, RateLimit};
+
+/// Where a customer stands against the rate limit.
+#[derive(Clone, Copy)]
+pub(super) struct RateStanding {
+    limit: u32,
+    remaining: u32,
+    reset: Duration,
+}
+
+/// The call counts as in flight until it is dropped.
+pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Problem> {
+    let plan_limits = |plan: &PlanRules| (plan.max_in_flight, plan.rate_limit);
+    let (most, limit) =
+        match access.books.rules.load().plans.get(call.state.row.plan.as_str()).map(plan_limits) {
+            None | Some((None, None)) => return Ok(()),
+            Some(limits) => limits,
+        };
+    let (limit, shared) = {
+        let mut state = call.state.key.account.state.lock();
+        if let Some(most) = most.filter(|&most| state.in_flight >= most) {
+            let detail = format!("Your plan allows {most} calls at once. Wait for one to finish.");
+            return Err(Problem::new(Code::RateLimited, detail));
+        }
+        if let (Some(limit), None) = (limit, &access.shared_limits) {
+            obey(limit, limit.check(&mut state.rate, access.opened.elapsed()), &mut call.rate)?;
+        }
+        state.in_flight += 1;
+        call.in_flight = true;
+        let (Some(limit), Some(shared)) = (limit, &access.shared_limits) else { return Ok(()) };
+        (limit, shared)
+    };
+
+    let answer = Box::pin(shared.check(call.state.row.customer_id, limit)).await;
+    let mut state = call.state.key.account.state.lock();
+    let decision = match answer {
+        Some(refusal) if !refusal.allowed() => refusal,
+        // The node counts what Redis admits too, so that an outage brings no fresh burst.
+        _ => {
+            let own = limit.check(&mut state.rate, access.opened.elapsed());
+            answer.unwrap_or(own)
+        }
+    };
+    if !decision.allowed() {
+        state.in_flight -= 1;
+        call.in_flight = false;
+    }
+    obey(limit, decision, &mut call.rate)
+}
+
+fn obey(
+    limit: RateLimit,
+    decision: RateDecision,
+    standing: &mut Option<RateStanding>,
+) -> Result<(), Problem> {
+    *standing = Some(RateStanding {
+        limit: limit.requests(),
+        remaining: decision.remaining(),
+        reset: decision.reset(),
+    });
+    if decision.allowed() {
+        return Ok(());
+    }
+    let detail =
+        format!("Your plan allows {} calls in {:?}. Wait for Retry-After.", limit.requests(), limit.per());
+    Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after()))
+}
+
+impl RateStanding {
+    pub fn write_to(self, headers: &mut HeaderMap) {
+        let Self { limit, remaining, reset } = self;
+        headers.insert(const { HeaderName::from_static("x-ratelimit-limit") }, limit.into());
+        headers.insert(const { HeaderName::from_static("x-ratelimit-remaining") }, remaining.into());
+        headers.insert(
+            const { HeaderName::from_static("x-ratelimit-reset") },
+            crate::model::problem::whole_seconds(reset).into(),
+        );
+    }
+}

@@ -1,0 +1,318 @@
+mod import;
+mod search_index;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+pub use import::{Import, ImportRow, Imported};
+use paystile_ledger::{Command, Credits, GrantKind, InviteCode, NewGrant};
+pub use search_index::{IndexQuery, SearchIndex, UnsentCustomers};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use crate::access::Access;
+use crate::books::{Books, Transaction};
+use crate::model::{
+    Actor, Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Page, Paging, Problem, Rules, text,
+};
+use crate::store::customers::{self, Unique};
+use crate::store::{Connection, sign_ins};
+
+/// How often `"auto"` picks again after losing a race for a code.
+const AUTO_CODE_TRIES: usize = 20;
+
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewCustomer {
+    #[schema(min_length = 1, max_length = 200)]
+    pub name: String,
+    #[schema(min_length = 1, max_length = 254)]
+    pub email: Option<String>,
+    /// The customer's id in the operator's own system.
+    #[schema(min_length = 1, max_length = 255)]
+    pub external_id: Option<String>,
+    pub plan: Option<String>,
+    /// Digits, or `auto` for a free code.
+    pub invite_code: Option<String>,
+    /// The opening balance.
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
+    pub credits: Option<Credits>,
+}
+
+/// A field that is left out stays as it is; `null` clears an optional one.
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct CustomerChange {
+    #[serde(deserialize_with = "text::present")]
+    #[schema(nullable = false, min_length = 1, max_length = 200)]
+    pub name: Option<String>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(min_length = 1, max_length = 254)]
+    pub email: Option<Option<String>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(min_length = 1, max_length = 255)]
+    pub external_id: Option<Option<String>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(nullable = false)]
+    pub plan: Option<String>,
+    #[serde(deserialize_with = "text::present")]
+    pub invite_code: Option<Option<String>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(nullable = false)]
+    pub status: Option<CustomerStatus>,
+}
+
+impl CustomerChange {
+    fn wants_auto_code(&self) -> bool {
+        matches!(&self.invite_code, Some(Some(code)) if code.trim() == "auto")
+    }
+
+    /// The one place that validates a customer's fields. An `auto` code is left for the caller to pick.
+    fn apply_to(&self, customer: &mut Customer, rules: &Rules) -> Result<(), Problem> {
+        if let Some(name) = &self.name {
+            customer.name = text::line("name", name, 200)?;
+        }
+        if let Some(email) = &self.email {
+            customer.email = text::email(email.as_deref())?;
+        }
+        if let Some(external_id) = &self.external_id {
+            customer.external_id = text::optional_line("external_id", external_id.as_deref(), 255)?;
+        }
+        if let Some(plan) = &self.plan {
+            if !rules.plans.contains_key(plan) {
+                let known = rules.plans.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+                return Err(Problem::invalid(
+                    "plan",
+                    format_args!("must be one of the config's plans: {known}"),
+                ));
+            }
+            customer.plan.clone_from(plan);
+        }
+        if let Some(code) = self.invite_code.as_ref().filter(|_| !self.wants_auto_code()) {
+            let code = code.as_deref().map(|code| InviteCode::parse(code, rules.invite_digits)).transpose();
+            customer.invite_code =
+                code.map_err(|why| Problem::invalid("invite_code", why))?.map(|code| code.to_string());
+        }
+        customer.status = self.status.unwrap_or(customer.status);
+        Ok(())
+    }
+}
+
+impl From<NewCustomer> for CustomerChange {
+    fn from(new: NewCustomer) -> Self {
+        Self {
+            name: Some(new.name),
+            email: Some(new.email),
+            external_id: Some(new.external_id),
+            plan: new.plan,
+            invite_code: Some(new.invite_code),
+            status: None,
+        }
+    }
+}
+
+/// Customers and their details.
+#[derive(Clone, Copy)]
+pub struct Customers<'a>(pub(crate) &'a Access);
+
+impl Customers<'_> {
+    pub async fn create(self, new: NewCustomer) -> Result<Customer, Problem> {
+        let credits = new.credits.unwrap_or_default();
+        let change = CustomerChange::from(new);
+        self.0
+            .write(|books, actor| async move {
+                until_code_is_won(&change, || insert(&books, actor, &change, credits)).await
+            })
+            .await
+    }
+
+    pub async fn change(self, id: CustomerId, change: CustomerChange) -> Result<Customer, Problem> {
+        self.0
+            .write(|books, actor| async move {
+                until_code_is_won(&change, || update(&books, actor, id, &change)).await
+            })
+            .await
+    }
+
+    pub async fn names(self, ids: Vec<CustomerId>) -> Result<HashMap<CustomerId, String>, Problem> {
+        self.0
+            .run(|books| async move {
+                Ok(customers::names(&mut books.reader().await?, ids).await?.into_iter().collect())
+            })
+            .await
+    }
+
+    pub async fn get(self, id: CustomerId) -> Result<Customer, Problem> {
+        self.0
+            .run(|books| async move {
+                let mut connection = books.reader().await?;
+                let mut found = [existing(&mut connection, id).await?];
+                drop(connection);
+                fill_balances(&books, &mut found).await?;
+                let [customer] = found;
+                Ok(customer)
+            })
+            .await
+    }
+
+    /// A code can be guessed, so it tells nothing but the plan.
+    pub async fn plan_of_invite(self, code: &str) -> Result<Option<String>, Problem> {
+        let code = InviteCode::parse(code, self.0.books.rules.load().invite_digits)
+            .map_err(|why| Problem::invalid("code", why))?;
+        self.0
+            .run(|books| async move {
+                Ok(customers::plan_of_invite(&mut books.reader().await?, code.as_str()).await?)
+            })
+            .await
+    }
+
+    /// Searches the database alone.
+    pub async fn list(self, filter: CustomerFilter, paging: Paging) -> Result<Page<Customer>, Problem> {
+        let before = paging.after()?;
+        filter.check()?;
+        let needs_a_scan = filter.needs_a_scan();
+        let search = |books: Arc<Books>| async move {
+            let mut connection = books.reader().await?;
+            let mut found =
+                customers::search(&mut connection, &filter, before, paging.rows_to_read()).await?;
+            drop(connection);
+            fill_balances(&books, &mut found).await?;
+            Ok(paging.page(found, |customer| customer.id))
+        };
+        if needs_a_scan { self.0.run_report(search).await } else { self.0.run(search).await }
+    }
+}
+
+fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer, Problem> {
+    let mut customer = Customer {
+        id: CustomerId(books.new_record_id()),
+        name: String::new(),
+        email: None,
+        external_id: None,
+        plan: "default".to_owned(),
+        invite_code: None,
+        status: CustomerStatus::Active,
+        balance: Credits::ZERO,
+        created_at: books.now(),
+    };
+    fields.apply_to(&mut customer, &books.rules.load())?;
+    Ok(customer)
+}
+
+async fn insert(
+    books: &Books,
+    actor: Actor,
+    fields: &CustomerChange,
+    credits: Credits,
+) -> Result<Customer, Problem> {
+    let _plans_stay = books.plan_lock.read().await;
+    let mut customer = describe_customer(books, fields)?;
+    let mut transaction = books.transact(actor, &[]).await?;
+    if fields.wants_auto_code() {
+        customer.invite_code =
+            free_invite_codes(books, &mut transaction.connection, 1, HashSet::default()).await?.pop();
+    }
+    customers::insert(&mut transaction.connection, std::slice::from_ref(&customer)).await?;
+    customer.balance = transaction.open_with(&customer, credits)?;
+    transaction.commit().await?;
+    Ok(customer)
+}
+
+async fn update(
+    books: &Books,
+    actor: Actor,
+    id: CustomerId,
+    change: &CustomerChange,
+) -> Result<Customer, Problem> {
+    let _plans_stay = books.plan_lock.read().await;
+    let mut transaction = books.transact(actor, &[id]).await?;
+    let mut customer = existing(&mut transaction.connection, id).await?;
+    change.apply_to(&mut customer, &books.rules.load())?;
+    if change.wants_auto_code() {
+        customer.invite_code =
+            free_invite_codes(books, &mut transaction.connection, 1, HashSet::default()).await?.pop();
+    }
+    customers::update(&mut transaction.connection, &customer).await?;
+    if customer.status == CustomerStatus::Suspended {
+        sign_ins::delete_all_of(&mut transaction.connection, id).await?;
+    }
+    transaction.touch(id);
+    // What the old plan owes is granted first, as any earlier read would have done.
+    transaction.decide(id, Command::CatchUp)?;
+    transaction.set_plan(id, &customer.plan);
+    customer.balance = transaction.decide(id, Command::CatchUp)?.balance;
+    transaction.commit().await?;
+    Ok(customer)
+}
+
+/// Picks `wanted` codes, none of them in `spoken_for`. Only a courtesy: the unique constraint decides.
+async fn free_invite_codes(
+    books: &Books,
+    connection: &mut Connection,
+    wanted: usize,
+    mut spoken_for: HashSet<String>,
+) -> Result<Vec<String>, Problem> {
+    const AT_A_TIME: usize = 500;
+    let digits = books.rules.load().invite_digits;
+    let count = InviteCode::count(digits);
+    // Guesses first, so that one code tells nothing of the next; then every code, so that none is missed.
+    let guesses: Vec<u64> = (0..2 * wanted + AT_A_TIME).map(|_| fastrand::u64(..count)).collect();
+    let start = fastrand::u64(..count);
+    let mut numbers = guesses.into_iter().chain(start..start + count).peekable();
+    let mut free = Vec::new();
+    while numbers.peek().is_some() {
+        let codes: Vec<String> = numbers
+            .by_ref()
+            .take(AT_A_TIME)
+            .map(|number| InviteCode::nth(number, digits).to_string())
+            .collect();
+        spoken_for.extend(customers::taken(connection, Unique::InviteCode, &codes).await?);
+        free.extend(codes.into_iter().filter(|code| spoken_for.insert(code.clone())));
+        if free.len() >= wanted {
+            free.truncate(wanted);
+            return Ok(free);
+        }
+    }
+    Err(Problem::new(Code::Conflict, "Every invite code is taken. Raise `invites.digits`.")
+        .with("field", "invite_code"))
+}
+
+impl Transaction<'_> {
+    /// Opens the account of a customer that this transaction inserted. Returns the balance.
+    fn open_with(&mut self, customer: &Customer, credits: Credits) -> Result<Credits, Problem> {
+        self.open_account(customer.id, &customer.plan);
+        let allowance = self.decide(customer.id, Command::CatchUp)?.balance;
+        if credits.is_zero() {
+            return Ok(allowance);
+        }
+        let reason = Some("Opening balance".to_owned());
+        let grant = NewGrant { kind: GrantKind::Manual, credits, reason, reference: None, expires_at: None };
+        Ok(self.decide(customer.id, Command::Grant(grant))?.balance)
+    }
+}
+
+async fn until_code_is_won<F>(change: &CustomerChange, attempt: impl Fn() -> F) -> Result<Customer, Problem>
+where
+    F: Future<Output = Result<Customer, Problem>>,
+{
+    for _ in 1..AUTO_CODE_TRIES {
+        match attempt().await {
+            Err(problem) if problem.code() == Code::InviteCodeTaken && change.wants_auto_code() => {}
+            finished => return finished,
+        }
+    }
+    attempt().await
+}
+
+pub(crate) async fn existing(connection: &mut Connection, id: CustomerId) -> Result<Customer, Problem> {
+    customers::get(connection, id).await?.ok_or_else(|| Problem::not_found("customer"))
+}
+
+async fn fill_balances(books: &Books, customers: &mut [Customer]) -> Result<(), Problem> {
+    let balances = books.balances(&customers.iter().map(|customer| customer.id).collect::<Vec<_>>()).await?;
+    for customer in customers {
+        customer.balance = balances.get(&customer.id).copied().unwrap_or_default();
+    }
+    Ok(())
+}

@@ -1,0 +1,191 @@
+use paystile_ledger::{Changes, Command, Credits, GrantKind, Moment, Movement, NewGrant};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::access::Access;
+use crate::books::Transaction;
+use crate::model::page::id_filter;
+use crate::model::{CustomerId, Grant, GrantId, Page, Paging, Problem, UsageId, text};
+use crate::store::{grants, usage};
+use crate::usage::Usage;
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Granted {
+    #[serde(flatten)]
+    pub grant: Grant,
+    /// The customer's balance now.
+    #[schema(value_type = u64)]
+    pub balance: Credits,
+    /// False when an earlier request with the same reference made the grant.
+    #[serde(skip)]
+    pub is_new: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GrantRequest {
+    #[schema(value_type = u64, minimum = 1, maximum = 9_007_199_254_740_991_u64)]
+    pub credits: Credits,
+    #[schema(min_length = 1, max_length = 500)]
+    pub reason: Option<String>,
+    /// Makes the request safe to repeat: one reference is granted once.
+    #[schema(min_length = 1, max_length = 255)]
+    pub reference: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Moment>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct GrantFilter {
+    pub customer: Option<String>,
+    pub kind: Option<GrantKind>,
+}
+
+/// Grants, refunds and expiry.
+#[derive(Clone, Copy)]
+pub struct Grants<'a>(pub(crate) &'a Access);
+
+impl Grants<'_> {
+    pub async fn create(self, customer: CustomerId, request: GrantRequest) -> Result<Granted, Problem> {
+        let new = NewGrant {
+            kind: GrantKind::Manual,
+            credits: request.credits,
+            reason: text::optional_line("reason", request.reason.as_deref(), 500)?,
+            reference: text::optional_line("reference", request.reference.as_deref(), 255)?,
+            expires_at: request.expires_at,
+        };
+        self.0
+            .write(|books, actor| async move {
+                let mut transaction = books.transact(actor, &[customer]).await?;
+                let granted = transaction.grant_once(customer, new).await?;
+                transaction.commit().await?;
+                Ok(granted)
+            })
+            .await
+    }
+
+    pub async fn list(self, filter: GrantFilter, paging: Paging) -> Result<Page<Grant>, Problem> {
+        let before = paging.after()?;
+        let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
+        self.0
+            .run(|books| async move {
+                let (kind, limit, books) = (filter.kind, paging.rows_to_read(), &books);
+                let read = || async move {
+                    Ok::<_, Problem>(
+                        grants::list(&mut books.usage_reader().await?, customer, kind, before, limit).await?,
+                    )
+                };
+                // Listed again once the owners of what is listed have caught up.
+                let owners: Vec<_> =
+                    read().await?.iter().map(|grant| grant.customer_id).chain(customer).collect();
+                books.balances(&owners).await?;
+                Ok(paging.page(read().await?, |grant| grant.id))
+            })
+            .await
+    }
+
+    /// How many of a customer's credits expire when, soonest first.
+    pub async fn expiring(self, customer: CustomerId) -> Result<Vec<(Moment, Credits)>, Problem> {
+        self.0
+            .run(|books| async move {
+                Ok(grants::expiring(&mut books.usage_reader().await?, customer, books.now()).await?)
+            })
+            .await
+    }
+
+    /// Expires what is left of a grant now.
+    pub async fn expire(self, id: GrantId) -> Result<(), Problem> {
+        self.0
+            .write(|books, actor| async move {
+                let mut transaction = books.transact(actor, &[id.customer]).await?;
+                grants::get(&mut transaction.connection, id)
+                    .await?
+                    .ok_or_else(|| Problem::not_found("grant"))?;
+                transaction.decide(id.customer, Command::Expire { number: id.number })?;
+                Ok(transaction.commit().await?)
+            })
+            .await
+    }
+
+    /// Expires grants and renews allowances of some idle customers, so that the books and webhooks have them on
+    /// time. Returns for how many.
+    pub async fn catch_up_some(self) -> Result<u64, Problem> {
+        self.0
+            .run(|books| async move {
+                let rules = books.rules.load_full();
+                let allowances = rules
+                    .plans
+                    .iter()
+                    .filter_map(|(name, plan)| Some((name.as_str(), plan.terms.allowance.as_ref()?.every)));
+                let behind = grants::customers_behind(
+                    &mut books.usage_reader().await?,
+                    &allowances.collect::<Vec<_>>(),
+                    books.now(),
+                )
+                .await?;
+                Ok(books.catch_up(&behind).await?.len() as u64)
+            })
+            .await
+    }
+
+    /// Grants back what a call was charged, once.
+    pub async fn refund(self, call: UsageId, reason: Option<String>) -> Result<Granted, Problem> {
+        let reason = text::optional_line("reason", reason.as_deref(), 500)?;
+        let customer = Usage(self.0).get(call).await?.customer_id;
+        self.0
+            .write(|books, actor| async move {
+                let mut transaction = books.transact(actor, &[customer]).await?;
+                let row = usage::rows(&mut transaction.connection, &[call]).await?.pop();
+                let changes = transaction.refund(row.ok_or_else(|| Problem::not_found("call"))?, reason)?;
+                transaction.commit().await?;
+                Granted::last_of(customer, changes)
+            })
+            .await
+    }
+}
+
+impl Granted {
+    /// The grant that a command made, after any allowance that came due.
+    fn last_of(customer: CustomerId, mut changes: Changes) -> Result<Self, Problem> {
+        let Some(Movement::Granted { number, grant, at }) = changes.movements.pop() else {
+            return Err(Problem::not_found("grant"));
+        };
+        let NewGrant { kind, credits, reason, reference, expires_at } = *grant;
+        let grant = Grant {
+            id: GrantId { customer, number },
+            customer_id: customer,
+            kind,
+            credits,
+            remaining: credits,
+            reason,
+            reference,
+            created_at: at,
+            expires_at,
+            expired: Credits::ZERO,
+        };
+        Ok(Self { grant, balance: changes.balance, is_new: true })
+    }
+}
+
+impl Transaction<'_> {
+    /// A repeat of an earlier grant returns that one. The same reference with another amount is left for the
+    /// unique constraint to refuse.
+    pub(crate) async fn grant_once(
+        &mut self,
+        customer: CustomerId,
+        new: NewGrant,
+    ) -> Result<Granted, Problem> {
+        if let Some(reference) = &new.reference
+            && let Some(grant) =
+                grants::by_reference(&mut self.connection, customer, new.kind, reference).await?
+            && grant.credits == new.credits
+        {
+            return Ok(Granted {
+                grant,
+                balance: self.decide(customer, Command::CatchUp)?.balance,
+                is_new: false,
+            });
+        }
+        Granted::last_of(customer, self.decide(customer, Command::Grant(new))?)
+    }
+}

@@ -1,0 +1,33 @@
+//! An account and its keys, as the store reads them.
+
+use compact_str::CompactString;
+use paystile_ledger::{Account, CapId, Moment};
+
+use super::{CustomerId, CustomerStatus, KeyHash, KeyId};
+
+/// A customer as the store has it at one version of the account.
+pub(crate) struct StoredCustomer {
+    pub account: StoredAccount,
+    pub status: CustomerStatus,
+    pub external_id: Option<String>,
+    pub keys: Vec<LiveKey>,
+}
+
+pub(crate) struct StoredAccount {
+    pub customer: CustomerId,
+    /// Rises with every change to the customer, its keys or its credits.
+    pub version: i64,
+    pub plan: CompactString,
+    pub account: Account,
+    /// The size of every response that was ever stored for the customer.
+    pub response_bytes: u64,
+}
+
+/// A key that has not been revoked.
+pub(crate) struct LiveKey {
+    pub id: KeyId,
+    pub hash: KeyHash,
+    pub routes: Option<Vec<String>>,
+    pub cap: Option<CapId>,
+    pub expires_at: Option<Moment>,
+}

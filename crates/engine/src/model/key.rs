@@ -1,0 +1,48 @@
+use paystile_ledger::{CapId, Credits, Moment};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use utoipa::ToSchema;
+
+use super::{CustomerId, KeyId};
+
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Key {
+    #[schema(value_type = String)]
+    pub id: KeyId,
+    #[schema(value_type = String)]
+    pub customer_id: CustomerId,
+    pub name: Option<String>,
+    /// The key's first characters, to tell it from others. Null for an adopted key that is short or hashed.
+    pub prefix: Option<String>,
+    /// The only routes that it may call. Null for all.
+    pub routes: Option<Vec<String>>,
+    #[serde(skip)]
+    pub(crate) cap_id: Option<CapId>,
+    /// No call starts that would take `spent` past this. It is shared with the keys that this one was rotated from and to.
+    #[schema(value_type = Option<u64>)]
+    pub cap: Option<Credits>,
+    /// What has been charged under the cap. A metered call can take it past the cap. Null without a cap.
+    #[schema(value_type = Option<u64>)]
+    pub spent: Option<Credits>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Moment,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Moment>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub revoked_at: Option<Moment>,
+}
+
+impl Key {
+    pub fn is_live(&self, now: Moment) -> bool {
+        self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct KeyHash(pub [u8; 32]);
+
+impl KeyHash {
+    pub fn of(key: &[u8]) -> Self {
+        Self(Sha256::digest(key).into())
+    }
+}

@@ -1,0 +1,56 @@
+//! What webhooks are told, in the shape that Standard Webhooks gives a body.
+
+use paystile_ledger::{Event, Moment};
+use serde_json::{Value, json};
+
+use super::{CustomerId, GrantId, UsageRow};
+
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// The same on every try and at every destination, so that a receiver can tell a repeat.
+    pub(crate) id: String,
+    pub(crate) topic: &'static str,
+    pub(crate) at: Moment,
+    pub(crate) body: String,
+}
+
+impl Message {
+    pub fn breaker_opened(upstream: &str, state: &str, at: Moment) -> Self {
+        Self::new("breaker.opened", at, json!({"upstream": upstream, "state": state}))
+    }
+
+    pub fn breaker_closed(upstream: &str, at: Moment) -> Self {
+        Self::new("breaker.closed", at, json!({"upstream": upstream, "state": "closed"}))
+    }
+
+    pub(crate) fn call_unknown(row: &UsageRow, at: Moment) -> Self {
+        Self::new("call.unknown", at, json!(row))
+    }
+
+    pub(crate) fn of_account(customer: CustomerId, at: Moment, event: &Event) -> Self {
+        let (topic, mut data) = match *event {
+            Event::Granted { number, kind, credits, balance } => {
+                let grant = GrantId { customer, number };
+                (
+                    "credits.granted",
+                    json!({"grant_id": grant, "kind": kind, "credits": credits, "balance": balance}),
+                )
+            }
+            Event::Low { balance, threshold } => {
+                ("balance.low", json!({"balance": balance, "threshold": threshold}))
+            }
+            Event::Depleted => ("balance.depleted", json!({"balance": 0})),
+        };
+        data["customer_id"] = json!(customer);
+        Self::new(topic, at, data)
+    }
+
+    fn new(topic: &'static str, at: Moment, data: Value) -> Self {
+        Self {
+            id: format!("msg_{:016x}{:016x}", at.0, fastrand::u64(..)),
+            topic,
+            at,
+            body: json!({"type": topic, "timestamp": at, "data": data}).to_string(),
+        }
+    }
+}

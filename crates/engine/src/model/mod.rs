@@ -1,0 +1,46 @@
+//! Plain data: ids, rows and errors. Nothing here does I/O, and every other module may use it.
+
+mod account;
+mod actor;
+pub(crate) mod claim;
+mod customer;
+mod database;
+mod delivery;
+mod grant;
+pub(crate) mod ids;
+mod key;
+mod message;
+pub(crate) mod page;
+mod payment;
+pub(crate) mod problem;
+mod rate_limit;
+mod rules;
+mod store_error;
+mod stored_response;
+pub(crate) mod text;
+mod totals;
+mod usage;
+
+pub(crate) use account::{LiveKey, StoredAccount, StoredCustomer};
+pub(crate) use actor::Actor;
+pub use claim::Idempotent;
+pub(crate) use claim::{Claim, ClaimRequest, ClaimResult, ClaimState, HeldClaim, RunningCall};
+pub use customer::{Customer, CustomerFilter, CustomerStatus, IndexDocument};
+pub use database::{Database, Durability};
+pub use delivery::{Delivery, DeliveryCount, DeliveryFilter, DeliveryStatus};
+pub use grant::Grant;
+pub use ids::{CustomerId, DeliveryId, GrantId, KeyId, PaymentId, UsageId};
+pub use key::Key;
+pub(crate) use key::KeyHash;
+pub use message::Message;
+pub use page::{Page, Paging};
+pub use payment::{PaidSession, Payment, PaymentStatus};
+pub use problem::{Code, Problem};
+pub use rate_limit::RateLimit;
+pub(crate) use rate_limit::{RateDecision, RateState};
+pub use rules::{PlanRules, Rules};
+pub use store_error::StoreError;
+pub use stored_response::StoredResponse;
+pub use totals::{SummaryFilter, Totals};
+pub(crate) use usage::{Entry, RowWrite};
+pub use usage::{LoggedRequest, UsageFilter, UsageRow};

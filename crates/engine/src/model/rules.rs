@@ -1,0 +1,53 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use paystile_ledger::Terms;
+
+use super::RateLimit;
+
+/// The part of the operator's config that the books depend on.
+#[derive(Clone, Debug)]
+pub struct Rules {
+    pub plans: BTreeMap<String, PlanRules>,
+    /// The names that a key can be limited to.
+    pub routes: BTreeSet<String>,
+    pub invite_digits: u8,
+    /// Whether changes to customers go into the outbox for a search index.
+    pub search_index: bool,
+    /// The bytes of idempotent calls' responses that are kept for each customer.
+    pub stored_responses: u64,
+    /// How many of a customer's free calls a day get a usage row, on each node.
+    pub free_rows_per_day: u32,
+    /// Of the routes and plans, for nodes to compare.
+    pub config_hash: Option<String>,
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            plans: BTreeMap::new(),
+            routes: BTreeSet::new(),
+            invite_digits: 4,
+            search_index: false,
+            stored_responses: 64 << 20,
+            free_rows_per_day: 1_000_000,
+            config_hash: None,
+        }
+    }
+}
+
+impl Rules {
+    /// No call starts on a plan that only another node's config has, but a grant or a running call's charge can
+    /// meet one, and goes by the defaults.
+    pub(crate) fn terms(&self, plan: &str) -> &Terms {
+        static DEFAULT: Terms = Terms::DEFAULT;
+        self.plans.get(plan).map_or(&DEFAULT, |plan| &plan.terms)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PlanRules {
+    pub terms: Terms,
+    pub rate_limit: Option<RateLimit>,
+    /// For each customer, on each node.
+    pub max_in_flight: Option<u32>,
+}

@@ -1,0 +1,186 @@
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use compact_str::CompactString;
+use paystile_ledger::{Credits, Event, Moment, Movement, Outcome, Verdict};
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+use utoipa::ToSchema;
+
+use super::{CustomerId, KeyId, UsageId};
+
+/// What a usage row keeps of the request.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LoggedRequest {
+    pub route: CompactString,
+    pub method: CompactString,
+    pub path: CompactString,
+    pub query: Option<String>,
+    pub client_ip: CompactString,
+}
+
+/// The record of one call.
+// The APIs answer with this. The journal and the claims have layouts of their own, so a new field changes neither.
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
+pub struct UsageRow {
+    #[schema(value_type = String, format = "uuid")]
+    pub id: UsageId,
+    /// When the call arrived.
+    #[schema(value_type = String, format = DateTime)]
+    pub time: Moment,
+    #[schema(value_type = String)]
+    pub customer_id: CustomerId,
+    #[schema(value_type = String)]
+    pub key_id: KeyId,
+    #[schema(value_type = String)]
+    pub plan: CompactString,
+    #[schema(value_type = String)]
+    pub route: CompactString,
+    #[schema(value_type = String)]
+    pub method: CompactString,
+    #[schema(value_type = String)]
+    pub path: CompactString,
+    /// The query parameters that the route's `log_query` names.
+    pub query: Option<String>,
+    #[schema(value_type = String)]
+    pub client_ip: CompactString,
+    pub idempotency_key: Option<String>,
+    /// The status that the caller was sent.
+    pub status: u16,
+    pub outcome: Outcome,
+    /// Why the call was not charged, or `fallback_price` where a metered call gave no figure.
+    #[schema(value_type = Option<String>)]
+    pub reason: Option<CompactString>,
+    /// On a metered route, the count read from each source.
+    pub units: Option<BTreeMap<String, u64>>,
+    #[schema(value_type = u64)]
+    pub price: Credits,
+    #[schema(value_type = u64)]
+    pub charged: Credits,
+    /// The part of the price that the balance could not cover.
+    #[schema(value_type = u64)]
+    pub forgiven: Credits,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub refunded_at: Option<Moment>,
+    pub duration_ms: u64,
+    pub attempts: u32,
+}
+
+impl UsageRow {
+    /// The row of a call that has not ended yet.
+    pub(crate) fn new(
+        id: UsageId,
+        customer_id: CustomerId,
+        key_id: KeyId,
+        plan: CompactString,
+        request: LoggedRequest,
+    ) -> Self {
+        let LoggedRequest { route, method, path, query, client_ip } = request;
+        Self {
+            id,
+            time: id.time(),
+            customer_id,
+            key_id,
+            plan,
+            route,
+            method,
+            path,
+            query,
+            client_ip,
+            idempotency_key: None,
+            status: 0,
+            outcome: Outcome::Refused,
+            reason: None,
+            units: None,
+            price: Credits::ZERO,
+            charged: Credits::ZERO,
+            forgiven: Credits::ZERO,
+            refunded_at: None,
+            duration_ms: 0,
+            attempts: 0,
+        }
+    }
+
+    pub(crate) fn conclude(&mut self, status: u16, verdict: Verdict) {
+        self.status = status;
+        self.outcome = verdict.outcome;
+        self.reason = verdict.reason.map(Into::into);
+    }
+
+    /// For the log, where it may be the only record of the call.
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+
+    pub(crate) fn note_fallback_price(&mut self) {
+        if self.outcome == Outcome::Served {
+            self.reason = Some("fallback_price".into());
+        }
+    }
+
+    /// A failure on the operator's side: a 5xx, or an answer that broke off.
+    pub(crate) fn is_error(&self) -> bool {
+        self.status >= 500 || matches!(self.outcome, Outcome::UpstreamError | Outcome::Timeout)
+    }
+}
+
+#[cfg(test)]
+impl UsageRow {
+    pub(crate) fn sample() -> Self {
+        let request = LoggedRequest {
+            route: "usual".into(),
+            method: "GET".into(),
+            path: "/".into(),
+            query: None,
+            client_ip: "".into(),
+        };
+        let row = Self::new(UsageId { seq: 0, tail: 0 }, CustomerId(1), KeyId(1), "default".into(), request);
+        Self { status: 200, outcome: Outcome::Served, duration_ms: 1, attempts: 1, ..row }
+    }
+}
+
+/// How a row reaches the usage table.
+// The journal stores a variant's position: add new ones at the end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum RowWrite {
+    Insert,
+    /// It only adds to the daily totals.
+    CountOnly,
+    /// It replaces the stored row, whose share of the daily totals was this.
+    Amend {
+        was_error: bool,
+        duration_ms: u64,
+    },
+}
+
+impl RowWrite {
+    pub fn amending(stored: &UsageRow) -> Self {
+        Self::Amend { was_error: stored.is_error(), duration_ms: stored.duration_ms }
+    }
+}
+
+/// A row with the movements that paid for it: what the journal holds and a batch saves.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub at: Moment,
+    pub row: UsageRow,
+    pub write: RowWrite,
+    pub movements: SmallVec<[Movement; 2]>,
+    pub events: Vec<Event>,
+}
+
+/// Every filter that is set must match.
+#[derive(Clone, Debug, Default)]
+pub struct UsageFilter {
+    pub customer: Option<String>,
+    pub key: Option<String>,
+    pub route: Option<String>,
+    pub method: Option<String>,
+    pub status: Option<RangeInclusive<u16>>,
+    pub outcome: Option<Outcome>,
+    pub idempotency_key: Option<String>,
+    pub from: Option<Moment>,
+    /// Exclusive.
+    pub to: Option<Moment>,
+    pub min_duration_ms: Option<u64>,
+}

@@ -1,0 +1,180 @@
+//! Reads accounts and keys for the cache and for transactions.
+
+use foldhash::{HashMap, HashSet};
+use paystile_ledger::{Account, Cap, OpenGrant, Renewals};
+
+use super::connection::QueryResult;
+use super::sql::Sql;
+use super::value::{Json, Row, Value};
+use super::{Connection, StoreError};
+use crate::model::{CustomerId, KeyHash, LiveKey, StoredAccount, StoredCustomer};
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    Customers(&'a [CustomerId]),
+    /// PostgreSQL only.
+    HoldersOf(&'a [KeyHash]),
+}
+
+impl<'a> Scope<'a> {
+    /// `text` says `{scope}` for the condition on its `customer_id`.
+    fn select(self, text: &str) -> Sql<'a> {
+        let (condition, list) = match self {
+            Self::All => ("TRUE", None),
+            Self::Customers(ids) => ("customer_id = ANY($1)", Some(Value::list(ids.iter().copied()))),
+            Self::HoldersOf(hashes) => (
+                "customer_id = ANY(ARRAY(SELECT customer_id FROM keys WHERE hash = ANY($1) AND revoked_at IS NULL))",
+                Some(Value::list(hashes.iter().map(|hash| &hash.0[..]))),
+            ),
+        };
+        Sql::with(text.replace("{scope}", condition), list.into_iter().collect())
+    }
+
+    fn account_queries(self) -> [Sql<'a>; 3] {
+        [
+            self.select("SELECT customer_id, number, remaining, expires_at FROM grants WHERE {scope} AND is_open = 1"),
+            self.select(
+                "SELECT DISTINCT customer_id, cap_id,
+                     (SELECT CASE WHEN spent < cap THEN cap - spent ELSE 0 END FROM key_caps WHERE key_caps.id = cap_id)
+                 FROM keys WHERE {scope} AND revoked_at IS NULL AND cap_id IS NOT NULL",
+            ),
+            self.select(
+                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, response_bytes, status, external_id
+                 FROM accounts JOIN customers ON id = customer_id WHERE {scope}",
+            ),
+        ]
+    }
+}
+
+/// The answers to one pipeline, taken in order.
+struct QueryResults(std::vec::IntoIter<QueryResult>);
+
+impl QueryResults {
+    fn next(&mut self) -> QueryResult {
+        self.0.next().unwrap_or_default()
+    }
+
+    /// Reads rows that start with a customer id.
+    fn by_customer<T>(
+        &mut self,
+        read: impl Fn(&mut Row) -> Result<T, StoreError>,
+    ) -> Result<HashMap<CustomerId, Vec<T>>, StoreError> {
+        let mut groups: HashMap<CustomerId, Vec<T>> = HashMap::default();
+        for mut row in self.next().rows {
+            groups.entry(row.take()?).or_insert_with(|| Vec::with_capacity(1)).push(read(&mut row)?);
+        }
+        Ok(groups)
+    }
+
+    /// Reads the answers to [`Scope::account_queries`]. Each row goes on with the customer's details.
+    fn accounts(&mut self) -> Result<Vec<(StoredAccount, Row)>, StoreError> {
+        let mut grants = self.by_customer(|row| {
+            Ok(OpenGrant { number: row.take()?, remaining: row.take()?, expires_at: row.take()? })
+        })?;
+        let mut caps = self.by_customer(|row| Ok(Cap { id: row.take()?, left: row.take()? }))?;
+        let accounts = self.next().rows.into_iter().map(|mut row| {
+            let (customer, version, plan) = (row.take()?, row.take()?, row.take()?);
+            let (grants_made, renewals) = (row.take()?, Renewals { day: row.take()?, month: row.take()? });
+            let (open, caps) =
+                (grants.remove(&customer).unwrap_or_default(), caps.remove(&customer).unwrap_or_default());
+            let account = Account::new(open, grants_made, renewals, caps);
+            Ok((StoredAccount { customer, version, plan, account, response_bytes: row.take()? }, row))
+        });
+        accounts.collect()
+    }
+}
+
+/// What to do about an account that another transaction has locked. On SQLite there is none.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Locking {
+    Wait,
+    /// Long enough for other nodes' commits, and then [`StoreError::Locked`].
+    WaitBriefly,
+    Skip,
+}
+
+/// Starts a transaction that has these accounts to itself. Also returns the customers that it skipped.
+pub async fn begin_and_lock(
+    connection: &mut Connection,
+    customers: &[CustomerId],
+    locking: Locking,
+) -> Result<(Vec<StoredAccount>, HashSet<CustomerId>), StoreError> {
+    if customers.is_empty() {
+        return connection.begin().await.map(|()| Default::default());
+    }
+    // Always in id order, so that two nodes cannot deadlock.
+    const LOCK: &str = "SELECT customer_id FROM accounts WHERE {scope} ORDER BY customer_id FOR UPDATE";
+    let mut customers = customers.to_vec();
+    customers.sort_unstable();
+    customers.dedup();
+    let scope = Scope::Customers(&customers);
+    let mut statements = vec![connection.begin_writing()];
+    let locking = (!connection.is_sqlite()).then_some(locking);
+    match locking {
+        None => {}
+        Some(Locking::Wait) => statements.push(scope.select(LOCK)),
+        Some(Locking::WaitBriefly) => statements.extend([
+            Sql::new("SET LOCAL lock_timeout = '250ms'"),
+            scope.select(LOCK),
+            Sql::new("SET LOCAL lock_timeout = '3s'"),
+        ]),
+        Some(Locking::Skip) => statements.push(scope.select(&format!("{LOCK} SKIP LOCKED"))),
+    }
+    let preamble = statements.len();
+    statements.extend(scope.account_queries());
+    let mut results = connection.pipeline(statements).await?;
+    let accounts = QueryResults(results.split_off(preamble).into_iter()).accounts()?;
+    let mut accounts: Vec<_> = accounts.into_iter().map(|(account, _)| account).collect();
+    let mut skipped = HashSet::default();
+    if locking == Some(Locking::Skip) {
+        let locked: Vec<CustomerId> = results.pop().unwrap_or_default().read(Row::take)?;
+        let unlocked = accounts.extract_if(.., |stored| locked.binary_search(&stored.customer).is_err());
+        skipped.extend(unlocked.map(|stored| stored.customer));
+    }
+    Ok((accounts, skipped))
+}
+
+async fn as_of_one_moment(
+    connection: &mut Connection,
+    mut queries: Vec<Sql<'_>>,
+) -> Result<QueryResults, StoreError> {
+    let own_snapshot = !connection.in_transaction();
+    if own_snapshot {
+        queries.insert(0, connection.begin_snapshot());
+        queries.push(Sql::new("COMMIT"));
+    }
+    Ok(QueryResults(connection.pipeline(queries).await?.split_off(own_snapshot.into()).into_iter()))
+}
+
+pub async fn without_keys(
+    connection: &mut Connection,
+    customers: &[CustomerId],
+) -> Result<Vec<StoredAccount>, StoreError> {
+    let mut results =
+        as_of_one_moment(connection, Scope::Customers(customers).account_queries().into()).await?;
+    Ok(results.accounts()?.into_iter().map(|(account, _)| account).collect())
+}
+
+/// Reads customers with their keys.
+pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredCustomer>, StoreError> {
+    let mut queries = Vec::from(scope.account_queries());
+    queries
+        .push(scope.select("SELECT customer_id, id, hash, routes, cap_id, expires_at FROM keys WHERE {scope} AND revoked_at IS NULL"));
+    let mut results = as_of_one_moment(connection, queries).await?;
+    let accounts = results.accounts()?;
+    let mut keys = results.by_customer(|row| {
+        Ok(LiveKey {
+            id: row.take()?,
+            hash: row.take()?,
+            routes: row.take::<Option<Json<_>>>()?.map(|routes| routes.0),
+            cap: row.take()?,
+            expires_at: row.take()?,
+        })
+    })?;
+    let members = accounts.into_iter().map(|(account, mut row)| {
+        let keys = keys.remove(&account.customer).unwrap_or_default();
+        Ok(StoredCustomer { account, status: row.take()?, external_id: row.take()?, keys })
+    });
+    members.collect()
+}

@@ -1,0 +1,113 @@
+//! Sends one request to its route's upstream, and prepares the response for the caller.
+
+use http::request::Parts;
+use http::{Method, StatusCode, response};
+use hyper::body::Incoming;
+use paystile_engine::{Admitted, Attempts};
+
+use super::error::CallError;
+use super::headers::locations::{self, GatewayAddress};
+use super::{Peer, headers, idempotency};
+use crate::app::ConfigSnapshot;
+use crate::routing::Route;
+use crate::upstream::{Failure, Upload, UpstreamCall, UpstreamResponse};
+
+/// Where a call is going, and for whom.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub peer: &'a Peer,
+    pub snapshot: &'a ConfigSnapshot,
+    pub route: &'a Route,
+}
+
+/// An upstream response whose headers have been prepared for the caller.
+pub struct Forwarded {
+    pub response: UpstreamResponse,
+    /// It redirects to a paid route of this gateway, so the next request is the one to charge.
+    pub leads_back: bool,
+}
+
+impl Context<'_> {
+    fn may_repeat(self, head: &Parts, is_idempotent: bool) -> bool {
+        let upstream = &self.snapshot.upstreams[self.route.upstream].config;
+        // On a route with a status check or an undo, even a GET has side effects.
+        let hides_effect = head.method.is_safe() && self.route.idempotency.has_follow_up();
+        upstream.protection.retry.max_attempts() > 1
+            && (upstream.protection.retry_methods.contains(&head.method) && !hides_effect
+                || is_idempotent && upstream.honors_idempotency_key)
+    }
+
+    pub async fn receive(self, head: &Parts, body: Incoming) -> Result<Upload, CallError> {
+        let largest = self.snapshot.config.server.max_request_body;
+        Ok(Upload::receive(body, largest, self.route.timeout, self.may_repeat(head, false)).await?)
+    }
+
+    pub async fn forward(
+        self,
+        head: &mut Parts,
+        upload: &mut Upload,
+        call: Option<&Admitted>,
+        attempts: &mut Attempts,
+    ) -> Result<Forwarded, CallError> {
+        let Self { peer, snapshot, route } = self;
+        let upstream = &snapshot.upstreams[route.upstream];
+        let upstream_key = call.and_then(Admitted::upstream_key);
+        let repeatable = self.may_repeat(head, upstream_key.is_some());
+        headers::request::prepare(head, peer, &snapshot.config.server, &upstream.config, call)?;
+        if let Some(key) = upstream_key {
+            head.headers.insert(idempotency::IDEMPOTENCY_KEY, key.clone());
+        }
+        if let Some(metered) = &route.metered {
+            metered.ask_for_readable_response(head);
+        }
+
+        let upstream_call = UpstreamCall {
+            upstream,
+            worker: peer.worker,
+            timeouts: route.timeout,
+            repeatable,
+            only_reads: matches!(head.method, Method::GET | Method::HEAD)
+                && !route.idempotency.has_follow_up(),
+            hung_up: &peer.hung_up,
+        };
+        let answer = upstream_call.run(head, upload, attempts).await;
+        if let Err(Failure::OutOfFiles) = answer {
+            snapshot.close_idle_upstream_connections();
+        }
+        let mut answer = answer.map_err(|failure| match CallError::from(failure) {
+            error if attempts.in_doubt && (!head.method.is_safe() || route.idempotency.has_follow_up()) => {
+                CallError { problem: error.problem.not_to_be_retried(), ..error }
+            }
+            error => error,
+        })?;
+        headers::response::prepare(&mut answer.head, route);
+        let leads_back = self.rewrite_locations(head, &mut answer.head, call);
+        Ok(Forwarded { response: answer, leads_back })
+    }
+
+    /// Returns whether the response redirects to a paid route of this gateway. `sent` is the upstream's request.
+    fn rewrite_locations(self, sent: &Parts, answer: &mut response::Parts, call: Option<&Admitted>) -> bool {
+        let (config, upstream) =
+            (&self.snapshot.config, &self.snapshot.upstreams[self.route.upstream].config);
+        let gateway = GatewayAddress {
+            public_url: config.server.public_url.as_deref(),
+            scheme: self.peer.client.scheme.to_str().unwrap_or("http"),
+            host: sent.headers.get(headers::request::FORWARDED_HOST).and_then(|host| host.to_str().ok()),
+        };
+        let led_back_to =
+            || locations::path_led_back_to(&answer.headers, sent.uri.path(), upstream, gateway.public_url);
+        let next = answer.status.is_redirection().then(led_back_to).flatten();
+        locations::rewrite(&mut answer.headers, upstream, gateway);
+        next.zip(call).is_some_and(|(next, call)| {
+            // If the next hop costs nothing, this one is the only chance to charge for the work.
+            let is_free = |method| {
+                config
+                    .routes
+                    .find(method, &next)
+                    .is_ok_and(|next| next.route.is_free_for(call.caller().plan()))
+            };
+            // Clients follow a 301 with a GET.
+            !is_free(if answer.status == StatusCode::MOVED_PERMANENTLY { &Method::GET } else { &sent.method })
+        })
+    }
+}
