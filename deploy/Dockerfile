@@ -10,7 +10,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --bin paystile
+RUN cargo build --profile dist --locked --bin paystile
 
 FROM debian:bookworm-slim
 RUN apt-get update \
@@ -18,7 +18,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home paystile \
     && install -d -o paystile -m 0700 /data
-COPY --from=build /source/target/release/paystile /usr/local/bin/paystile
+COPY --from=build /source/target/dist/paystile /usr/local/bin/paystile
 USER 10001
 WORKDIR /data
 VOLUME /data

@@ -17,13 +17,13 @@ def existing(binary: Path) -> Path:
     return binary.resolve()
 
 
-def release() -> Path:
+def dist() -> Path:
     if shutil.which("cargo") is None:
         raise BenchError("cargo is not installed; install Rust, or pass --binary")
     # Cargo says where the binary is, wherever its target directory has been moved to.
-    command = ["cargo", "build", "--release", "--bin=paystile", "--message-format=json-render-diagnostics"]
+    command = ["cargo", "build", "--profile=dist", "--bin=paystile", "--message-format=json-render-diagnostics"]
     done = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
-        raise BenchError("the release build failed")
+        raise BenchError("the build failed")
     messages = map(json.loads, done.stdout.splitlines())
     return next(Path(message["executable"]) for message in messages if message.get("executable"))

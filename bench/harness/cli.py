@@ -44,7 +44,7 @@ def _run(chosen: Mapping[str, ModuleType], options: argparse.Namespace) -> bool:
     # Before the build, so that a missing tool is reported at once.
     facts = machine.describe(cores)
     other = build.existing(options.baseline) if options.baseline else None
-    binary = build.existing(options.binary) if options.binary else build.release()
+    binary = build.existing(options.binary) if options.binary else build.dist()
     baseline = other or binary
     os.sched_setaffinity(0, {cores.load})
     report.facts(facts | {"Rounds": f"{options.rounds} of {options.seconds} s each, after a warm-up"})
@@ -86,7 +86,7 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
         metavar="N",
         help="in the large log; default: %(default)s",
     )
-    parser.add_argument("--binary", type=Path, metavar="PATH", help="default: build the release binary")
+    parser.add_argument("--binary", type=Path, metavar="PATH", help="default: build with the dist profile")
     parser.add_argument(
         "--baseline", type=Path, metavar="PATH", help="the binary that `builds` compares with"
     )
