@@ -35,9 +35,9 @@ pub async fn authenticated(
 ) -> Response<Reply> {
     let (app, route, started) = (&*peer.app, found.route, Instant::now());
     let (mut head, body) = request.into_parts();
-    let suits =
+    let would_be_allowed =
         |caller: &Caller| snapshot.config.plans.contains_key(caller.plan()) && may_call(caller, found);
-    let caller = match app.authenticate(snapshot, &head.headers, started, suits).await {
+    let caller = match app.authenticate(snapshot, &head.headers, started, would_be_allowed).await {
         Ok(caller) => caller,
         Err(problem) => return peer.problem(problem),
     };
@@ -66,28 +66,31 @@ async fn finish(
     route: &Route,
     served: Served,
 ) -> Result<Response<Reply>, Problem> {
-    let (call, attempts, Forwarded { response: UpstreamResponse { mut head, body }, leads_back }) =
-        match served {
-            Served::Fresh(call, attempts, forwarded) => (call, attempts, forwarded),
-            Served::Not(call, response) => {
-                let (mut head, body) = response.into_parts();
-                count(peer, snapshot, route.index, call.finish(&mut head).await?);
-                return Ok(Response::from_parts(head, body));
-            }
-        };
+    let (
+        call,
+        attempts,
+        Forwarded { response: UpstreamResponse { mut head, body }, redirects_to_paid_route },
+    ) = match served {
+        Served::Fresh(call, attempts, forwarded) => (call, attempts, forwarded),
+        Served::Not(call, response) => {
+            let (mut head, body) = response.into_parts();
+            count(peer, snapshot, route.index, call.finish(&mut head).await?);
+            return Ok(Response::from_parts(head, body));
+        }
+    };
     let reader = |metered| Box::new(Reading::new(metered, &head.headers)) as Box<dyn UnitReader>;
-    let report = Report { attempts, units: route.metered.as_deref().map(reader), leads_back };
+    let report = Report { attempts, units: route.metered.as_deref().map(reader), redirects_to_paid_route };
     let body = match body {
         ResponseBody::Whole(bytes) => {
             count(peer, snapshot, route.index, call.finish(&mut head, &bytes, report).await?);
             Reply::Whole(bytes)
         }
         ResponseBody::Stream(open) => {
-            let (body, relay) = call.start_stream(&mut head, report).await?.relay(UpstreamBody::new(open));
             let (owner, snapshot, route) = (Arc::clone(peer), Arc::clone(snapshot), route.index);
-            peer.app
-                .work
-                .spawn(async move { relay.await.map(|receipt| count(&owner, &snapshot, route, receipt)) });
+            let on_receipt = move |receipt| count(&owner, &snapshot, route, receipt);
+            let stream = call.start_stream(&mut head, report).await?;
+            let (body, relay) = stream.relay(UpstreamBody::new(open), on_receipt);
+            peer.app.work.spawn(relay);
             Reply::Relayed(body)
         }
     };
@@ -190,7 +193,7 @@ impl Context<'_> {
         };
         let upstream = &snapshot.upstreams[route.upstream].config;
         let request = idempotency::request_to_claim(key, head, upload.bytes(), route, upstream);
-        Ok((call.admit_once(request, route.timeout.call).await?, upload))
+        Ok((call.admit_idempotent(request, route.timeout.call).await?, upload))
     }
 
     /// A caller who left while it waited for credits is not served.

@@ -24,7 +24,7 @@ pub struct Context<'a> {
 pub struct Forwarded {
     pub response: UpstreamResponse,
     /// It redirects to a paid route of this gateway, so the next request is the one to charge.
-    pub leads_back: bool,
+    pub redirects_to_paid_route: bool,
 }
 
 impl Context<'_> {
@@ -81,8 +81,8 @@ impl Context<'_> {
             error => error,
         })?;
         headers::response::prepare(&mut answer.head, route);
-        let leads_back = self.rewrite_locations(head, &mut answer.head, call);
-        Ok(Forwarded { response: answer, leads_back })
+        let redirects_to_paid_route = self.rewrite_locations(head, &mut answer.head, call);
+        Ok(Forwarded { response: answer, redirects_to_paid_route })
     }
 
     /// Returns whether the response redirects to a paid route of this gateway. `sent` is the upstream's request.

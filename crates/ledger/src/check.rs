@@ -1,4 +1,4 @@
-//! The check before a call. It takes nothing: at most it holds.
+//! The check of the balance before a call. It may hold credits, and never charges them.
 
 use crate::decide::caught_up;
 use crate::{Account, CapId, Credits, Moment, Overdraft, Refusal, Terms};

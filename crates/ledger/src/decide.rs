@@ -138,7 +138,7 @@ pub(crate) fn caught_up<'a>(
             reference: None,
             expires_at: Some(until),
         };
-        // A full balance goes without.
+        // The allowance is skipped if it would take the balance past its largest value.
         let _ = changes.grant(account, grant, now);
     }
     let mut account = account.clone();

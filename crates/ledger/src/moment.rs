@@ -32,7 +32,7 @@ impl Moment {
         Self(self.0.saturating_sub(whole_millis(duration)))
     }
 
-    /// Zero if `earlier` is not.
+    /// The time from `earlier` to this moment, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }

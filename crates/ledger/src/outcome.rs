@@ -73,7 +73,7 @@ pub struct Seen {
     /// It is an event stream that ran to its end, and its last event is an error that the caller did not cause.
     pub ends_in_error: bool,
     /// Its `Location` leads back to the gateway, where the work will be paid for.
-    pub leads_back: bool,
+    pub redirects_to_paid_route: bool,
     pub body_length: u64,
 }
 
@@ -82,7 +82,7 @@ const LONGEST_FREE_REDIRECT: u64 = 16 << 10;
 
 impl Ending {
     pub fn of_answer(status: u16, seen: Seen, charge_on: &ChargeOn) -> Self {
-        let only_redirects = seen.leads_back && seen.body_length <= LONGEST_FREE_REDIRECT;
+        let only_redirects = seen.redirects_to_paid_route && seen.body_length <= LONGEST_FREE_REDIRECT;
         match status {
             200..=299 if seen.ends_in_error => Self::ErrorInBody,
             // 302 and 303 often follow work that was done.

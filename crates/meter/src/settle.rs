@@ -50,8 +50,10 @@ impl RequestState {
                 call.finish(&mut head, &bytes, Report::PLAIN).await.map(|_| body)?
             }
             (Ok(call), Prepared::Stream(source)) => {
-                let (body, relay) = call.start_stream(&mut head, Report::PLAIN).await?.relay(source);
-                self.meter.work().spawn(relay.in_current_span());
+                let (body, relay) = call.start_stream(&mut head, Report::PLAIN).await?.relay(source, drop);
+                // The task keeps the meter, which the app may drop while the stream runs.
+                let meter = self.meter.clone();
+                self.meter.work().spawn(async move { (relay.await, meter) }.in_current_span());
                 Body::new(body)
             }
             (Err(call), Prepared::Whole(body, _) | Prepared::Stream(body::HandlerBody { body, .. })) => {

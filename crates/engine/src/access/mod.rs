@@ -31,9 +31,9 @@ enum Requester {
 }
 
 /// Work that can move to the store's threads.
-pub(crate) trait Work<T>: Future<Output = Result<T, Problem>> + Send + 'static {}
+pub(crate) trait StoreTask<T>: Future<Output = Result<T, Problem>> + Send + 'static {}
 
-impl<T, F: Future<Output = Result<T, Problem>> + Send + 'static> Work<T> for F {}
+impl<T, F: Future<Output = Result<T, Problem>> + Send + 'static> StoreTask<T> for F {}
 
 impl Access {
     pub fn new(
@@ -71,7 +71,7 @@ impl Access {
     }
 
     /// Runs a change that the requester makes.
-    pub async fn write<T: Send + 'static, F: Work<T>>(
+    pub async fn write<T: Send + 'static, F: StoreTask<T>>(
         &self,
         work: impl FnOnce(Arc<Books>, Actor) -> F,
     ) -> Result<T, Problem> {
@@ -84,7 +84,7 @@ impl Access {
     }
 
     /// Runs a short read, or background work.
-    pub async fn run<T: Send + 'static, F: Work<T>>(
+    pub async fn run<T: Send + 'static, F: StoreTask<T>>(
         &self,
         work: impl FnOnce(Arc<Books>) -> F,
     ) -> Result<T, Problem> {
@@ -97,7 +97,7 @@ impl Access {
     }
 
     /// Runs a read that may go through much of a table.
-    pub async fn run_report<T: Send + 'static, F: Work<T>>(
+    pub async fn run_report<T: Send + 'static, F: StoreTask<T>>(
         &self,
         work: impl FnOnce(Arc<Books>) -> F,
     ) -> Result<T, Problem> {
@@ -113,7 +113,7 @@ impl Access {
     }
 
     /// Runs the read of a stored response.
-    pub async fn run_replay<T: Send + 'static, F: Work<T>>(
+    pub async fn run_replay<T: Send + 'static, F: StoreTask<T>>(
         &self,
         customer: CustomerId,
         work: impl FnOnce(Arc<Books>) -> F,
@@ -122,7 +122,7 @@ impl Access {
     }
 
     /// Once the work has started, it finishes even if the requester has gone.
-    async fn run_on<T: Send + 'static, F: Work<T>>(
+    async fn run_on<T: Send + 'static, F: StoreTask<T>>(
         &self,
         pool: &PermitPool,
         budget: Option<&Arc<TimeBudget>>,

@@ -18,8 +18,8 @@ impl Books {
         };
         for &customer in customers {
             match self.cache.account(customer).filter(|_| self.cache_is_complete()) {
-                Some(member) => {
-                    let state = member.state.lock();
+                Some(cached) => {
+                    let state = cached.state.lock();
                     note(customer, &state.account, &state.plan);
                 }
                 None => not_in_memory.push(customer),

@@ -15,11 +15,11 @@ use tokio::sync::Notify;
 
 use crate::model::{CustomerId, CustomerStatus, KeyHash, LiveKey, RateState, StoredAccount, StoredCustomer};
 
-/// How long a cached yes is believed, counted from before it was read. Other nodes' changes show within it.
+/// How long a cached account may allow calls, counted from the start of its read. Other nodes' changes show within it.
 const TRUSTED_FOR: Duration = Duration::from_millis(900);
 
 /// Well below the queues to the database, so that one customer cannot fill them.
-pub(crate) const MOST_PENDING: u32 = 4096;
+pub(crate) const MOST_WAITING: u32 = 4096;
 
 pub(crate) type Map<K, V> = papaya::HashMap<K, V, foldhash::fast::RandomState>;
 
@@ -47,28 +47,28 @@ pub(crate) struct CachedAccount {
     /// Wakes the calls that wait for holds.
     pub credits_changed: Notify,
     /// The calls that have not been admitted yet, or never will be.
-    pending: AtomicU32,
+    waiting: AtomicU32,
     /// The end of a day on which the customer has caused too many free rows.
     pub refused_until: AtomicI64,
 }
 
-/// Counts toward a customer's pending calls until it is dropped.
-pub(crate) struct Pending(Arc<CachedAccount>);
+/// Counts one of a customer's calls as waiting to be admitted, until it is dropped.
+pub(crate) struct WaitingSlot(Arc<CachedAccount>);
 
 impl CachedAccount {
     pub fn has_room_for_a_call(&self) -> bool {
-        self.pending.load(Ordering::Relaxed) < MOST_PENDING
+        self.waiting.load(Ordering::Relaxed) < MOST_WAITING
     }
 
-    pub fn count_pending(self: &Arc<Self>) -> Pending {
-        self.pending.fetch_add(1, Ordering::Relaxed);
-        Pending(Arc::clone(self))
+    pub fn take_waiting_slot(self: &Arc<Self>) -> WaitingSlot {
+        self.waiting.fetch_add(1, Ordering::Relaxed);
+        WaitingSlot(Arc::clone(self))
     }
 }
 
-impl Drop for Pending {
+impl Drop for WaitingSlot {
     fn drop(&mut self) {
-        self.0.pending.fetch_sub(1, Ordering::Relaxed);
+        self.0.waiting.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -150,7 +150,7 @@ impl AccountCache {
                 id,
                 state: Mutex::default(),
                 credits_changed: Notify::new(),
-                pending: AtomicU32::new(0),
+                waiting: AtomicU32::new(0),
                 refused_until: AtomicI64::new(0),
             })
         };

@@ -9,7 +9,7 @@ use paystile_ledger::{
 use tokio::time::Instant;
 
 use super::Backend;
-use super::cache::MOST_PENDING;
+use super::cache::MOST_WAITING;
 use super::committer::{MAX_WAIT, Reply, Request};
 use super::settlement::Settlement;
 use crate::books::{Books, CachedKey};
@@ -71,7 +71,7 @@ impl Books {
     ) -> Result<Option<Arc<CachedKey>>, Problem> {
         let cached = self.cache.key(&hash);
         if cached.as_ref().is_some_and(|key| !key.account.has_room_for_a_call()) {
-            let detail = format!("{MOST_PENDING} of your calls are waiting already. Send fewer at once.");
+            let detail = format!("{MOST_WAITING} of your calls are waiting already. Send fewer at once.");
             return Err(Problem::new(Code::RateLimited, detail));
         }
         match &self.backend {
@@ -137,18 +137,19 @@ impl Books {
     pub async fn settle(&self, call: &mut CallState, now: Instant) -> Result<Credits, Problem> {
         let outcome = call.row.outcome;
         // A refusal made because the store is down does not wait for the store.
-        let is_hopeless = outcome == Outcome::Refused && self.require_storage(call.row.customer_id).is_err();
-        let deadline = if is_hopeless { now } else { now + MAX_WAIT };
+        let is_refusal_during_outage =
+            outcome == Outcome::Refused && self.require_storage(call.row.customer_id).is_err();
+        let deadline = if is_refusal_during_outage { now } else { now + MAX_WAIT };
         // A claim ends in the transaction that charges its call, which the journal cannot do.
         let ends_claim = call.claim.is_some() && outcome != Outcome::Streaming;
         let balance = match &self.backend {
-            Backend::Local(local) if !is_hopeless && !ends_claim => {
+            Backend::Local(local) if !is_refusal_during_outage && !ends_claim => {
                 local.settle(self, call, deadline).await.map(Ok)
             }
             _ => Box::pin(self.settle_in_transaction(call, deadline)).await,
         };
         balance.unwrap_or_else(|| {
-            if !is_hopeless {
+            if !is_refusal_during_outage {
                 tracing::error!(
                     row = call.row.to_json(),
                     "a call's row could not be stored in time; the call is free"

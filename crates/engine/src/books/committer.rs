@@ -297,7 +297,7 @@ impl Job {
         self.request.customer()
     }
 
-    /// Whether it leaves nothing behind if it is never stored.
+    /// Whether the books stay right if this request is never stored.
     fn can_be_dropped(&self) -> bool {
         match &self.request {
             Request::Settle(settlement) => {
@@ -331,7 +331,7 @@ impl Job {
             // The call's settlement follows, and gives back whatever an earlier try took.
             _ if self.reply.is_none() => Err(Problem::store_unavailable()),
             Request::Hold(request) => transaction.hold(request).map(Reply::Admission),
-            // An earlier try landed, and a node that took this one for dead has since ended the call.
+            // An earlier try was stored, and a node that saw this node's lease expire has since ended the call.
             Request::Claim(request) if stored.contains_key(&request.call.id) => {
                 Err(Problem::store_unavailable())
             }

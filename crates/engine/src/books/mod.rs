@@ -1,7 +1,7 @@
 //! The books: accounts, holds, claims and usage rows, wherever they are kept.
 //!
 //! [`Backend`] is the one boundary between local books (SQLite, one process) and shared books (PostgreSQL, several
-//! nodes). No code outside this module asks which it has.
+//! nodes). Only this module and the store below it ask which is in use.
 
 mod balances;
 mod cache;
@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-pub(crate) use cache::{AccountState, CachedKey, Pending};
+pub(crate) use cache::{AccountState, CachedKey, WaitingSlot};
 pub(crate) use calls::CallState;
 pub use clock::{Clock, system_clock};
 use paystile_ledger::Moment;
@@ -60,8 +60,8 @@ pub(crate) struct Books {
     pub clock: BookClock,
     pub ids: Ids,
     pub rules: ArcSwap<Rules>,
-    /// Shared by changes that put customers on a plan, from their check to their commit. A reload that drops a
-    /// plan takes it alone.
+    /// Keeps a reload from removing a plan while a customer is being put on it. Such a change holds the read lock
+    /// until it commits, and the reload takes the write lock.
     pub plan_lock: tokio::sync::RwLock<()>,
     pub quotas: Quotas,
     pub webhooks: Vec<String>,

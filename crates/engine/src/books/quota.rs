@@ -82,7 +82,7 @@ impl Quota {
         Ok(FreeRequest { quota: self, _counted: counted, report: OnceLock::new() })
     }
 
-    /// For one that needs the database for more than its row.
+    /// Counts a free call that writes more than a usage row, such as a claim or a stored response.
     pub fn count_free_call(&self, stored_bytes: usize) {
         self.free_calls.spend(FREE_CALL + STORED_BYTE * u32::try_from(stored_bytes).unwrap_or(u32::MAX));
     }

@@ -127,7 +127,7 @@ impl Settlement {
     /// | Has this outcome, and the caller still waits | No: an earlier try of this commit stored it |
     /// | Belongs to a call that still holds its claim | Yes |
     /// | `streaming` | Yes |
-    /// | `interrupted` by a node that took this one for dead | Only by the end of a stream that has no claim, and whose caller still waits |
+    /// | `interrupted` by a node that saw this node's lease expire | Only by the end of a stream that has no claim, and whose caller still waits |
     /// | Anything else | No: the call has ended |
     fn replaces(&self, stored: Outcome, abandoned: bool, holds_claim: bool) -> bool {
         match stored {
@@ -139,7 +139,7 @@ impl Settlement {
         }
     }
 
-    /// The row is stored already: by an earlier try, or by a node that took this one for dead.
+    /// The row is stored already: by an earlier try, or by a node that saw this node's lease expire.
     fn repeat(
         &self,
         transaction: &mut Transaction<'_>,

@@ -44,8 +44,8 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl Books {
-    /// Begins a change to the books, with these customers' accounts locked and loaded. Every change that is not the
-    /// journal's goes through here.
+    /// Begins a change to the books, with these customers' accounts locked and loaded. Every change goes through
+    /// here, except the journal's charges and a node's own records: its lease and the clock.
     pub async fn transact(
         &self,
         actor: Actor,
@@ -245,8 +245,8 @@ impl Transaction<'_> {
     }
 
     async fn reread_touched(&mut self) -> Result<(), StoreError> {
-        let members = accounts::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
-        self.reread.extend(members);
+        let loaded = accounts::load(&mut self.connection, Scope::Customers(&self.touched)).await?;
+        self.reread.extend(loaded);
         Ok(())
     }
 
@@ -267,8 +267,8 @@ impl Transaction<'_> {
             stored.version += i64::from(self.batch.changes_account(customer));
             self.books.cache.install_account(stored, read_at);
         }
-        for member in self.reread.drain(..) {
-            self.books.cache.install(member, read_at);
+        for loaded in self.reread.drain(..) {
+            self.books.cache.install(loaded, read_at);
         }
         Ok(())
     }

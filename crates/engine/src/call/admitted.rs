@@ -32,7 +32,7 @@ pub struct Report {
     /// Counts the units of a metered call.
     pub units: Option<Box<dyn UnitReader>>,
     /// It is a redirect to a path of the gateway's where the work will be charged.
-    pub leads_back: bool,
+    pub redirects_to_paid_route: bool,
 }
 
 /// A call whose response has begun. Its row is stored, and its charge follows at the end of the body.
@@ -47,12 +47,12 @@ impl Attempts {
 
 impl Report {
     /// Of one attempt, at a fixed price.
-    pub const PLAIN: Self = Self { attempts: Attempts::ONE, units: None, leads_back: false };
+    pub const PLAIN: Self = Self { attempts: Attempts::ONE, units: None, redirects_to_paid_route: false };
 }
 
 impl Admitted {
     pub(super) fn new(mut call: Box<Call>, waited: bool) -> Self {
-        (call.pending, call.may_have_run) = (None, true);
+        (call.waiting_slot, call.may_have_run) = (None, true);
         Self { call, waited, upstream_key: None }
     }
 
@@ -80,12 +80,12 @@ impl Admitted {
 
     /// For a call that got no answer.
     pub fn fail(self, attempts: Attempts, ending: Ending) -> Unserved {
-        self.after(attempts).end_as(ending)
+        self.record_attempts(attempts).end_as(ending)
     }
 
     /// Charges a response that was read whole, and writes the receipt into its head.
     pub async fn finish(self, head: &mut Parts, body: &[u8], report: Report) -> Result<Receipt, Problem> {
-        let mut call = self.after(report.attempts);
+        let mut call = self.record_attempts(report.attempts);
         let mut observer = Observer::new(&call, head, report);
         observer.see(body);
         let (ending, measured) = observer.conclude(&mut call, None);
@@ -94,13 +94,13 @@ impl Admitted {
 
     /// Stores the row of a response whose body is still to come, and writes a pending receipt into its head.
     pub async fn start_stream(self, head: &mut Parts, report: Report) -> Result<Streaming, Problem> {
-        let mut call = self.after(report.attempts);
+        let mut call = self.record_attempts(report.attempts);
         let observer = Observer::new(&call, head, report);
         call.settle_with_headers(head, Ending::Streaming, None).await?;
         Ok(Streaming { call, observer })
     }
 
-    fn after(self, attempts: Attempts) -> Box<Call> {
+    fn record_attempts(self, attempts: Attempts) -> Box<Call> {
         let mut call = self.call;
         (call.state.row.attempts, call.in_doubt, call.may_have_run) =
             (attempts.count, attempts.in_doubt, attempts.count > 0);
@@ -110,20 +110,21 @@ impl Admitted {
 
 impl Streaming {
     /// The body for the caller, and the task that feeds it and charges the call. The caller sees the body end only
-    /// once the charge is stored; if it cannot be, the body breaks.
-    pub fn relay<S: BodySource>(
+    /// once the charge is stored and `on_receipt` has run. If the charge cannot be stored, the body breaks.
+    pub fn relay<S: BodySource, F: FnOnce(Receipt)>(
         self,
         source: S,
-    ) -> (RelayedBody, impl Future<Output = Option<Receipt>> + use<S>) {
+        on_receipt: F,
+    ) -> (RelayedBody, impl Future<Output = ()> + use<S, F>) {
         let Self { mut call, mut observer } = self;
         let (body, mut relay) = Relay::new(source.max_stall());
         let task = async move {
             let failure = relay.pass_on(source, &mut observer).await;
             let (ending, measured) = observer.conclude(&mut call, failure);
-            let receipt = call.settle(call.state.row.status, ending, measured).await.ok()?;
+            let Ok(receipt) = call.settle(call.state.row.status, ending, measured).await else { return };
             drop(call);
+            on_receipt(receipt);
             relay.end().await;
-            Some(receipt)
         };
         (body, task)
     }

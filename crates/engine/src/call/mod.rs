@@ -43,16 +43,18 @@ use crate::model::{Code, CustomerStatus, KeyHash, LoggedRequest, Problem};
 pub struct Calls<'a>(pub(crate) &'a Access);
 
 impl<'a> Calls<'a> {
-    /// Finds the holder of `key`. A cached answer is used only if it is fresh, active and `suits` the request, so
+    /// Finds the holder of `key`. A cached answer is used only if it is fresh, active and `would_be_allowed`, so
     /// that no refusal rests on the cache.
     pub async fn authenticate(
         self,
         key: &[u8],
         now: Instant,
-        suits: impl Fn(&Caller) -> bool,
+        would_be_allowed: impl Fn(&Caller) -> bool,
     ) -> Result<Caller, Problem> {
         let is_trusted = |key: &Arc<CachedKey>| {
-            key.is_fresh(now) && key.status == CustomerStatus::Active && suits(&Caller(Arc::clone(key)))
+            key.is_fresh(now)
+                && key.status == CustomerStatus::Active
+                && would_be_allowed(&Caller(Arc::clone(key)))
         };
         let found = self.0.books.find_key(KeyHash::of(key), is_trusted).await?;
         let found =
@@ -71,12 +73,12 @@ impl<'a> Calls<'a> {
         names: &[HeaderName],
         headers: &HeaderMap,
         now: Instant,
-        suits: impl Fn(&Caller) -> bool,
+        would_be_allowed: impl Fn(&Caller) -> bool,
     ) -> Result<Caller, Problem> {
         let mut refusal = None;
         for name in names {
             let Some(key) = headers.get(name).and_then(credential) else { continue };
-            match self.authenticate(key, now, &suits).await {
+            match self.authenticate(key, now, &would_be_allowed).await {
                 Err(problem) if problem.code() == Code::InvalidKey => refusal = Some(problem),
                 decided => return decided,
             }

@@ -40,7 +40,7 @@ impl Observer {
                 head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes),
                 head.headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
             ),
-            seen: Seen { leads_back: report.leads_back, ..Seen::default() },
+            seen: Seen { redirects_to_paid_route: report.redirects_to_paid_route, ..Seen::default() },
             is_cut_short: false,
         }
     }
@@ -58,7 +58,7 @@ impl Observer {
     }
 
     /// For an error that the caller may have caused.
-    pub fn overlook_error(&mut self) {
+    pub fn ignore_error_event(&mut self) {
         self.last_event = None;
     }
 

@@ -86,7 +86,7 @@ impl Relay {
     pub async fn pass_on(&mut self, mut source: impl BodySource, observer: &mut Observer) -> Option<Ending> {
         let last = self.until_last(&mut source, observer).await;
         if source.is_held_up_by_caller() {
-            observer.overlook_error();
+            observer.ignore_error_event();
         }
         source.close(matches!(last, Next::End(_)));
         if let Next::End(mut frame) = last {

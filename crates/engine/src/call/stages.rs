@@ -66,7 +66,7 @@ impl<'a> Authenticated<'a> {
         let checked = async {
             call.caller.require_active()?;
             permit(&call.caller)?;
-            call.require_room_for_its_row()?;
+            call.require_under_daily_free_row_limit()?;
             throttle::check(access, &mut call).await
         };
         match checked.await {
@@ -99,7 +99,11 @@ impl Accepted<'_> {
     }
 
     /// Saves the call under its idempotency key and admits it, unless it has run already.
-    pub async fn admit_once(mut self, request: Idempotent, max_wait: Duration) -> Result<Claimed, Refused> {
+    pub async fn admit_idempotent(
+        mut self,
+        request: Idempotent,
+        max_wait: Duration,
+    ) -> Result<Claimed, Refused> {
         let name = Claim::name(self.call.caller.customer_id(), request.key.as_str());
         match self.claim(name.clone(), request).await {
             Ok(ClaimResult::Run(key)) => {

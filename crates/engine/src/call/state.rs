@@ -10,7 +10,7 @@ use paystile_ledger::{Effect, Ending, Measurement, Moment, Outcome, Price, Work}
 use super::caller::Caller;
 use super::receipt::Receipt;
 use super::throttle::RateStanding;
-use crate::books::{Books, CallState, Pending};
+use crate::books::{Books, CallState, WaitingSlot};
 use crate::model::{Code, LoggedRequest, Problem, RowWrite, UsageRow};
 
 /// A row keeps this many bytes of its path and query. A refusal is free, so its row must be small.
@@ -35,8 +35,8 @@ pub(super) struct Call {
     pub rate: Option<RateStanding>,
     /// It counts toward its plan's `max_in_flight`.
     pub in_flight: bool,
-    /// Until it is admitted.
-    pub pending: Option<Pending>,
+    /// Counts the call as waiting until it is admitted.
+    pub waiting_slot: Option<WaitingSlot>,
 }
 
 impl Call {
@@ -55,7 +55,7 @@ impl Call {
         let row = UsageRow::new(id, caller.customer_id(), caller.key_id(), key.plan.clone(), request);
         Box::new(Self {
             books: Arc::clone(books),
-            pending: Some(key.account.count_pending()),
+            waiting_slot: Some(key.account.take_waiting_slot()),
             state: CallState::new(key, row, price.quote(caller.0.key.cap)),
             caller,
             price,
@@ -91,7 +91,7 @@ impl Call {
     ) -> Result<Receipt, Problem> {
         let duration = self.conclude(status, ending, measured);
         let outcome = self.state.row.outcome;
-        if self.count_free_row(self.books.rules.load().free_rows_per_day) {
+        if self.count_free_call_and_skip_row(self.books.rules.load().free_rows_per_day) {
             self.state.write = RowWrite::CountOnly;
         }
         if self.state.row.idempotency_key.is_some() && self.is_free() && outcome != Outcome::Streaming {
@@ -118,7 +118,7 @@ impl Call {
 
     /// Has the ledger judge and price the call, and writes the result on its row. Returns its duration.
     fn conclude(&mut self, status: u16, ending: Ending, measured: Option<Measurement>) -> Duration {
-        // A stream that fails has been sent, whatever else happened to it.
+        // The upstream had begun to answer, so a stream that then breaks may have taken effect.
         self.in_doubt |= self.state.write != RowWrite::Insert && !ending.is_answer();
         self.state.effect = ending.effect(self.in_doubt);
         let (row, verdict, duration) =
@@ -151,7 +151,7 @@ impl Call {
     }
 
     /// Counts a free call toward its customer's rows for the day, and says whether it goes without one.
-    fn count_free_row(&self, free_rows_per_day: u32) -> bool {
+    fn count_free_call_and_skip_row(&self, free_rows_per_day: u32) -> bool {
         let is_stream_end = self.state.write != RowWrite::Insert;
         if !self.is_free() || is_stream_end && self.state.quote.is_free() {
             return false;
@@ -176,7 +176,7 @@ impl Call {
     }
 
     /// Some free calls cannot go without a row, so the only bound on those rows is to refuse their customer.
-    pub(super) fn require_room_for_its_row(&self) -> Result<(), Problem> {
+    pub(super) fn require_under_daily_free_row_limit(&self) -> Result<(), Problem> {
         let wait =
             Moment(self.state.key.account.refused_until.load(Ordering::Relaxed)).since(self.state.row.time);
         if wait.is_zero() {

@@ -31,7 +31,11 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
             return Err(Problem::new(Code::RateLimited, detail));
         }
         if let (Some(limit), None) = (limit, &access.shared_limits) {
-            obey(limit, limit.check(&mut state.rate, access.opened.elapsed()), &mut call.rate)?;
+            apply_rate_decision(
+                limit,
+                limit.check(&mut state.rate, access.opened.elapsed()),
+                &mut call.rate,
+            )?;
         }
         state.in_flight += 1;
         call.in_flight = true;
@@ -53,10 +57,10 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
         state.in_flight -= 1;
         call.in_flight = false;
     }
-    obey(limit, decision, &mut call.rate)
+    apply_rate_decision(limit, decision, &mut call.rate)
 }
 
-fn obey(
+fn apply_rate_decision(
     limit: RateLimit,
     decision: RateDecision,
     standing: &mut Option<RateStanding>,

@@ -115,7 +115,7 @@ impl Claim {
         hex::encode(&digest.chain_update(&self.name).finalize()[..16])
     }
 
-    /// Whether it says no more than having no claim would.
+    /// Whether the claim can be deleted, because its key is free and it has no undo to remember.
     pub fn is_blank(&self) -> bool {
         self.state == ClaimState::Free && self.undos == 0
     }

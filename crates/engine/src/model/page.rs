@@ -16,7 +16,7 @@ pub struct Paging {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Page<T> {
     pub items: Vec<T>,
-    /// CachedKey it as `cursor` for the next page. Null on the last.
+    /// Pass it as `cursor` for the next page. Null on the last.
     pub next_cursor: Option<String>,
 }
 

@@ -36,8 +36,8 @@ impl Default for Rules {
 }
 
 impl Rules {
-    /// No call starts on a plan that only another node's config has, but a grant or a running call's charge can
-    /// meet one, and goes by the defaults.
+    /// A plan that this node's config lacks gets the default terms. New calls on it are refused, but grants and
+    /// the charges of running calls must still be stored.
     pub(crate) fn terms(&self, plan: &str) -> &Terms {
         static DEFAULT: Terms = Terms::DEFAULT;
         self.plans.get(plan).map_or(&DEFAULT, |plan| &plan.terms)

@@ -172,9 +172,9 @@ pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<S
             expires_at: row.take()?,
         })
     })?;
-    let members = accounts.into_iter().map(|(account, mut row)| {
+    let loaded = accounts.into_iter().map(|(account, mut row)| {
         let keys = keys.remove(&account.customer).unwrap_or_default();
         Ok(StoredCustomer { account, status: row.take()?, external_id: row.take()?, keys })
     });
-    members.collect()
+    loaded.collect()
 }

@@ -206,6 +206,8 @@ pub async fn end(stream: Streaming) -> (u64, u64) {
         }
     }
 
-    let receipt = stream.relay(Empty).1.await.unwrap();
+    let mut receipt = None;
+    stream.relay(Empty, |stored| receipt = Some(stored)).1.await;
+    let receipt = receipt.unwrap();
     (receipt.charged.get(), receipt.remaining.get())
 }

@@ -29,7 +29,7 @@ pub(crate) struct Loader {
 pub(crate) struct Queues {
     known: mpsc::Receiver<Lookup>,
     unknown: mpsc::Receiver<Lookup>,
-    /// Unknown keys wait until then, unless a known one takes them along.
+    /// Unknown API keys are looked up from this time on, or sooner in the same query as a known one.
     unknown_from: tokio::time::Instant,
 }
 
@@ -99,9 +99,9 @@ async fn load(books: &Books, hashes: &[KeyHash]) -> Result<bool, StoreError> {
     let mut connection = books.reader().await?;
     let read_at = Instant::now();
     let mut missing: HashSet<KeyHash> = hashes.iter().copied().collect();
-    for member in accounts::load(&mut connection, accounts::Scope::HoldersOf(hashes)).await? {
-        member.keys.iter().for_each(|key| _ = missing.remove(&key.hash));
-        books.cache.install(member, read_at);
+    for loaded in accounts::load(&mut connection, accounts::Scope::HoldersOf(hashes)).await? {
+        loaded.keys.iter().for_each(|key| _ = missing.remove(&key.hash));
+        books.cache.install(loaded, read_at);
     }
     // A key that was found stays, even where the cache kept a newer entry with an earlier time.
     missing.iter().for_each(|hash| books.cache.forget_if_older(hash, read_at));
