@@ -76,7 +76,7 @@ impl Books {
         }
         match &self.backend {
             Backend::Shared(shared) if !cached.as_ref().is_some_and(is_trusted) => {
-                let _pending = cached.as_ref().map(|key| key.account.count_pending());
+                let _waiting = cached.as_ref().map(|key| key.account.take_waiting_slot());
                 Box::pin(shared.loader.refresh(hash, cached.is_some())).await?;
                 Ok(self.cache.key(&hash))
             }
