@@ -41,14 +41,15 @@ async fn a_refund_is_of_what_was_charged_and_leaves_the_cap(store: Store) {
         price = 10
         metered = { max = 50, units = [{ header = "X-Units", credits = 1 }] }
     "#;
-    let (gateway, upstream, customer) = setup(store, route).await;
-    let capped = gateway.limited_key(&customer, json!({"cap": 14})).await;
+    let (gateway, upstream, _) = setup(store, route).await;
+    let customer = gateway.customer(14).await;
+    let capped = gateway.limited_key(&customer, json!({"cap": 50})).await;
     upstream.once(Reply::whole(200, &["X-Units: 10"], ""));
     let call = gateway.get(&capped, "/x").await;
     assert_fields(&gateway.row(&call).await, json!({"price": 20, "charged": 14, "forgiven": 6}));
 
     let refund = gateway.admin_post(&path(&call), json!({"reason": "Too slow"})).await.json(201);
-    assert_fields(&refund, json!({"credits": 14, "balance": 100, "reason": "Too slow", "expires_at": null}));
+    assert_fields(&refund, json!({"credits": 14, "balance": 14, "reason": "Too slow", "expires_at": null}));
     assert_eq!(gateway.list(&customer.path("/keys")).await[0]["spent"], 14);
     gateway.verify().await.success();
 }
