@@ -23,7 +23,7 @@ pub use invite::{InvalidInviteCode, InviteCode};
 pub use last_event::LastEvent;
 pub use moment::{Day, Moment};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
-pub use pricing::{Cost, InvalidTariff, Measurement, Price, Tariff, UnitCount, UnitRate, Work};
+pub use pricing::{Contract, Cost, InvalidTariff, Measurement, Price, Tariff, UnitCount, UnitRate, Work};
 pub use terms::{Allowance, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.

@@ -1,10 +1,12 @@
 //! The one place where a price is decided: facts about a call go in, and an exact number of credits comes out.
 
+mod contract;
 mod tariff;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use contract::Contract;
 pub use tariff::{InvalidTariff, Tariff, UnitCount, UnitRate};
 
 use crate::{CapId, ChargeOn, Credits, Quote};
