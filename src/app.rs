@@ -2,22 +2,23 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use bytes::Bytes;
-use http::{HeaderMap, Response};
+use http::{HeaderName, Response};
 use paystile_engine::{
-    Caller, Customer, CustomerFilter, Engine, Page, Paging, Problem, Rules, Settings, system_clock,
+    Customer, CustomerFilter, Engine, Page, Paging, Problem, Rules, Settings, system_clock,
 };
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::config::Config;
+use crate::config::{Config, Server};
+use crate::inspection::InspectionMemory;
 use crate::metrics::{Metrics, RouteMetrics};
 use crate::notices::NoticeSender;
-use crate::routing::Timeouts;
+use crate::routing::{GOOGLE_KEY_HEADER, Route, Timeouts};
 use crate::search::{self, Index};
 use crate::upstream::Upstream;
 
@@ -32,21 +33,6 @@ pub struct App {
 }
 
 impl App {
-    /// Finds the caller from the first valid API key in `headers`. If the cached caller is not `allowed`, the
-    /// engine checks the database, in case the cache is stale.
-    pub async fn authenticate(
-        &self,
-        snapshot: &ConfigSnapshot,
-        headers: &HeaderMap,
-        now: Instant,
-        allowed: impl Fn(&Caller) -> bool,
-    ) -> Result<Caller, Problem> {
-        self.engine
-            .calls()
-            .authenticate_headers(&snapshot.config.server.key_headers, headers, now, allowed)
-            .await
-    }
-
     pub async fn search_customers(
         &self,
         filter: CustomerFilter,
@@ -85,6 +71,9 @@ pub struct ConfigSnapshot {
     /// The longest `timeout.read` of any route, which limits how long a caller may leave a response unread.
     pub max_read_timeout: Duration,
     pub search_index: Option<Index>,
+    pub inspection_memory: Arc<InspectionMemory>,
+    /// `key_headers`, and the header that Gemini's SDKs use.
+    pub key_headers_with_googles: Vec<HeaderName>,
 }
 
 impl ConfigSnapshot {
@@ -102,7 +91,16 @@ impl ConfigSnapshot {
         });
         let scheme = if config.server.tls.is_some() { "https" } else { "http" };
         let routes = config.routes.all().iter();
+        let Server { inspection_memory, max_inspected_body, workers, ref key_headers, .. } = config.server;
+        let memory = previous.map(|snapshot| Arc::clone(&snapshot.inspection_memory));
         Ok(Arc::new(Self {
+            inspection_memory: memory
+                .filter(|memory| memory.sizes == (inspection_memory, max_inspected_body))
+                .unwrap_or_else(|| {
+                    Arc::new(InspectionMemory::new(inspection_memory, max_inspected_body, workers))
+                }),
+            key_headers_with_googles: [key_headers, &[HeaderName::from_static(GOOGLE_KEY_HEADER)][..]]
+                .concat(),
             upstreams: upstreams.collect::<anyhow::Result<_>>()?,
             route_metrics: routes
                 .map(|route| metrics.route(&route.name, &config.upstreams[route.upstream].name))
@@ -122,6 +120,12 @@ impl ConfigSnapshot {
             search_index: config.search_index.as_ref().map(Index::new).transpose()?,
             config,
         }))
+    }
+
+    /// The headers in which a call to this route may have its API key.
+    pub fn key_headers(&self, route: &Route) -> &[HeaderName] {
+        let takes_google_key = self.config.routes.group_of(route).takes_google_key;
+        if takes_google_key { &self.key_headers_with_googles } else { &self.config.server.key_headers }
     }
 
     /// Frees file descriptors when the process has run out. Idle connections are otherwise pruned only after a
@@ -152,9 +156,10 @@ pub fn rules(config: &Config) -> Rules {
 /// A hash of only the settings that affect billing, so that nodes can tell when their configs charge differently.
 fn billing_hash(config: &Config) -> String {
     let routes = config.routes.all().iter().map(|route| {
-        let prices = config.plans.keys().map(|plan| route.allows(plan).then(|| route.price_for(plan)));
-        let call = (&route.name, &route.method, &route.path);
-        format!("{call:?} {:?}", (route.public, &route.metered, &route.charge_on, Vec::from_iter(prices)))
+        let prices = config.plans.keys().map(|plan| route.allows(plan).then(|| route.plan_price(plan)));
+        let rank = config.routes.alternatives(route).position(|other| other.index == route.index);
+        let call = (&route.name, &route.method, &route.path, &route.when, rank);
+        format!("{call:?} {:?}", (route.public, Vec::from_iter(prices)))
     });
     let plans = config.plans.iter().map(|(name, plan)| format!("{name} {:?}", plan.rules));
     hex::encode(Sha256::digest(format!("{:?}", BTreeSet::from_iter(routes.chain(plans)))))

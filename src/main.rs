@@ -14,7 +14,8 @@
 //! | `upstream` | Connections, attempts and retries, with no knowledge of billing |
 //! | `metrics` | Prometheus metrics |
 //! | `config` | Reads and checks the config file |
-//! | `routing`, `metering` | Finding a call's route, and reading unit counts from a response |
+//! | `routing` | Finding a call's route |
+//! | `inspection` | Reading the values that a price depends on from requests and responses |
 //!
 //! The other modules are small helpers.
 
@@ -25,9 +26,9 @@ mod config;
 mod demo;
 mod http_client;
 mod input;
+mod inspection;
 mod jobs;
 mod logging;
-mod metering;
 mod metrics;
 mod notices;
 mod output;

@@ -34,8 +34,16 @@ impl FromRequestParts<Arc<App>> for KeyOwner {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
-        let caller =
-            app.authenticate(&app.snapshot.load_full(), &parts.headers, Instant::now(), |_| true).await?;
+        let caller = app
+            .engine
+            .calls()
+            .authenticate_headers(
+                &app.snapshot.load_full().config.server.key_headers,
+                &parts.headers,
+                Instant::now(),
+                |_| true,
+            )
+            .await?;
         caller.require_active()?;
         let engine = app.engine.for_customer(caller.customer_id())?;
         Ok(Self(caller, engine))
@@ -76,7 +84,7 @@ async fn account(
 async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> ApiResult<Json<Page<Price>>> {
     let snapshot = app.snapshot.load();
     app.require_plan(&snapshot, caller.plan())?;
-    Ok(Json(Page { items: price_list(&snapshot.config, caller.plan()), next_cursor: None }))
+    Ok(Json(Page { items: price_list(&snapshot.config, caller.plan(), |_| None), next_cursor: None }))
 }
 
 async fn list_usage(

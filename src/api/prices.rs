@@ -1,10 +1,12 @@
-//! A plan's prices, as the customers' API and the pages show them.
+//! A customer's prices, as the customers' API and the pages show them.
 
-use paystile_ledger::Credits;
-use serde::Serialize;
+use std::collections::BTreeMap;
+
+use paystile_ledger::{Condition, Contract, Credits, Measure, Side, Tariff};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use crate::config::Config;
-use crate::metering::Metered;
 
 #[derive(Serialize)]
 pub struct Price {
@@ -12,6 +14,9 @@ pub struct Price {
     /// Null for any method.
     pub method: Option<String>,
     pub path: String,
+    /// What a request must say to take this route.
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "conditions")]
+    pub when: Vec<Condition>,
     /// For a metered route, this is the fixed part of the price.
     pub price: Credits,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -22,6 +27,14 @@ pub struct Price {
 pub struct MeteredPrice {
     pub max: Credits,
     pub fallback: Credits,
+    #[serde(skip)]
+    pub has_fallback: bool,
+    /// Left out at its default, `max`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hold: Option<Credits>,
+    /// Left out at its default, 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_balance: Option<Credits>,
     pub units: Vec<UnitPrice>,
 }
 
@@ -30,28 +43,66 @@ pub struct UnitPrice {
     pub name: String,
     pub credits: Credits,
     pub per: u64,
+    /// Left out for the response.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Side>,
+    /// Left out for a value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub measure: Option<Measure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default: Option<u64>,
 }
 
-impl From<&Metered> for MeteredPrice {
-    fn from(Metered { tariff, sources, .. }: &Metered) -> Self {
-        let units = sources.iter().zip(tariff.rates()).map(|(source, rate)| UnitPrice {
-            name: source.name().to_owned(),
-            credits: rate.credits,
-            per: rate.per.get(),
+impl From<&Tariff> for MeteredPrice {
+    fn from(tariff: &Tariff) -> Self {
+        let units = tariff.units().iter().filter(|unit| unit.can_count()).map(|unit| UnitPrice {
+            name: unit.name.clone(),
+            credits: unit.credits,
+            per: unit.per.get(),
+            from: Some(unit.from).filter(|&from| from != Side::Response),
+            measure: Some(unit.measure).filter(|&measure| measure != Measure::Value),
+            default: unit.default.map(|count| count.get()),
         });
-        Self { max: tariff.max(), fallback: tariff.fallback(), units: units.collect() }
+        Self {
+            max: tariff.max(),
+            fallback: tariff.fallback(),
+            has_fallback: tariff.needs_figures(),
+            hold: Some(tariff.hold()).filter(|&hold| hold != tariff.max()),
+            min_balance: Some(tariff.min_balance()).filter(|&least| least != Credits::ONE),
+            units: units.collect(),
+        }
     }
 }
 
-/// The routes that a plan may call, at that plan's prices.
-pub fn price_list(config: &Config, plan: &str) -> Vec<Price> {
+/// As the config has them.
+fn conditions<S: Serializer>(when: &[Condition], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(when.iter().map(|Condition { selector, equals }| {
+        let name = match selector.pointers() {
+            [] | [_] => json!(selector.name()),
+            pointers => Value::from_iter(pointers.iter().map(|pointer| pointer.as_str())),
+        };
+        let equals = (!equals.is_empty()).then(|| ("equals", json!(equals)));
+        BTreeMap::from_iter([(selector.kind(), name)].into_iter().chain(equals))
+    }))
+}
+
+/// The routes that a plan may call, at that plan's prices or the customer's own.
+pub fn price_list<'a>(
+    config: &Config,
+    plan: &str,
+    contract: impl Fn(&str) -> Option<&'a Contract>,
+) -> Vec<Price> {
     let routes = config.routes.all().iter().filter(|route| !route.public && route.allows(plan));
-    let prices = routes.map(|route| Price {
-        route: route.name.to_string(),
-        method: route.method.as_ref().map(ToString::to_string),
-        path: route.path.clone(),
-        price: route.price_for(plan),
-        metered: route.metered.as_deref().map(MeteredPrice::from),
+    let prices = routes.map(|route| {
+        let price = route.price_for(plan, contract(&route.name));
+        Price {
+            route: route.name.to_string(),
+            method: route.method.as_ref().map(ToString::to_string),
+            path: route.path.clone(),
+            when: route.when.clone(),
+            price: price.fixed,
+            metered: price.tariff.as_deref().map(MeteredPrice::from),
+        }
     });
     prices.collect()
 }

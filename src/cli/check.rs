@@ -35,19 +35,21 @@ pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
 }
 
 fn route_row(route: &Route, config: &Config) -> Vec<String> {
-    let plan_prices = route.plan_prices.iter().map(|(plan, price)| format!(", {plan}: {price}"));
-    let metered = route.metered.iter().map(|metered| {
-        format!(" + metered (max {}, fallback {})", metered.tariff.max(), metered.tariff.fallback())
+    let plan_prices = route.plan_prices.iter().map(|(plan, price)| format!(", {plan}: {}", price.fixed));
+    let metered = route.price.tariff.iter().map(|tariff| {
+        let fallback = tariff.needs_figures().then(|| format!(", fallback {}", tariff.fallback()));
+        format!(" + metered (max {}{})", tariff.max(), fallback.unwrap_or_default())
     });
+    let when = route.when.iter().map(|condition| format!(" [{condition}]"));
     vec![
         route.name.to_string(),
         route.method.as_ref().map_or("any", Method::as_str).to_owned(),
-        route.path.clone(),
+        route.path.clone() + &String::from_iter(when),
         config.upstreams[route.upstream].name.clone(),
         if route.public {
             "public".to_owned()
         } else {
-            route.price.to_string() + &String::from_iter(plan_prices.chain(metered))
+            route.price.fixed.to_string() + &String::from_iter(plan_prices.chain(metered))
         },
         route.plans.as_ref().map_or_else(|| "all".to_owned(), |plans| plans.join(", ")),
     ]

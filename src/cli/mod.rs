@@ -12,6 +12,7 @@ mod init;
 mod key;
 mod migrate_store;
 mod payment;
+mod price;
 mod reindex;
 mod remote;
 mod serve;
@@ -48,6 +49,8 @@ enum Command {
     Init(init::Options),
     /// Validate the config file and print its routes
     Check,
+    /// Show the route and the charge of a call, from the config file alone
+    Price(price::Options),
     /// Recompute every balance from the books
     Verify(database::Choice),
     /// Copy a SQLite database into one file, even while the gateway serves
@@ -88,6 +91,7 @@ impl Cli {
             Command::Init(options) => init::run(options),
             Command::Completions(options) => completions::run(&options),
             Command::Check => check::run(&file),
+            Command::Price(options) => price::run(&options, &file),
             Command::Verify(choice) => verify::run(&choice, &file).await,
             Command::Backup(options) => backup::back_up(options, &file).await,
             Command::Restore(options) => backup::restore(options, &file).await,

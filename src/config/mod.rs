@@ -9,6 +9,7 @@ mod plans;
 mod protection;
 mod routes;
 mod search_index;
+mod selectors;
 mod server;
 mod stripe;
 mod table;
@@ -89,7 +90,7 @@ impl Config {
         let root = document.root().table(TABLES)?;
         let server = server::read(&root, document.file)?;
         let upstreams = upstreams::read(&root)?;
-        let mut routes = routes::read(&root, &upstreams, &plans::names(&root)?)?;
+        let mut routes = routes::read(&root, &server, &upstreams, &plans::names(&root)?)?;
         let plans = plans::read(&root, &mut routes)?;
         Ok(Self {
             server,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::tz::TimeZone;
 use paystile_engine::{PlanRules, RateLimit};
-use paystile_ledger::{Allowance, Terms};
+use paystile_ledger::{Allowance, Contract, Terms};
 
 use super::ConfigError;
 use super::table::Table;
@@ -76,13 +76,28 @@ fn prices(value: &Value<'_>, plan: &str, routes: &mut Routes) -> Result<(), Conf
         if route.public {
             return Err(value.error("this route is public, so it has no price"));
         }
-        let price = value.credits()?;
-        if route.metered.as_ref().is_some_and(|metered| metered.tariff.max() < price) {
-            return Err(value.error("is above the route's `metered.max`, which no call can cost more than"));
-        }
-        route.plan_prices.push((plan.to_owned(), price));
+        let contract = contract(&value)?;
+        route.price.check(&contract).map_err(|error| value.error(error))?;
+        route.plan_prices.push((plan.to_owned(), route.price.clone().with(&contract)));
     }
     Ok(())
+}
+
+/// A fixed price alone, or a table.
+fn contract(value: &Value<'_>) -> Result<Contract, ConfigError> {
+    if !value.node.is_table() {
+        return value.credits().map(Contract::fixed);
+    }
+    let table = value.table(&["price", "rates", "max", "fallback"])?;
+    let rates = table.optional("rates", Value::entries)?.unwrap_or_default().into_iter();
+    Ok(Contract {
+        price: table.optional("price", Value::credits)?,
+        rates: rates
+            .map(|(unit, rate)| Ok((unit.to_owned(), rate.credits()?)))
+            .collect::<Result<_, ConfigError>>()?,
+        max: table.optional("max", Value::credits)?,
+        fallback: table.optional("fallback", Value::credits)?,
+    })
 }
 
 fn rate_limit(value: &Value<'_>) -> Result<RateLimit, ConfigError> {

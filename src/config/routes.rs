@@ -4,23 +4,29 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use http::Method;
-use paystile_ledger::{ChargeOn, Credits};
+use paystile_ledger::{ChargeOn, Credits, Price, Selector, Side};
 
 use super::table::Table;
 use super::value::{MAX_NAME_LENGTH, Value, check_name};
-use super::{ConfigError, Upstream, idempotency, metered, timeouts};
-use crate::routing::{Route, RouteError, Routes};
+use super::{ConfigError, Server, Upstream, idempotency, metered, selectors, timeouts};
+use crate::inspection::ResponseInspector;
+use crate::routing::{GOOGLE_KEY_HEADER, Route, RouteError, Routes};
 
 const KEYS: &[&str] = &[
     "name",
     "method",
     "path",
+    "when",
     "upstream",
     "price",
     "metered",
     "public",
     "sandbox",
     "charge_on",
+    "free_if",
+    "on_hangup",
+    "errors",
+    "labels",
     "plans",
     "log_query",
     "timeout",
@@ -30,25 +36,41 @@ const KEYS: &[&str] = &[
 ];
 
 /// Config keys that a public route cannot have, since its calls have no customer and no usage row.
-const AUTHENTICATED_ONLY: &[&str] =
-    &["metered", "charge_on", "plans", "log_query", "idempotency", "status_check", "undo"];
+const AUTHENTICATED_ONLY: &[&str] = &[
+    "when",
+    "metered",
+    "charge_on",
+    "free_if",
+    "on_hangup",
+    "labels",
+    "plans",
+    "log_query",
+    "idempotency",
+    "status_check",
+    "undo",
+];
 
 /// A closed list, since a route with a misspelt method would never match, and a cheaper route might get its calls.
 const METHODS: &str = "GET HEAD POST PUT PATCH DELETE OPTIONS TRACE QUERY \
     COPY LINK LOCK MKCALENDAR MKCOL MOVE PROPFIND PROPPATCH PURGE REPORT SEARCH UNLINK UNLOCK";
 
-pub fn read(root: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result<Routes, ConfigError> {
+pub fn read(
+    root: &Table<'_>,
+    server: &Server,
+    upstreams: &[Upstream],
+    plans: &[&str],
+) -> Result<Routes, ConfigError> {
     let tables = root.optional("routes", tables)?.unwrap_or_default();
     let names = tables.iter().map(|table| table.optional("name", |value| value.parsed(check_name)));
     let names = names.collect::<Result<Vec<_>, _>>()?;
     let mut taken: HashSet<String> = names.iter().flatten().cloned().collect();
     let mut routes = Routes::default();
     for (table, name) in tables.iter().zip(names) {
-        let mut route = read_one(table, upstreams, plans)?;
+        let mut route = read_one(table, server, upstreams, plans)?;
         route.name = name.unwrap_or_else(|| derive_name(&route, &mut taken)).into();
         routes.add(route).map_err(|error| match error {
             RouteError::DuplicateName(_) => table.error("name", error),
-            RouteError::Conflict(_) | RouteError::BadPattern(_) => table.error("path", error),
+            _ => table.error("path", error),
         })?;
     }
     Ok(routes)
@@ -62,32 +84,84 @@ fn tables<'a>(value: &Value<'a>) -> Result<Vec<Table<'a>>, ConfigError> {
 }
 
 /// Reads all but the name.
-fn read_one(table: &Table<'_>, upstreams: &[Upstream], plans: &[&str]) -> Result<Route, ConfigError> {
+fn read_one(
+    table: &Table<'_>,
+    server: &Server,
+    upstreams: &[Upstream],
+    plans: &[&str],
+) -> Result<Route, ConfigError> {
     let path = table.required("path", r#"give a pattern such as "/devices/{id}""#)?.string()?;
     let public = table.optional("public", Value::boolean)?.unwrap_or(false);
-    let default = Route::new("", &path, price(table, public)?);
+    let default = Route::new("", &path, fixed_price(table, public)?);
     if let Some(key) = AUTHENTICATED_ONLY.iter().find(|key| public && table.get(key).is_some()) {
         return Err(
             table.error(key, "a public route has no customer, charge or log; remove this or `public`")
         );
     }
     let upstream = upstream(table, upstreams)?;
+    let price = price(table, default.price.fixed)?;
+    let is_model = price.tariff.as_ref().is_some_and(|tariff| tariff.format().is_some());
+    let Upstream { timeout, timeout_for_models, .. } = upstreams[upstream];
     Ok(Route {
+        when: table
+            .optional("when", |value| selectors::conditions(value, Side::Request))?
+            .unwrap_or_default(),
         method: table.optional("method", |value| value.parsed(parse_method))?,
         upstream,
-        metered: table.optional("metered", |value| metered::read(value, default.price))?.map(Arc::new),
+        response_inspector: ResponseInspector::new(&price),
+        price,
         public,
         sandbox: table.optional("sandbox", Value::boolean)?.unwrap_or(default.sandbox),
-        charge_on: table.optional("charge_on", charge_on)?.unwrap_or_default(),
+        speaks_jsonrpc: table
+            .optional("errors", |value| value.one_of("kind of errors", &["problem", "jsonrpc"]))?
+            == Some(1),
+        labels: table.optional("labels", |value| labels(value, server))?.unwrap_or_default(),
         plans: table.optional("plans", |value| allowed_plans(value, plans))?,
         log_query: table.optional("log_query", |value| value.list(Value::string))?.unwrap_or_default(),
-        timeout: timeouts::read(table, upstreams[upstream].timeout)?,
+        timeout: timeouts::read(table, if is_model { timeout_for_models } else { timeout })?,
         idempotency: idempotency::read(table, &path)?,
         ..default
     })
 }
 
-fn price(table: &Table<'_>, public: bool) -> Result<Credits, ConfigError> {
+fn price(table: &Table<'_>, fixed: Credits) -> Result<Price, ConfigError> {
+    let tariff = table.optional("metered", |value| metered::read(value, fixed))?;
+    let is_model = tariff.as_ref().is_some_and(|tariff| tariff.format().is_some());
+    let default_charge_on = if is_model { ChargeOn::successes() } else { ChargeOn::default() };
+    Ok(Price {
+        tariff: tariff.map(Arc::new),
+        charge_on: table.optional("charge_on", charge_on)?.unwrap_or(default_charge_on),
+        free_if: table
+            .optional("free_if", |value| selectors::conditions(value, Side::Response))?
+            .map(Arc::from),
+        on_hangup: table.optional("on_hangup", |value| value.parsed(str::parse))?.unwrap_or_default(),
+        ..Price::flat(fixed)
+    })
+}
+
+fn labels(value: &Value<'_>, server: &Server) -> Result<Vec<(String, Selector)>, ConfigError> {
+    let entries = value.entries()?;
+    if entries.len() > MOST_LABELS {
+        return Err(value.error(format!("a route has at most {MOST_LABELS} labels")));
+    }
+    let label = |(name, value): (&str, Value<'_>)| {
+        check_name(name).map_err(|error| value.error(error))?;
+        let selector = selectors::required(&value.table(&selectors::KEYS)?, Side::Request)?;
+        let has_key =
+            |name: &str| name == GOOGLE_KEY_HEADER || server.key_headers.iter().any(|header| header == name);
+        match selector {
+            Selector::Header(name) if has_key(&name) => {
+                Err(value.error("this header has the API key, which is never logged"))
+            }
+            _ => Ok((name.to_owned(), selector)),
+        }
+    };
+    entries.into_iter().map(label).collect()
+}
+
+const MOST_LABELS: usize = 4;
+
+fn fixed_price(table: &Table<'_>, public: bool) -> Result<Credits, ConfigError> {
     if !public {
         return table.required("price", "give a price (0 is free, with a key) or `public = true`")?.credits();
     }

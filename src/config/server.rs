@@ -34,6 +34,8 @@ const KEYS: &[&str] = &[
     "trusted_proxies",
     "cors_origins",
     "max_request_body",
+    "max_inspected_body",
+    "inspection_memory",
     "idle_timeout",
     "drain_timeout",
     "usage_retention",
@@ -60,6 +62,9 @@ pub struct Server {
     /// Each as a browser sends it in `Origin`, or `*`.
     pub cors_origins: Vec<String>,
     pub max_request_body: u64,
+    /// At most half of `inspection_memory`.
+    pub max_inspected_body: u64,
+    pub inspection_memory: u64,
     pub idle_timeout: Duration,
     pub drain_timeout: Duration,
     pub usage_retention: Duration,
@@ -86,6 +91,8 @@ impl Server {
             key_headers: DEFAULT_KEY_HEADERS.to_vec(),
             cors_origins: Vec::new(),
             max_request_body: 100 << 20,
+            max_inspected_body: 32 << 20,
+            inspection_memory: 256 << 20,
             idle_timeout: Duration::from_secs(75),
             drain_timeout: Duration::from_secs(30),
             usage_retention: Duration::from_hours(90 * 24),
@@ -115,6 +122,8 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
     let default = Server::defaults(file);
     let Some(table) = root.optional("server", |value| value.table(KEYS))? else { return Ok(default) };
     let address = |value: &Value<'_>| value.parsed(parse_address);
+    let inspection_memory =
+        table.optional("inspection_memory", Value::size)?.unwrap_or(default.inspection_memory);
     let server = Server {
         listen: table.optional("listen", address)?.unwrap_or(default.listen),
         admin_listen: table.optional("admin_listen", address)?.unwrap_or(default.admin_listen),
@@ -140,6 +149,10 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         max_request_body: table
             .optional("max_request_body", Value::size)?
             .unwrap_or(default.max_request_body),
+        max_inspected_body: table
+            .optional("max_inspected_body", Value::size)?
+            .unwrap_or(default.max_inspected_body.min(inspection_memory / 2)),
+        inspection_memory,
         idle_timeout: table.optional("idle_timeout", a_second_or_more)?.unwrap_or(default.idle_timeout),
         drain_timeout: table.optional("drain_timeout", Value::duration)?.unwrap_or(default.drain_timeout),
         usage_retention: table
@@ -153,6 +166,13 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
             .unwrap_or(default.free_rows_per_day),
         token_file: default.token_file,
     };
+    if server.max_inspected_body > 1 << 30 {
+        return Err(table.error("max_inspected_body", r#"must be at most "1GiB""#));
+    }
+    if server.max_inspected_body > inspection_memory / 2 {
+        let why = "must be at least twice `max_inspected_body`, so that one customer cannot take it all";
+        return Err(table.error("inspection_memory", why));
+    }
     if server.listen == server.admin_listen && server.listen.port() != 0 {
         let key = if table.get("admin_listen").is_some() { "admin_listen" } else { "listen" };
         return Err(table.error(key, "`listen` and `admin_listen` must be different addresses"));

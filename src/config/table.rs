@@ -20,6 +20,10 @@ impl<'a> Table<'a> {
         }
     }
 
+    pub fn whole(&self) -> &Value<'a> {
+        &self.whole
+    }
+
     pub fn get(&self, key: &str) -> Option<&Value<'a>> {
         self.entries.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }

@@ -48,6 +48,8 @@ pub struct Upstream {
     /// Trusted besides the system's roots.
     pub authorities: Authorities,
     pub timeout: Timeouts,
+    /// For its routes that have a `metered.format`.
+    pub timeout_for_models: Timeouts,
     pub protection: Protection,
 }
 
@@ -73,6 +75,7 @@ impl Upstream {
             rewrite_locations: true,
             authorities: Authorities::default(),
             timeout: Timeouts::default(),
+            timeout_for_models: Timeouts::for_models(),
             protection: Protection::default(),
         })
     }
@@ -124,6 +127,7 @@ fn read_one(name: &str, value: &Value<'_>) -> Result<Upstream, ConfigError> {
             .unwrap_or(default.rewrite_locations),
         authorities: table.optional("ca_file", authorities)?.unwrap_or_default(),
         timeout,
+        timeout_for_models: timeouts::read(&table, default.timeout_for_models)?,
         protection: protection::read(&table, timeout.call)?,
         ..default
     })

@@ -33,10 +33,16 @@ struct Command {
     action: String,
 }
 
+#[derive(Deserialize)]
+struct Batch {
+    ids: Vec<String>,
+}
+
 pub fn router() -> Router {
     Router::new()
         .route("/devices", get(async || json_line(&json!({"devices": DEVICES}))))
         .route("/devices/{id}", get(read))
+        .route("/readings", post(read_many))
         .route("/devices/{id}/commands", post(command))
         .route("/devices/{id}/telemetry", get(telemetry))
         .route("/devices/{id}/diagnostics", get(diagnostics))
@@ -44,6 +50,14 @@ pub fn router() -> Router {
 
 async fn read(Path(id): Path<String>) -> Response {
     with_device(&id, |device| json_line(&json!(device)))
+}
+
+async fn read_many(Json(batch): Json<Batch>) -> Response {
+    let devices = batch.ids.iter().map(|id| DEVICES.iter().find(|device| device.id == id));
+    match devices.collect::<Option<Vec<_>>>() {
+        Some(devices) => json_line(&json!({"devices": devices})),
+        None => failure(StatusCode::NOT_FOUND, "no such device"),
+    }
 }
 
 async fn command(Path(id): Path<String>, Json(command): Json<Command>) -> Response {

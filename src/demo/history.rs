@@ -55,7 +55,8 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
     }
 
     let mut random = fastrand::Rng::with_seed(1);
-    let routes = config.routes.all();
+    // The history has no requests to count units in.
+    let routes = Vec::from_iter(config.routes.all().iter().filter(|route| route.price.tariff.is_none()));
     for day in 0..DAYS {
         let calls = (CALLS_A_DAY + 2 * day + random.i64(0..20)) * if day % 7 < 5 { 3 } else { 2 } / 3;
         for call in 0..calls {
@@ -64,7 +65,7 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
                 Ordering::Relaxed,
             );
             let key = &keys[random.usize(..keys.len()).min(random.usize(..keys.len()))];
-            let route = &routes[random.usize(..routes.len()).min(random.usize(..routes.len()))];
+            let route = routes[random.usize(..routes.len()).min(random.usize(..routes.len()))];
             let (fails, slowness) =
                 if day == BAD_DAY { (random.u8(..8) == 0, 3) } else { (random.u8(..60) == 0, 1) };
             let took = Duration::from_millis(random.u64(15..120) * slowness);
@@ -97,7 +98,7 @@ async fn make_call(
         query: None,
         client_ip: "192.0.2.10".into(),
     };
-    let (price, started) = (route.pricing_for(caller.plan()), Instant::now().checked_sub(took));
+    let (price, started) = (route.price_for(caller.plan(), None), Instant::now().checked_sub(took));
     let call = engine.calls().begin(caller, request, price, started.unwrap_or_else(Instant::now));
     let head = |status| anyhow::Ok(http::Response::builder().status(status).body(())?.into_parts().0);
     match async { call.accept(|_| Ok(())).await?.admit(Duration::ZERO).await }.await {

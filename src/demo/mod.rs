@@ -126,6 +126,8 @@ The X-Credits-* headers and X-Transaction-Id are the receipt. More to try:
   curl -H "Authorization: Bearer {admin_token}" {admin_url}/v1/usage
   # Send a command, for 5 credits
   curl -i {key} -H 'Content-Type: application/json' -d '{{"action":"reboot"}}' {url}/devices/boiler-3/commands
+  # Read two devices at once: the gateway counts the list, and charges 2 credits for each
+  curl -i {key} -H 'Content-Type: application/json' -d '{{"ids":["boiler-3","freezer-2"]}}' {url}/readings
   # Stream telemetry, for 2 credits, charged when the stream ends
   curl -iN {key} {url}/devices/freezer-2/telemetry
   # Get a server error, which is never charged

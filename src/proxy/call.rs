@@ -1,24 +1,24 @@
 //! Takes one request through the engine's life cycle of a call, with the upstream in the middle.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use http::request::Parts;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use paystile_engine::{
     Accepted, Admitted, Attempts, Authenticated, Caller, Claimed, Code, CustomerId, LoggedRequest, Problem,
-    Receipt, Refused, Report, UnitReader, Unserved, relay_unbilled,
+    Receipt, Refused, Report, ResponseReader, Unserved, relay_unbilled,
 };
 
+use super::body::RequestBody;
+use super::buyer::{KeyHolder, method_override};
 use super::error::CallError;
+use super::exchange::{Exchange, kept_parameters};
 use super::forward::{Context, Forwarded};
 use super::stream::UpstreamBody;
-use super::{Peer, Reply, idempotency};
+use super::{Peer, Reply, idempotency, jsonrpc};
 use crate::app::ConfigSnapshot;
-use crate::metering::Reading;
-use crate::routing::{Match, Route};
+use crate::routing::{Buyer, Match, Route};
 use crate::upstream::{Failure, REPEATABLE_UP_TO, ResponseBody, Upload, UpstreamResponse};
 
 enum Served {
@@ -33,30 +33,29 @@ pub async fn authenticated(
     found: Match<'_>,
     request: Request<Incoming>,
 ) -> Response<Reply> {
-    let (app, route, started) = (&*peer.app, found.route, Instant::now());
-    let (mut head, body) = request.into_parts();
-    let would_be_allowed =
-        |caller: &Caller| snapshot.config.plans.contains_key(caller.plan()) && may_call(caller, found);
-    let caller = match app.authenticate(snapshot, &head.headers, started, would_be_allowed).await {
-        Ok(caller) => caller,
-        Err(problem) => return peer.problem(problem),
+    let (head, body) = request.into_parts();
+    let routes = &snapshot.config.routes;
+    let mut exchange = Exchange {
+        context: Context { peer, snapshot, route: found.route },
+        has_route: found.route.when.is_empty() && routes.alternatives(found.route).nth(1).is_none(),
+        head,
+        body: RequestBody::Unread(body),
+        jsonrpc_id: None,
+        hides_usage: false,
     };
-    let logged = LoggedRequest {
-        route: route.name.clone(),
-        method: head.method.as_str().into(),
-        path: head.uri.path().into(),
-        query: head.uri.query().and_then(|query| kept_parameters(query, &route.log_query)),
-        client_ip: peer.client.address.clone(),
+    let response = match exchange.run(found).await {
+        Ok(served) => finish(peer, snapshot, exchange.context.route, exchange.hides_usage, served).await,
+        Err(problem) => Err(problem),
     };
-    let (customer, price) = (caller.customer_id(), route.pricing_for(caller.plan()));
-    let call = app.engine.calls().begin(caller, logged, price, started);
-
-    let context = Context { peer, snapshot, route };
-    let served =
-        context.serve(found, call, &mut head, body).await.unwrap_or_else(|Refused { call, problem }| {
-            Served::Not(call, peer.problem(context.with_top_up_url(problem, customer)))
-        });
-    finish(peer, snapshot, route, served).await.unwrap_or_else(|problem| peer.problem(problem))
+    let mut response = response.unwrap_or_else(|problem| peer.problem(problem));
+    if matches!(response.body(), Reply::Refusal(_)) && exchange.speaks_jsonrpc() {
+        let id = match exchange.body {
+            RequestBody::Unread(body) => Box::pin(jsonrpc::id_of_refused(body)).await,
+            _ => exchange.jsonrpc_id,
+        };
+        jsonrpc::convert(&mut response, id);
+    }
+    response
 }
 
 /// Has the call stored and charged, and returns its response with the receipt.
@@ -64,6 +63,7 @@ async fn finish(
     peer: &Arc<Peer>,
     snapshot: &Arc<ConfigSnapshot>,
     route: &Route,
+    hides_usage: bool,
     served: Served,
 ) -> Result<Response<Reply>, Problem> {
     let (
@@ -78,8 +78,10 @@ async fn finish(
             return Ok(Response::from_parts(head, body));
         }
     };
-    let reader = |metered| Box::new(Reading::new(metered, &head.headers)) as Box<dyn UnitReader>;
-    let report = Report { attempts, units: route.metered.as_deref().map(reader), redirects_to_paid_route };
+    let reader =
+        route.response_inspector.as_ref().map(|inspector| inspector.read(&mut head.headers, hides_usage));
+    let reader = reader.map(|reader| Box::new(reader) as Box<dyn ResponseReader>);
+    let report = Report { attempts, reader, redirects_to_paid_route };
     let body = match body {
         ResponseBody::Whole(bytes) => {
             count(peer, snapshot, route.index, call.finish(&mut head, &bytes, report).await?);
@@ -112,7 +114,7 @@ pub async fn public(
     let context = Context { peer, snapshot, route };
     let (mut head, body) = request.into_parts();
     let forwarded = async {
-        let mut upload = context.receive(&head, body).await?;
+        let mut upload = context.receive(&head, RequestBody::Unread(body)).await?;
         context.forward(&mut head, &mut upload, None, &mut Attempts::default()).await
     };
     match forwarded.await.map(|forwarded| forwarded.response) {
@@ -129,38 +131,62 @@ pub async fn public(
             });
             Response::from_parts(head, Reply::Relayed(body))
         }
-        Err(error) => peer.problem(error.problem),
+        Err(error) => {
+            let mut response = peer.problem(error.problem);
+            if route.speaks_jsonrpc {
+                jsonrpc::convert(&mut response, None);
+            }
+            response
+        }
     }
 }
 
-fn may_call(caller: &Caller, found: Match<'_>) -> bool {
-    std::iter::once(found.route)
-        .chain(found.loose)
-        .all(|route| route.allows(caller.plan()) && (route.public || caller.may_call(&route.name)))
-}
-
-impl Context<'_> {
-    async fn serve(
-        self,
-        found: Match<'_>,
-        call: Authenticated<'_>,
-        head: &mut Parts,
-        body: Incoming,
-    ) -> Result<Served, Refused> {
-        let Self { peer, snapshot, route } = self;
-        let permit = |caller: &Caller| {
-            peer.app.require_plan(snapshot, caller.plan())?;
-            may_call(caller, found).then_some(()).ok_or_else(|| Problem::route_not_allowed(&route.name))
+impl Exchange<'_> {
+    /// An error is a refusal that has no customer, and so no usage row.
+    async fn run(&mut self, found: Match<'_>) -> Result<Served, Problem> {
+        let (Context { peer, snapshot, .. }, started) = (self.context, Instant::now());
+        let (calls, routes, head) = (peer.app.engine.calls(), &snapshot.config.routes, &self.head);
+        let would_be_allowed = |caller: &Caller| {
+            snapshot.config.plans.contains_key(caller.plan())
+                && KeyHolder(caller).first_allowed(routes, found).is_some()
         };
-        let call = call.accept(permit).await?;
-        let (call, upload) = match idempotency::key_of(head, route, call.transaction_id()) {
+        let key_headers = snapshot.key_headers(found.route);
+        let caller =
+            calls.authenticate_headers(key_headers, &head.headers, started, would_be_allowed).await?;
+        let allowed = KeyHolder(&caller).first_allowed(routes, found);
+        let route = allowed.unwrap_or(self.context.route);
+        let logged = LoggedRequest {
+            route: route.name.clone(),
+            method: head.method.as_str().into(),
+            path: head.uri.path().into(),
+            query: head.uri.query().and_then(|query| kept_parameters(query, &route.log_query)),
+            client_ip: peer.client.address.clone(),
+        };
+        let (customer, price) = (caller.customer_id(), KeyHolder(&caller).price(route));
+        self.context.route = route;
+        let served = self.serve(calls.begin(caller, logged, price, started), allowed.is_some()).await;
+        Ok(served.unwrap_or_else(|Refused { call, problem }| {
+            Served::Not(call, peer.problem(self.context.with_top_up_url(problem, customer)))
+        }))
+    }
+
+    async fn serve(&mut self, call: Authenticated<'_>, is_allowed: bool) -> Result<Served, Refused> {
+        let mut call = call.accept(|caller| self.permit(caller, is_allowed)).await?;
+        let snapshot = self.context.snapshot;
+        if let Some(inspector) = &snapshot.config.routes.group_of(self.context.route).inspector
+            && let Err(error) = Box::pin(self.inspect(inspector, &mut call)).await
+        {
+            return Err(error.end(|ending| call.fail(ending)));
+        }
+        let context = self.context;
+        let (call, upload) = match idempotency::key_of(&self.head, context.route, call.transaction_id()) {
             Err(problem) => return Err(call.refuse(problem)),
             Ok(None) => {
-                let call = self.unless_hung_up(call.admit(route.timeout.call).await?)?;
-                (call, self.receive(head, body).await)
+                let call = context.unless_hung_up(call.admit(context.route.timeout.call).await?)?;
+                (call, context.receive(&self.head, std::mem::take(&mut self.body)).await)
             }
-            Ok(Some(key)) => match Box::pin(self.claim(call, key, head, body)).await? {
-                (Claimed::Admitted(call), upload) => (self.unless_hung_up(call)?, Ok(upload)),
+            Ok(Some(key)) => match Box::pin(self.claim(call, key)).await? {
+                (Claimed::Admitted(call), upload) => (context.unless_hung_up(call)?, Ok(upload)),
                 (Claimed::Replay(call, stored), _) => {
                     return Ok(Served::Not(call, stored.into_replay().map(Reply::Whole)));
                 }
@@ -168,7 +194,7 @@ impl Context<'_> {
         };
         let mut attempts = Attempts::default();
         let forwarded = match upload {
-            Ok(mut upload) => self.forward(head, &mut upload, Some(&call), &mut attempts).await,
+            Ok(mut upload) => context.forward(&mut self.head, &mut upload, Some(&call), &mut attempts).await,
             Err(error) => Err(error),
         };
         match forwarded {
@@ -177,28 +203,52 @@ impl Context<'_> {
         }
     }
 
+    fn permit(&self, caller: &Caller, is_allowed: bool) -> Result<(), Problem> {
+        let (Context { peer, snapshot, route }, uri) = (self.context, &self.head.uri);
+        peer.app.require_plan(snapshot, caller.plan())?;
+        if !is_allowed {
+            return Err(Problem::route_not_allowed(&route.name));
+        }
+        let is_gain = |route: &Route, other: &Route| KeyHolder(caller).gains_by(route, other);
+        match uri.query() {
+            Some(query) if snapshot.config.routes.is_overridden(route, uri.path(), query, is_gain) => {
+                Err(method_override())
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Reads the whole body first, since it is part of what an idempotency key stands for.
     async fn claim(
-        self,
+        &mut self,
         call: Accepted<'_>,
         key: paystile_ledger::IdempotencyKey,
-        head: &Parts,
-        body: Incoming,
     ) -> Result<(Claimed, Upload), Refused> {
-        let Self { snapshot, route, .. } = self;
+        let Context { snapshot, route, .. } = self.context;
         let largest = snapshot.config.server.max_request_body.min(REPEATABLE_UP_TO);
-        let upload = match Upload::receive(body, largest, route.timeout, true).await {
+        let upload = match std::mem::take(&mut self.body).into_upload(largest, route.timeout, true).await {
             Ok(upload) => upload,
             Err(failure) => return Err(CallError::from(failure).end(|ending| call.fail(ending))),
         };
         let upstream = &snapshot.upstreams[route.upstream].config;
-        let request = idempotency::request_to_claim(key, head, upload.bytes(), route, upstream);
+        let request = idempotency::request_to_claim(key, &self.head, upload.bytes(), route, upstream);
         Ok((call.admit_idempotent(request, route.timeout.call).await?, upload))
     }
 
+    fn speaks_jsonrpc(&self) -> bool {
+        let Context { snapshot, route, .. } = self.context;
+        if self.has_route {
+            route.speaks_jsonrpc
+        } else {
+            snapshot.config.routes.speaks_jsonrpc(self.head.uri.path())
+        }
+    }
+}
+
+impl Context<'_> {
     /// A caller who left while it waited for credits is not served.
     fn unless_hung_up(self, call: Admitted) -> Result<Admitted, Refused> {
-        if call.waited() && self.peer.hung_up.load(Ordering::Relaxed) {
+        if call.waited() && self.peer.hang_up.has_happened() {
             return Err(CallError::from(Failure::HungUp).end(|ending| call.fail(Attempts::default(), ending)));
         }
         Ok(call)
@@ -213,16 +263,4 @@ impl Context<'_> {
             _ => problem,
         }
     }
-}
-
-/// The named parameters of a query, as they were sent.
-fn kept_parameters(query: &str, names: &[String]) -> Option<String> {
-    if names.is_empty() {
-        return None;
-    }
-    let is_kept = |pair: &&str| {
-        form_urlencoded::parse(pair.as_bytes()).any(|(name, _)| names.iter().any(|kept| *kept == name))
-    };
-    let kept: Vec<&str> = query.split('&').filter(is_kept).collect();
-    (!kept.is_empty()).then(|| kept.join("&"))
 }

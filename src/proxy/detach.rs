@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 
 use super::Peer;
@@ -37,7 +36,7 @@ impl<F: Future<Output: Send> + Send + 'static> Future for Detached<F> {
 impl<F: Future<Output: Send> + Send + 'static> Drop for Detached<F> {
     fn drop(&mut self) {
         if let (Some(call), Ok(runtime)) = (self.call.take(), tokio::runtime::Handle::try_current()) {
-            self.peer.hung_up.store(true, Ordering::Relaxed);
+            self.peer.hang_up.announce();
             self.peer.app.work.spawn_on(async move { drop(call.await) }, &runtime);
         }
     }

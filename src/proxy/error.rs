@@ -70,6 +70,7 @@ impl From<Failure> for CallError {
             Failure::HungUp => {
                 (Ending::Refused("caller_hung_up"), Code::InvalidRequest, "The caller hung up.")
             }
+            Failure::Cancelled => (Ending::Cancelled, Code::InvalidRequest, "The caller hung up."),
             Failure::UploadTooLarge(largest) => return too_large(largest).into(),
         };
         Self { ending, problem: Problem::new(code, detail) }

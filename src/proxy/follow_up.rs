@@ -47,15 +47,9 @@ pub async fn send(
 
     let mut upload = Upload::Whole(Bytes::new());
     let only_reads = matches!(*method, Method::GET | Method::HEAD);
-    let answer = attempt::run(
-        upstream,
-        upstream.follow_up_pool(),
-        route.timeout,
-        &head,
-        &mut upload,
-        permit.slot,
-        only_reads,
-    );
+    let (worker, timeouts) = (upstream.follow_up_pool(), route.timeout);
+    let attempt = attempt::Attempt { upstream, worker, timeouts, only_reads, cancelled_by: None };
+    let answer = attempt::run(attempt, &head, &mut upload, permit.slot);
     let UpstreamResponse { mut head, body } = answer.await.ok()?;
     headers::response::prepare(&mut head, route);
     locations::rewrite(

@@ -2,14 +2,16 @@
 
 use http::request::Parts;
 use http::{Method, StatusCode, response};
-use hyper::body::Incoming;
 use paystile_engine::{Admitted, Attempts};
+use paystile_ledger::OnHangup;
 
+use super::body::RequestBody;
+use super::buyer::KeyHolder;
 use super::error::CallError;
 use super::headers::locations::{self, GatewayAddress};
 use super::{Peer, headers, idempotency};
 use crate::app::ConfigSnapshot;
-use crate::routing::Route;
+use crate::routing::{Buyer, Route};
 use crate::upstream::{Failure, Upload, UpstreamCall, UpstreamResponse};
 
 /// Where a call is going, and for whom.
@@ -37,9 +39,9 @@ impl Context<'_> {
                 || is_idempotent && upstream.honors_idempotency_key)
     }
 
-    pub async fn receive(self, head: &Parts, body: Incoming) -> Result<Upload, CallError> {
+    pub async fn receive(self, head: &Parts, body: RequestBody) -> Result<Upload, CallError> {
         let largest = self.snapshot.config.server.max_request_body;
-        Ok(Upload::receive(body, largest, self.route.timeout, self.may_repeat(head, false)).await?)
+        Ok(body.into_upload(largest, self.route.timeout, self.may_repeat(head, false)).await?)
     }
 
     pub async fn forward(
@@ -53,12 +55,12 @@ impl Context<'_> {
         let upstream = &snapshot.upstreams[route.upstream];
         let upstream_key = call.and_then(Admitted::upstream_key);
         let repeatable = self.may_repeat(head, upstream_key.is_some());
-        headers::request::prepare(head, peer, &snapshot.config.server, &upstream.config, call)?;
+        headers::request::prepare(head, peer, snapshot.key_headers(route), &upstream.config, call)?;
         if let Some(key) = upstream_key {
             head.headers.insert(idempotency::IDEMPOTENCY_KEY, key.clone());
         }
-        if let Some(metered) = &route.metered {
-            metered.ask_for_readable_response(head);
+        if let Some(inspector) = &route.response_inspector {
+            inspector.ask_for_readable_response(head);
         }
 
         let upstream_call = UpstreamCall {
@@ -68,7 +70,9 @@ impl Context<'_> {
             repeatable,
             only_reads: matches!(head.method, Method::GET | Method::HEAD)
                 && !route.idempotency.has_follow_up(),
-            hung_up: &peer.hung_up,
+            hang_up: &peer.hang_up,
+            // The caller of an idempotent call may come back for its response.
+            cancels_on_hang_up: route.price.on_hangup == OnHangup::Cancel && upstream_key.is_none(),
         };
         let answer = upstream_call.run(head, upload, attempts).await;
         if let Err(Failure::OutOfFiles) = answer {
@@ -100,11 +104,12 @@ impl Context<'_> {
         locations::rewrite(&mut answer.headers, upstream, gateway);
         next.zip(call).is_some_and(|(next, call)| {
             // If the next hop costs nothing, this one is the only chance to charge for the work.
+            let buyer = KeyHolder(call.caller());
             let is_free = |method| {
-                config
-                    .routes
-                    .find(method, &next)
-                    .is_ok_and(|next| next.route.is_free_for(call.caller().plan()))
+                let found = config.routes.find(method, &next);
+                found.is_ok_and(|next| {
+                    config.routes.alternatives(next.route).any(|route| buyer.price(route).is_free())
+                })
             };
             // Clients follow a 301 with a GET.
             !is_free(if answer.status == StatusCode::MOVED_PERMANENTLY { &Method::GET } else { &sent.method })

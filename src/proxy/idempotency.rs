@@ -41,8 +41,10 @@ pub fn request_to_claim(
 ) -> Idempotent {
     let target = head.uri.path_and_query().map_or("", |target| target.as_str());
     // A space is a safe separator, since neither a method nor a target can contain one.
-    let fingerprint =
-        Sha256::new().chain_update(format!("{} {target} ", head.method)).chain_update(body).finalize();
+    let request = format!("{} {target} ", head.method);
+    // A header may have chosen the route. No method has a slash, so this cannot be taken for another request.
+    let chosen = if route.when.is_empty() { String::new() } else { format!("{}/", route.name) };
+    let fingerprint = Sha256::new().chain_update(chosen + &request).chain_update(body).finalize();
     Idempotent {
         key,
         fingerprint: fingerprint.into(),

@@ -1,12 +1,17 @@
 //! Handles requests on the customers' listener. `call.rs` has the steps of a proxied call, in order.
 
+mod body;
+mod buyer;
 mod call;
 mod detach;
 mod error;
+mod exchange;
 pub mod follow_up;
 mod forward;
 mod headers;
 mod idempotency;
+mod inspect;
+mod jsonrpc;
 mod peer;
 mod reply;
 mod stream;
@@ -63,22 +68,24 @@ async fn dispatch(
         let Ok(response) = Box::pin(peer.own_routes.clone().call(request)).await;
         return response.map(Reply::Own);
     }
-    match snapshot.config.routes.find(request.method(), path) {
-        Ok(found)
-            if request
-                .uri()
-                .query()
-                .is_some_and(|query| snapshot.config.routes.is_overridden(found.route, path, query)) =>
-        {
-            peer.problem(Problem::invalid(
-                "_method",
-                "cannot stand for this method; send the request with the method itself",
-            ))
+    let routes = &snapshot.config.routes;
+    let is_overridden =
+        |route, query| routes.is_overridden(route, path, query, |route, other| other.asks_more_than(route));
+    let problem = match routes.find(request.method(), path) {
+        Ok(found) if request.uri().query().is_some_and(|query| is_overridden(found.route, query)) => {
+            buyer::method_override()
         }
-        Ok(found) if found.route.public => Box::pin(call::public(peer, snapshot, found.route, request)).await,
-        Ok(found) => call::authenticated(peer, snapshot, found, request).await,
-        Err(miss) => peer.problem(unrouted(miss)),
+        Ok(found) if found.route.public => {
+            return Box::pin(call::public(peer, snapshot, found.route, request)).await;
+        }
+        Ok(found) => return call::authenticated(peer, snapshot, found, request).await,
+        Err(miss) => unrouted(miss),
+    };
+    let mut response = peer.problem(problem);
+    if routes.speaks_jsonrpc(path) {
+        jsonrpc::convert(&mut response, None);
     }
+    response
 }
 
 fn unrouted(miss: Miss) -> Problem {

@@ -2,7 +2,6 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use compact_str::{CompactString, ToCompactString};
 use http::{HeaderValue, Request, Response, Version};
@@ -13,6 +12,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::Reply;
 use super::headers::request::{FORWARDED_FOR, FORWARDED_PROTO};
 use crate::app::App;
+use crate::upstream::HangUp;
 
 /// Who sent a request to one of Paystile's own routes.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub struct Peer {
     pub(super) own_routes: axum::Router,
     pub(super) worker: usize,
     pub(super) client: Client,
-    pub(super) hung_up: AtomicBool,
+    pub(super) hang_up: HangUp,
     /// Counts toward the connection limit until the call finishes, even if the caller has disconnected.
     connection_permit: Arc<OwnedSemaphorePermit>,
 }
@@ -96,7 +96,7 @@ impl Peer {
             own_routes,
             worker,
             client,
-            hung_up: AtomicBool::new(false),
+            hang_up: HangUp::default(),
             connection_permit: Arc::new(connection_permit),
         }
     }
@@ -114,13 +114,13 @@ impl Peer {
             own_routes: self.own_routes.clone(),
             worker: self.worker,
             client,
-            hung_up: AtomicBool::new(false),
+            hang_up: HangUp::default(),
             connection_permit: Arc::clone(&self.connection_permit),
         })
     }
 
     pub(super) fn problem(&self, problem: Problem) -> Response<Reply> {
-        self.app.refuse(problem).map(Reply::Whole)
+        self.app.refuse(problem).map(Reply::Refusal)
     }
 }
 

@@ -9,6 +9,8 @@ use paystile_engine::RelayedBody;
 
 pub enum Reply {
     Whole(Bytes),
+    /// The JSON of one of Paystile's own problems.
+    Refusal(Bytes),
     Relayed(RelayedBody),
     /// From Paystile's own routes.
     Own(axum::body::Body),
@@ -23,7 +25,7 @@ impl Body for Reply {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         match self.get_mut() {
-            Self::Whole(bytes) => {
+            Self::Whole(bytes) | Self::Refusal(bytes) => {
                 Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
             }
             Self::Own(body) => Pin::new(body).poll_frame(context),
@@ -33,7 +35,7 @@ impl Body for Reply {
 
     fn is_end_stream(&self) -> bool {
         match self {
-            Self::Whole(bytes) => bytes.is_empty(),
+            Self::Whole(bytes) | Self::Refusal(bytes) => bytes.is_empty(),
             Self::Own(body) => body.is_end_stream(),
             Self::Relayed(_) => false,
         }
@@ -41,7 +43,7 @@ impl Body for Reply {
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
+            Self::Whole(bytes) | Self::Refusal(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Self::Own(body) => body.size_hint(),
             Self::Relayed(_) => SizeHint::default(),
         }

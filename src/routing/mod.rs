@@ -1,5 +1,6 @@
 //! Finds the route of a call. A path is refused if an upstream could read it as that of a more expensive route.
 
+mod group;
 mod idempotency;
 mod loose;
 mod pattern;
@@ -15,6 +16,7 @@ mod trie;
 use std::collections::{BTreeSet, HashMap};
 
 use compact_str::CompactString;
+pub use group::{Buyer, GOOGLE_KEY_HEADER, Group, JSONRPC_ID, choose_route, price_request, unclear};
 use http::Method;
 pub use idempotency::{Idempotency, StatusCheck, Undo};
 use pattern::Pattern;
@@ -27,7 +29,9 @@ use trie::Trie;
 #[derive(Debug, Clone, Default)]
 pub struct Routes {
     routes: Vec<Route>,
+    groups: Vec<Group>,
     by_name: HashMap<CompactString, usize>,
+    /// The tries have only the first route of each group.
     exact: Trie,
     loose: Trie,
     /// Whether some pattern differs from its loose form, so that the two tries can disagree.
@@ -36,6 +40,7 @@ pub struct Routes {
 
 #[derive(Debug, Clone, Copy)]
 pub struct Match<'a> {
+    /// The first route in the file with this method and path.
     pub route: &'a Route,
     /// A different route that the path's loose form matches. It never costs more than `route`.
     pub loose: Option<&'a Route>,
@@ -56,8 +61,10 @@ pub enum Miss {
 pub enum RouteError {
     #[error("another route is already named `{0}`")]
     DuplicateName(CompactString),
-    #[error("route `{0}` already has this method and path")]
+    #[error("route `{0}` already has this method and path; to keep both, give them different `when`")]
     Conflict(CompactString),
+    #[error("route `{0}` has this method and path too, and a public route cannot share them")]
+    SharedWithPublic(CompactString),
     #[error("{0}")]
     BadPattern(&'static str),
 }
@@ -77,16 +84,52 @@ impl Routes {
         let exact = Pattern::parse(&route.path).map_err(RouteError::BadPattern)?;
         let loose = exact.loosen().map_err(RouteError::BadPattern)?;
         let same_path = self.exact.routes_at(&exact);
-        if let Some(&other) = same_path.iter().find(|&&other| self.routes[other].method == route.method) {
-            return Err(RouteError::Conflict(self.routes[other].name.clone()));
+        let first =
+            same_path.iter().map(|&other| &self.routes[other]).find(|other| other.method == route.method);
+        (route.index, route.group) =
+            (self.routes.len(), first.map_or(self.groups.len(), |first| first.group));
+        if first.is_none() {
+            same_path.push(route.index);
+            self.loose.routes_at(&loose).push(route.index);
+            self.tries_differ |= exact != loose;
+            self.groups.push(Group::default());
         }
-        route.index = self.routes.len();
-        same_path.push(route.index);
-        self.loose.routes_at(&loose).push(route.index);
-        self.tries_differ |= exact != loose;
-        self.by_name.insert(route.name.clone(), route.index);
+        for other in self.alternatives(&route) {
+            if other.when.len() == route.when.len() && other.when.iter().all(|own| route.when.contains(own)) {
+                return Err(RouteError::Conflict(other.name.clone()));
+            }
+            if other.public || route.public {
+                return Err(RouteError::SharedWithPublic(other.name.clone()));
+            }
+        }
+        let (index, group) = (route.index, route.group);
+        self.by_name.insert(route.name.clone(), index);
         self.routes.push(route);
+        self.groups[group].add(index, &self.routes);
         Ok(())
+    }
+
+    pub fn group_of(&self, route: &Route) -> &Group {
+        &self.groups[route.group]
+    }
+
+    /// The routes with this route's method and path, itself included, in the order in which they are tried.
+    pub fn alternatives<'a>(&'a self, route: &Route) -> impl Iterator<Item = &'a Route> + Clone + use<'a> {
+        self.groups[route.group].members.iter().map(|&index| &self.routes[index])
+    }
+
+    /// Whether any route of this path sends refusals as JSON-RPC errors.
+    pub fn speaks_jsonrpc(&self, path: &str) -> bool {
+        let leaf = self.exact.search(path, |leaf| (!leaf.is_empty()).then_some(leaf)).unwrap_or_default();
+        leaf.iter()
+            .flat_map(|&first| self.alternatives(&self.routes[first]))
+            .any(|route| route.speaks_jsonrpc)
+    }
+
+    /// Whether `test` holds for any route of `other`'s group with any of `route`'s, if those groups differ.
+    pub fn any_pair(&self, route: &Route, other: &Route, test: impl Fn(&Route, &Route) -> bool) -> bool {
+        route.group != other.group
+            && self.alternatives(route).any(|route| self.alternatives(other).any(|other| test(route, other)))
     }
 
     pub fn all(&self) -> &[Route] {
@@ -120,15 +163,21 @@ impl Routes {
         Ok(Match { route, loose: other })
     }
 
-    /// Whether `query` has a `_method` override, which some frameworks obey, that could reach a more expensive or
-    /// more restricted route.
-    pub fn is_overridden(&self, route: &Route, path: &str, query: &str) -> bool {
+    /// Whether `query` has a `_method` override, which some frameworks obey, that leads to no route, or to an
+    /// `other` for which `is_gain(route, other)`.
+    pub fn is_overridden(
+        &self,
+        route: &Route,
+        path: &str,
+        query: &str,
+        is_gain: impl Fn(&Route, &Route) -> bool,
+    ) -> bool {
         // PHP reads a `.` in a name as `_`.
         let overrides = form_urlencoded::parse(query.as_bytes())
             .filter(|(name, _)| matches!(name.trim_start(), "_method" | ".method"));
         let mut methods = overrides.filter_map(|(_, value)| value.trim().to_ascii_uppercase().parse().ok());
         methods.any(|method| match self.find(&method, path) {
-            Ok(other) => other.route.asks_more_than(route),
+            Ok(other) => self.any_pair(route, other.route, &is_gain),
             Err(_) => true,
         })
     }
@@ -149,7 +198,7 @@ impl Routes {
         }
         let mut other_match = None;
         for other in self.best_fits(leaf, method).filter(|other| other.index != route.index) {
-            if other.asks_more_than(route) {
+            if self.any_pair(route, other, |route, other| other.asks_more_than(route)) {
                 return Err(Miss::InvalidPath(AMBIGUOUS));
             }
             other_match = other_match.or(Some(other));

@@ -146,10 +146,10 @@ proptest! {
         dice in prop::collection::vec(0..24_u8, 40),
     ) {
         let routes = build(PRICED.map(|(name, price)| route(name, price)));
-        prop_assert_eq!(routes.find(&Method::GET, path).unwrap().route.price.get(), price);
+        prop_assert_eq!(routes.find(&Method::GET, path).unwrap().route.price.fixed.get(), price);
         let spelling = respell(path, dice);
         match routes.find(&Method::GET, &spelling) {
-            Ok(found) => prop_assert!(found.route.price.get() >= price, "{spelling} is {}", found.route.name),
+            Ok(found) => prop_assert!(found.route.price.fixed.get() >= price, "{spelling} is {}", found.route.name),
             Err(miss) => prop_assert!(matches!(miss, Miss::InvalidPath(_)), "{spelling}"),
         }
     }

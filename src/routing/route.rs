@@ -2,31 +2,38 @@ use std::sync::Arc;
 
 use compact_str::CompactString;
 use http::Method;
-use paystile_ledger::{ChargeOn, Credits};
+use paystile_ledger::{Condition, Contract, Credits, Format, Price, Selector};
 
 use super::{Idempotency, Timeouts};
-use crate::metering::Metered;
+use crate::inspection::ResponseInspector;
 
 /// A method and path pattern, with what a call to it costs and who may make it.
 #[derive(Debug, Clone)]
 pub struct Route {
     /// The position in `Routes::all`.
     pub index: usize,
+    /// The position of its [`Group`](super::Group).
+    pub group: usize,
     pub name: CompactString,
     /// `None` stands for any method.
     pub method: Option<Method>,
     pub path: String,
+    /// Conditions on the request, all of which must hold.
+    pub when: Vec<Condition>,
     /// The position in `Config::upstreams`.
     pub upstream: usize,
-    /// For a metered route, this is the fixed part of the price.
-    pub price: Credits,
-    pub metered: Option<Arc<Metered>>,
+    /// The list price.
+    pub price: Price,
+    /// Set if the charge depends on what the response says.
+    pub response_inspector: Option<Arc<ResponseInspector>>,
     pub public: bool,
     pub sandbox: bool,
-    pub charge_on: ChargeOn,
+    /// Whether Paystile's own refusals are JSON-RPC errors.
+    pub speaks_jsonrpc: bool,
     /// `None` stands for every plan.
     pub plans: Option<Vec<String>>,
-    pub plan_prices: Vec<(String, Credits)>,
+    pub plan_prices: Vec<(String, Price)>,
+    pub labels: Vec<(String, Selector)>,
     pub log_query: Vec<String>,
     pub timeout: Timeouts,
     pub idempotency: Idempotency,
@@ -52,15 +59,18 @@ impl Route {
     pub fn new(name: &str, path: &str, price: Credits) -> Self {
         Self {
             index: 0,
+            group: 0,
+            when: Vec::new(),
             name: name.into(),
             method: None,
             path: path.to_owned(),
             upstream: 0,
-            price,
-            metered: None,
+            price: Price::flat(price),
+            response_inspector: None,
             public: false,
             sandbox: true,
-            charge_on: ChargeOn::default(),
+            speaks_jsonrpc: false,
+            labels: Vec::new(),
             plans: None,
             plan_prices: Vec::new(),
             log_query: Vec::new(),
@@ -69,18 +79,17 @@ impl Route {
         }
     }
 
-    pub fn price_for(&self, plan: &str) -> Credits {
-        self.plan_prices.iter().find(|(name, _)| name == plan).map_or(self.price, |&(_, price)| price)
+    pub fn plan_price(&self, plan: &str) -> &Price {
+        self.plan_prices.iter().find(|(name, _)| name == plan).map_or(&self.price, |(_, price)| price)
     }
 
-    /// Everything that the ledger needs to price a call on this plan.
-    pub fn pricing_for(&self, plan: &str) -> paystile_ledger::Price {
-        let tariff = self.metered.as_ref().map(|metered| Arc::clone(&metered.tariff));
-        paystile_ledger::Price { fixed: self.price_for(plan), tariff, charge_on: self.charge_on.clone() }
+    /// The price for a customer on this plan, who may have a contract for this route.
+    pub fn price_for(&self, plan: &str, contract: Option<&Contract>) -> Price {
+        contract.into_iter().fold(self.plan_price(plan).clone(), Price::with)
     }
 
-    pub fn is_free_for(&self, plan: &str) -> bool {
-        self.metered.is_none() && self.price_for(plan).is_zero()
+    pub fn format(&self) -> Option<Format> {
+        self.price.tariff.as_ref()?.format()
     }
 
     pub fn allows(&self, plan: &str) -> bool {
@@ -96,16 +105,12 @@ impl Route {
     }
 
     /// Whether this route costs more or is more restricted than `other`, for at least one caller.
-    pub(super) fn asks_more_than(&self, other: &Self) -> bool {
+    pub fn asks_more_than(&self, other: &Self) -> bool {
         match (self.public, other.public) {
             (true, true) => self.sandbox && !other.sandbox,
             (true, false) => false,
             (false, true) => true,
-            (false, false) => {
-                self.admits_fewer_than(other)
-                    || self.costs_more_than(other)
-                    || self.charges_more_often_than(other)
-            }
+            (false, false) => self.admits_fewer_than(other) || self.costs_more_than(other),
         }
     }
 
@@ -118,23 +123,8 @@ impl Route {
 
     fn costs_more_than(&self, other: &Self) -> bool {
         let mut plans = self.plan_prices.iter().chain(&other.plan_prices).map(|(plan, _)| plan);
-        let exceeds = |own: Credits, others: Credits| {
-            if self.metered == other.metered {
-                return own > others;
-            }
-            // Different meters cannot be compared call by call, so compare this route's maximum with the other's
-            // minimum.
-            self.metered.as_ref().map_or(own, |metered| metered.tariff.max())
-                > other.metered.as_ref().map_or(others, |metered| metered.tariff.least(others))
-        };
-        exceeds(self.price, other.price)
-            || plans.any(|plan| other.allows(plan) && exceeds(self.price_for(plan), other.price_for(plan)))
-    }
-
-    fn charges_more_often_than(&self, other: &Self) -> bool {
-        let priced = self.price > Credits::ZERO
-            || self.metered.is_some()
-            || self.plan_prices.iter().any(|&(_, price)| price > Credits::ZERO);
-        priced && (200..500).any(|status| self.charge_on.covers(status) && !other.charge_on.covers(status))
+        self.price.may_exceed(&other.price)
+            || plans
+                .any(|plan| other.allows(plan) && self.plan_price(plan).may_exceed(other.plan_price(plan)))
     }
 }

@@ -1,4 +1,4 @@
-use paystile_ledger::{ChargeOn, Credits};
+use paystile_ledger::{ChargeOn, Credits, Price};
 
 use super::*;
 
@@ -142,9 +142,9 @@ fn each_way_of_asking_more_is_guarded() {
         (|_| {}, |rest| rest.public = true),
         (|a| a.plans = Some(vec!["pro".into()]), |_| {}),
         (|a| a.plans = Some(vec!["pro".into()]), |rest| rest.plans = Some(vec!["pro".into(), "b".into()])),
-        (|a| a.plan_prices = vec![("pro".into(), Credits::MAX)], |_| {}),
-        (|_| {}, |rest| rest.plan_prices = vec![("pro".into(), Credits::ZERO)]),
-        (|_| {}, |rest| rest.charge_on = ChargeOn::parse(&["2xx"]).unwrap()),
+        (|a| a.plan_prices = vec![("pro".into(), Price::flat(Credits::MAX))], |_| {}),
+        (|_| {}, |rest| rest.plan_prices = vec![("pro".into(), Price::default())]),
+        (|_| {}, |rest| rest.price.charge_on = ChargeOn::parse(&["2xx"]).unwrap()),
         (|a| a.public = true, |rest| (rest.public, rest.sandbox) = (true, false)),
     ];
     for (number, (stricter, laxer)) in cases.into_iter().enumerate() {

@@ -26,3 +26,10 @@ impl Default for Timeouts {
         }
     }
 }
+
+impl Timeouts {
+    /// The defaults for a model, which may think for minutes before it answers.
+    pub fn for_models() -> Self {
+        Self { read: Duration::from_mins(10), call: Duration::from_mins(10), ..Self::default() }
+    }
+}

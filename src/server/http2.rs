@@ -17,6 +17,11 @@ use super::head;
 
 const STREAMS_A_CONNECTION: u32 = 128;
 
+/// A call that waits before its body is read keeps its stream's window full. The connection has room for several,
+/// so that they do not stop the upload that they wait for.
+const STREAM_WINDOW: u32 = 512 << 10;
+const CONNECTION_WINDOW: u32 = 16 * STREAM_WINDOW;
+
 /// Past this, hyper rejects a head with an empty body. It is above our limit so that [`head::refusal`] can explain.
 const LARGEST_DECODED_HEAD: u32 = 2 * head::LARGEST as u32;
 
@@ -36,6 +41,8 @@ pub async fn serve<F: ResponseFuture>(
             .keep_alive_interval(connection.idle)
             .max_header_list_size(LARGEST_DECODED_HEAD)
             .max_concurrent_streams(STREAMS_A_CONNECTION)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
             .max_send_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(stream), service)
     );

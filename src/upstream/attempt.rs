@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::Upstream;
 use super::deadlines::Deadlines;
 use super::failure::Failure;
+use super::hang_up::HangUp;
 use super::response::{OpenBody, ResponseBody, UpstreamResponse};
 use super::upload::{Outgoing, Upload};
 use crate::routing::Timeouts;
@@ -24,15 +25,21 @@ const WHOLE_UP_TO: usize = 256 << 10;
 /// How long to wait for the end of a response that does not declare its length.
 const UNDECLARED_WAIT: Duration = Duration::from_millis(20);
 
-/// `only_reads` says that the request changes nothing, so that it may be sent again on a new connection.
+pub struct Attempt<'a> {
+    pub upstream: &'a Upstream,
+    pub worker: usize,
+    pub timeouts: Timeouts,
+    /// The request changes nothing, so it may be sent again on a new connection.
+    pub only_reads: bool,
+    /// Set if the upstream's connection is to be closed when the caller leaves.
+    pub cancelled_by: Option<&'a HangUp>,
+}
+
 pub async fn run(
-    upstream: &Upstream,
-    worker: usize,
-    timeouts: Timeouts,
+    Attempt { upstream, worker, timeouts, only_reads, cancelled_by }: Attempt<'_>,
     head: &request::Parts,
     upload: &mut Upload,
     slot: BulkheadSlot,
-    only_reads: bool,
 ) -> Result<UpstreamResponse, Failure> {
     let mut deadlines = Deadlines::new(Instant::now(), timeouts.call, timeouts.read, upload.progress());
     let mut timer = pin!(sleep_until(deadlines.next()));
@@ -51,8 +58,18 @@ pub async fn run(
                 connection.map_err(|_| Failure::ConnectTimeout)??
             }
         };
+        if cancelled_by.is_some_and(HangUp::has_happened) {
+            return Err(Failure::HungUp);
+        }
         let request = request_for(head, upload.send().ok_or(Failure::Unreachable)?);
-        match deadlines.within(timer.as_mut(), connection.sender.try_send_request(request)).await? {
+        let sent = tokio::select! {
+            biased;
+            sent = deadlines.within(timer.as_mut(), connection.sender.try_send_request(request)) => sent?,
+            () = cancelled(cancelled_by) => {
+                return Err(if upload.is_finished() { Failure::Cancelled } else { Failure::UploadUnfinished });
+            }
+        };
+        match sent {
             Ok(response) => break (connection, response),
             Err(mut error) => match error.take_message() {
                 Some(unsent) => {
@@ -82,7 +99,7 @@ pub async fn run(
     } else {
         let give_up = declared.is_none().then(|| Instant::now() + UNDECLARED_WAIT);
         loop {
-            let frame = deadlines.within(timer.as_mut(), next_frame(&mut body, give_up)).await;
+            let frame = deadlines.within(timer.as_mut(), next_frame(&mut body, give_up, cancelled_by)).await;
             let frame = match frame {
                 Ok(None) => break false,
                 Ok(Some(None)) => break true,
@@ -122,14 +139,26 @@ pub async fn run(
     Ok(UpstreamResponse { head, body })
 }
 
-/// The outer `None` means that `give_up` came first.
+/// The outer `None` means that `give_up` or the cancellation came first.
 async fn next_frame(
     body: &mut Incoming,
     give_up: Option<Instant>,
+    cancelled_by: Option<&HangUp>,
 ) -> Option<Option<hyper::Result<Frame<Bytes>>>> {
     match give_up {
         Some(give_up) => Box::pin(timeout_at(give_up, body.frame())).await.ok(),
-        None => Some(body.frame().await),
+        None => tokio::select! {
+            biased;
+            frame = body.frame() => Some(frame),
+            () = cancelled(cancelled_by) => None,
+        },
+    }
+}
+
+async fn cancelled(by: Option<&HangUp>) {
+    match by {
+        Some(hang_up) => Box::pin(hang_up.wait()).await,
+        None => std::future::pending().await,
     }
 }
 

@@ -18,6 +18,8 @@ pub enum Failure {
     OutOfFiles,
     /// The caller disconnected while the call was queued.
     HungUp,
+    /// The caller disconnected after the request was sent, on a route that then closes the connection.
+    Cancelled,
 }
 
 impl Failure {

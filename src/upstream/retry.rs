@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::future::pending;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use http::request::Parts;
@@ -10,7 +9,9 @@ use paystile_engine::Attempts;
 use paystile_resilience::{BreakerState, BulkheadSlot};
 use tokio::time::{Instant, sleep, timeout};
 
+use super::attempt::Attempt;
 use super::failure::Failure;
+use super::hang_up::HangUp;
 use super::response::{ResponseBody, UpstreamResponse};
 use super::upload::Upload;
 use super::{Upstream, attempt};
@@ -24,7 +25,8 @@ pub struct UpstreamCall<'a> {
     pub repeatable: bool,
     /// Whether it changes nothing at the upstream.
     pub only_reads: bool,
-    pub hung_up: &'a AtomicBool,
+    pub hang_up: &'a HangUp,
+    pub cancels_on_hang_up: bool,
 }
 
 impl UpstreamCall<'_> {
@@ -94,8 +96,14 @@ impl UpstreamCall<'_> {
                 self.upstream.retries.inc();
             }
             attempts.count += 1;
-            let result =
-                attempt::run(self.upstream, self.worker, timeouts, head, upload, slot, self.only_reads).await;
+            let attempt = Attempt {
+                upstream: self.upstream,
+                worker: self.worker,
+                timeouts,
+                only_reads: self.only_reads,
+                cancelled_by: self.cancels_on_hang_up.then_some(self.hang_up),
+            };
+            let result = attempt::run(attempt, head, upload, slot).await;
             attempts.in_doubt |= match &result {
                 Ok(response) => matches!(response.head.status.as_u16(), 502 | 504),
                 Err(failure) => failure.may_have_been_sent(),
@@ -124,7 +132,7 @@ impl UpstreamCall<'_> {
         let Ok(Ok(slot)) = Box::pin(timeout(max_wait, bulkhead.acquire())).await else {
             return Err(Failure::Busy);
         };
-        if self.hung_up.load(Ordering::Relaxed) { Err(Failure::HungUp) } else { Ok(slot) }
+        if self.hang_up.has_happened() { Err(Failure::HungUp) } else { Ok(slot) }
     }
 
     fn may_retry(&self, result: &Result<UpstreamResponse, Failure>, upload: &Upload) -> bool {

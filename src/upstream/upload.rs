@@ -19,8 +19,13 @@ const SMALL: u64 = 16 << 10;
 /// The most that is kept of a body to send it again.
 pub const REPEATABLE_UP_TO: u64 = 1 << 20;
 
+/// hyper may copy each frame into its own buffer.
+const LARGEST_FRAME: usize = 64 << 10;
+
 pub enum Upload {
     Whole(Bytes),
+    /// Read whole, and not kept once it has been sent.
+    Once(Option<Bytes>),
     /// The option is `None` once sending has begun, since a stream can be sent only once.
     Streamed(Option<Box<LimitedBody>>, Arc<Progress>),
 }
@@ -72,7 +77,7 @@ impl Upload {
 
     pub fn progress(&self) -> Option<Arc<Progress>> {
         match self {
-            Self::Whole(_) => None,
+            Self::Whole(_) | Self::Once(_) => None,
             Self::Streamed(_, progress) => Some(Arc::clone(progress)),
         }
     }
@@ -80,14 +85,17 @@ impl Upload {
     pub fn send(&mut self) -> Option<Outgoing> {
         match self {
             Self::Whole(bytes) => Some(Outgoing::Whole(bytes.clone())),
+            Self::Once(bytes) => bytes.take().map(Outgoing::Whole),
             Self::Streamed(limited, _) => limited.take().map(Outgoing::Streamed),
         }
     }
 
     /// Restores the body of a request that was never written, so that another connection can send it.
     pub fn take_back(&mut self, unsent: Outgoing) {
-        if let (Self::Streamed(unsent_body, _), Outgoing::Streamed(limited)) = (self, unsent) {
-            *unsent_body = Some(limited);
+        match (self, unsent) {
+            (Self::Streamed(unsent_body, _), Outgoing::Streamed(limited)) => *unsent_body = Some(limited),
+            (Self::Once(unsent_body), Outgoing::Whole(bytes)) => *unsent_body = Some(bytes),
+            _ => {}
         }
     }
 }
@@ -106,6 +114,9 @@ impl Body for Outgoing {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         match self.get_mut() {
+            Self::Whole(bytes) if bytes.len() > LARGEST_FRAME => {
+                Poll::Ready(Some(Ok(Frame::data(bytes.split_to(LARGEST_FRAME)))))
+            }
             Self::Whole(bytes) => {
                 Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
             }

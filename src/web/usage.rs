@@ -114,6 +114,7 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
     ];
     let why = match row.reason.as_deref() {
         Some("not_enforced") => "why-not_enforced".to_owned(),
+        _ if row.status == UsageRow::CANCELLED && !row.charged.is_zero() => "why-cancelled".to_owned(),
         _ => format!("why-{}", row.outcome.as_str()),
     };
     let or_nothing =

@@ -165,7 +165,7 @@ impl Transaction<'_> {
                 let write = RowWrite::amending(&row);
                 row.conclude(status, Ending::Confirmed.verdict(&ChargeOn::default()));
                 if claim.is_metered {
-                    row.note_fallback_price();
+                    row.note_price(Some(paystile_ledger::Cost::FALLBACK));
                 }
                 self.settle(&mut row, write, cap)?;
             }

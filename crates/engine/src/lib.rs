@@ -24,7 +24,7 @@ pub use books::offline::{Restored, Verification, back_up, move_to_postgres, rest
 pub use books::{BookSettings, Clock, Status, system_clock};
 pub use call::{
     Accepted, Admitted, Attempts, Authenticated, BodySource, Caller, Calls, Claimed, DEFAULT_KEY_HEADERS,
-    Next, RECEIPT_HEADERS, Receipt, Refused, RelayedBody, Report, Streaming, TRANSACTION_ID, UnitReader,
+    Next, RECEIPT_HEADERS, Receipt, Refused, RelayedBody, Report, ResponseReader, Streaming, TRANSACTION_ID,
     Unserved, credential, is_preflight, keep_from_shared_caches, relay_unbilled,
 };
 pub use customers::{

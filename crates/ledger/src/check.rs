@@ -6,9 +6,11 @@ use crate::{Account, CapId, Credits, Moment, Overdraft, Refusal, Terms};
 /// What a call may come to cost.
 #[derive(Clone, Copy, Debug)]
 pub struct Quote {
+    /// The part of the cost that is known before the call.
     pub price: Credits,
-    /// On a metered route, the most that it can cost.
-    pub metered_max: Option<Credits>,
+    pub min_balance: Credits,
+    /// On a metered route, what the call holds while it runs.
+    pub metered_hold: Option<Credits>,
     pub cap: Option<CapId>,
 }
 
@@ -44,7 +46,7 @@ pub enum HeldUp {
 impl Quote {
     /// Whether the call costs nothing, however it ends.
     pub fn is_free(&self) -> bool {
-        self.price.is_zero() && self.metered_max.is_none()
+        self.price.is_zero() && self.metered_hold.is_none()
     }
 
     /// Whether [`check_and_hold`] looks at the holds, and may add one.
@@ -52,8 +54,17 @@ impl Quote {
         terms.enforce && !self.is_free() && (self.cap.is_some() || self.holds_balance(terms))
     }
 
+    /// Whether the call competes for these credits, and so must queue behind the calls that wait for them.
+    pub fn competes_for(&self, held_up: HeldUp, terms: &Terms) -> bool {
+        self.needs_hold(terms)
+            && match held_up {
+                HeldUp::Balance => self.holds_balance(terms),
+                HeldUp::Cap(cap) => self.cap == Some(cap),
+            }
+    }
+
     fn holds_balance(&self, terms: &Terms) -> bool {
-        self.metered_max.is_some() || terms.overdraft == Overdraft::Prevent
+        self.metered_hold.is_some() || terms.overdraft == Overdraft::Prevent
     }
 }
 
@@ -68,20 +79,20 @@ pub fn check_and_hold(
     if !terms.enforce {
         return Ok(Admission::Run(None));
     }
-    let price = if quote.metered_max.is_some() { quote.price.max(Credits::ONE) } else { quote.price };
+    let price = if quote.metered_hold.is_some() { quote.price.max(Credits::ONE) } else { quote.price };
     let balance = caught_up(account, terms, now, &mut Default::default()).balance();
     let cap_left = account.cap_left(quote.cap);
     if let Some(left) = cap_left.filter(|&left| left < price) {
         return Err(Refusal::CapReached { price, left });
     }
-    if balance < price {
-        return Err(Refusal::InsufficientCredits { price, balance });
+    if balance < price.max(quote.min_balance) {
+        return Err(Refusal::InsufficientCredits { price: price.max(quote.min_balance), balance });
     }
     if !quote.needs_hold(terms) {
         return Ok(Admission::Run(None));
     }
     // The cap does not lower the hold on the balance, since it does not lower the charge.
-    let most = quote.metered_max.unwrap_or(price);
+    let most = quote.metered_hold.unwrap_or(price);
     let hold = Hold {
         on_balance: if quote.holds_balance(terms) { most.min(balance) } else { Credits::ZERO },
         cap: quote.cap,

@@ -12,6 +12,7 @@ mod last_event;
 mod moment;
 mod outcome;
 mod pricing;
+mod select;
 mod terms;
 
 pub use account::{Account, Cap, CapId, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
@@ -23,7 +24,13 @@ pub use invite::{InvalidInviteCode, InviteCode};
 pub use last_event::LastEvent;
 pub use moment::{Day, Moment};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
-pub use pricing::{Contract, Cost, InvalidTariff, Measurement, Price, Tariff, UnitCount, UnitRate, Work};
+pub use pricing::{
+    Contract, Cost, Format, InvalidContract, InvalidTariff, Limits, Measure, Measurement, OnHangup, Price,
+    Side, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable, Work,
+};
+pub use select::{
+    Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Text, Unclear, Value, choose,
+};
 pub use terms::{Allowance, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.

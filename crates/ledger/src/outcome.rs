@@ -26,8 +26,10 @@ crate::named_enum! {
 pub enum Ending {
     /// The upstream answered with this status, to the end or until the caller hung up.
     Answered(u16),
-    /// A successful status, then an event stream whose last event was an error.
+    /// A status that is charged, but a response that says that the call failed.
     ErrorInBody,
+    /// The caller hung up before the answer began, and the gateway closed the upstream's connection.
+    Cancelled,
     /// The upstream did no work, and sent the caller to another of the gateway's paths.
     Redirected,
     /// The answer's headers are about to leave and its body is still to come.
@@ -72,6 +74,8 @@ pub struct Verdict {
 pub struct Seen {
     /// It is an event stream that ran to its end, and its last event is an error that the caller did not cause.
     pub ends_in_error: bool,
+    /// It meets one of the route's `free_if` conditions.
+    pub meets_free_if: bool,
     /// Its `Location` leads back to the gateway, where the work will be paid for.
     pub redirects_to_paid_route: bool,
     pub body_length: u64,
@@ -85,6 +89,7 @@ impl Ending {
         let only_redirects = seen.redirects_to_paid_route && seen.body_length <= LONGEST_FREE_REDIRECT;
         match status {
             200..=299 if seen.ends_in_error => Self::ErrorInBody,
+            _ if seen.meets_free_if && charge_on.covers(status) => Self::ErrorInBody,
             // 302 and 303 often follow work that was done.
             301 | 307 | 308 if only_redirects && !charge_on.lists(status) => Self::Redirected,
             _ => Self::Answered(status),
@@ -111,7 +116,7 @@ impl Ending {
             Self::Interrupted => (Outcome::Interrupted, Some("gateway_stopped")),
             Self::Unstored => (Outcome::Interrupted, Some("store_unavailable")),
             Self::Replayed => (Outcome::Replayed, Some("replay")),
-            Self::Confirmed => (Outcome::Served, None),
+            Self::Confirmed | Self::Cancelled => (Outcome::Served, None),
             Self::DidNotHappen => (Outcome::Timeout, Some("did_not_happen")),
             Self::Undone => (Outcome::Undone, Some("undone")),
             Self::Retried => (Outcome::Timeout, Some("retried")),
@@ -154,6 +159,10 @@ impl ChargeOn {
             }
         });
         Ok(Self(Some(ranges.collect::<Result<_, _>>()?)))
+    }
+
+    pub fn successes() -> Self {
+        Self(Some(Arc::new([200..=299])))
     }
 
     fn lists(&self, status: u16) -> bool {

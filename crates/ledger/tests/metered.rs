@@ -1,7 +1,14 @@
 //! The arithmetic of metered prices.
 #![cfg(test)]
 
-use paystile_ledger::{Credits, InvalidTariff, Tariff, UnitCount, UnitRate};
+use std::sync::Arc;
+use std::time::Duration;
+
+use paystile_ledger::{
+    Contract, Cost, Credits, Field, Format, InvalidContract, InvalidTariff, Limits, Measure, Measurement,
+    OnHangup, Price, RequestFacts, Selector, Side, Tariff, Text, TextSeen, TokenRates, Unit, UnitCount,
+    Unpriceable, Value, Work,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -11,18 +18,124 @@ fn credits(value: u64) -> Credits {
     Credits::new(value).unwrap()
 }
 
-fn tariff(max: u64, fallback: Option<u64>, rates: &[(u64, u64)]) -> Result<Tariff, InvalidTariff> {
-    let rate = |&(each, per): &(u64, u64)| UnitRate {
-        name: String::new(),
-        credits: credits(each),
-        per: per.try_into().unwrap(),
-    };
-    Tariff::new(credits(max), fallback.map(credits), rates.iter().map(rate).collect())
+fn unit(name: &str, each: u64, per: u64) -> Unit {
+    Unit::new(name, vec![Selector::Query(name.into())], credits(each), per.try_into().unwrap())
 }
 
+fn limits(max: u64, fallback: Option<u64>) -> Limits {
+    Limits { fallback: fallback.map(credits), ..Limits::up_to(credits(max)) }
+}
+
+fn tariff(max: u64, fallback: Option<u64>, rates: &[(u64, u64)]) -> Result<Tariff, InvalidTariff> {
+    Tariff::new(limits(max, fallback), None, rates.iter().map(|&(each, per)| unit("n", each, per)).collect())
+}
+
+fn priced(tariff: &Tariff, fixed: u64) -> Price {
+    Price { tariff: Some(Arc::new(tariff.clone())), ..Price::flat(credits(fixed)) }
+}
+
+fn measured(figures: &[impl ToString], is_complete: bool) -> Measurement {
+    let figures = figures.iter().map(|figure| UnitCount::parse(&figure.to_string())).collect();
+    Measurement { figures, is_complete, ..Measurement::default() }
+}
+
+/// `None` if the fallback applies.
 fn price(tariff: &Tariff, fixed: u64, counts: &[impl ToString], complete: bool) -> Option<u64> {
-    let counts: Vec<_> = counts.iter().map(|count| UnitCount::parse(&count.to_string())).collect();
-    tariff.price(credits(fixed), &counts, complete).map(Credits::get)
+    let cost = priced(tariff, fixed).cost(Work::Measured(&measured(counts, complete), Duration::ZERO));
+    cost.reason.is_none().then_some(cost.credits.get())
+}
+
+/// A request whose query has `n`.
+fn request(n: Option<&str>) -> RequestFacts {
+    let field = Field::new(n.map(|n| Value::Text(Text::whole(n.as_bytes()))), None);
+    RequestFacts {
+        selectors: [Selector::Query("n".into())].into(),
+        fields: vec![field],
+        ..RequestFacts::default()
+    }
+}
+
+fn model(format: Format) -> Price {
+    let (input, output) = (credits(10), credits(100));
+    let rates = TokenRates {
+        per: 1.try_into().unwrap(),
+        input,
+        output,
+        cached_input: Some(credits(1)),
+        cache_write: None,
+    };
+    priced(&Tariff::new(limits(100_000, None), Some(format), format.units(rates).to_vec()).unwrap(), 0)
+}
+
+#[test]
+fn units_of_the_request_are_known_before_the_call() {
+    let images = Unit { from: Side::Request, default: Some(UnitCount::new(2)), ..unit("n", 40, 1) };
+    let price = priced(&Tariff::new(limits(201, None), None, vec![images]).unwrap(), 1);
+    for (n, expected) in [(None, 81), (Some("1"), 41), (Some("1.5"), 81), (Some("5"), 201)] {
+        let price = price.for_request(&request(n)).unwrap();
+        let quote = price.quote(None);
+        assert_eq!((quote.price.get(), quote.metered_hold), (expected, Some(credits(expected))), "{n:?}");
+        assert_eq!(price.cost(Work::Unmeasured).credits.get(), expected);
+    }
+    assert_eq!(price.for_request(&request(Some("6"))).err(), Some(Unpriceable::AboveMax(credits(201))));
+    for n in ["0", "0.5", "-1", "", "two", "0x2", " 2", "9e-7", "1e99"] {
+        assert!(price.for_request(&request(Some(n))).is_err(), "{n}");
+    }
+}
+
+#[test]
+fn the_fallback_is_never_less_than_the_other_units() {
+    let bytes = Unit { measure: Measure::Bytes, plus: Vec::new(), ..unit("bytes", 1, 10) };
+    let units = vec![Unit { from: Side::Request, ..unit("n", 10, 1) }, unit("rows", 1, 1), bytes];
+    let price = priced(&Tariff::new(limits(1000, Some(50)), None, units).unwrap(), 1);
+    for (n, figure, expected, reason) in
+        [("1", "", 50, Some(Cost::FALLBACK)), ("9", "", 94, Some(Cost::FALLBACK)), ("1", "2", 16, None)]
+    {
+        let measured = Measurement { body_length: 25, ..measured(&[figure], true) };
+        let cost =
+            price.for_request(&request(Some(n))).unwrap().cost(Work::Measured(&measured, Duration::ZERO));
+        assert_eq!((cost.credits.get(), cost.reason), (expected, reason), "{n} {figure}");
+    }
+}
+
+#[test]
+fn a_cancelled_call_counts_the_greater_of_each_figure_and_its_estimate() {
+    let price = Price { on_hangup: OnHangup::Cancel, ..model(Format::Anthropic) };
+    let price = price.for_request(&RequestFacts { prompt_length: 401, ..RequestFacts::default() }).unwrap();
+    for (figures, produced, input, output) in [
+        (["", "", "", ""], TextSeen::default(), 101, 0),
+        (["5", "90", "", "1"], TextSeen { bytes: 39, events: 3 }, 11, 10),
+        (["500", "", "", "1"], TextSeen { bytes: 39, events: 30 }, 500, 30),
+        (["500", "", "", "70"], TextSeen { bytes: 39, events: 30 }, 500, 70),
+    ] {
+        let cost = price
+            .cost(Work::Measured(&Measurement { produced, ..measured(&figures, false) }, Duration::ZERO));
+        let units = cost.units.unwrap();
+        assert_eq!((units["input"], units["output"], cost.reason), (input, output, Some(Cost::ESTIMATED)));
+    }
+}
+
+#[test]
+fn contracts_apply_rate_by_rate() {
+    let contract = |rates: &[(&str, u64)]| Contract {
+        rates: rates.iter().map(|&(name, rate)| (name.to_owned(), credits(rate))).collect(),
+        ..Contract::default()
+    };
+    let rates = |price: &Price| {
+        Vec::from_iter(price.tariff.as_ref().unwrap().units().iter().map(|unit| unit.credits.get()))
+    };
+    let list = model(Format::OpenAi);
+    let plan = list.clone().with(&contract(&[("input", 8), ("output", 80)]));
+    assert_eq!(rates(&plan), [8, 1, 8, 80]);
+    let own = plan.clone().with(&contract(&[("cache_write", 9)])).with(&contract(&[("input", 7)]));
+    assert_eq!(rates(&own), [7, 1, 9, 80]);
+    assert!(list.may_exceed(&plan) && !plan.may_exceed(&list) && own.may_exceed(&plan));
+
+    assert!(matches!(list.check(&contract(&[("tokens", 1)])), Err(InvalidContract::UnknownUnit { .. })));
+    assert_eq!(Price::default().check(&contract(&[("input", 1)])), Err(InvalidContract::NotMetered));
+    let dear = Contract::fixed(credits(200_000));
+    assert_eq!(list.check(&dear), Err(InvalidContract::PriceAboveMax));
+    assert_eq!(list.with(&dear).cost(Work::Unmeasured).credits.get(), 200_000);
 }
 
 #[test]

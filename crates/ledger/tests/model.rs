@@ -94,7 +94,7 @@ impl Pair {
     }
 
     fn end(&mut self, Flight { quote, hold }: Flight, outcome: Outcome, cost: u64) {
-        let price = quote.metered_max.map_or(quote.price.get(), |max| cost.min(max.get()));
+        let price = quote.metered_hold.map_or(quote.price.get(), |hold| cost.min(hold.get()));
         let (served, enforced, mut paid) = (outcome == Outcome::Served, self.terms.enforce, 0);
         let due = if served && enforced { price } else { 0 };
         let changes = self.run(Command::Settle { price: credits(price), outcome, cap: quote.cap }, |purse| {
@@ -203,7 +203,7 @@ proptest! {
         for step in steps {
             match step {
                 Step::Grant { kind, amount, .. } => pair.take(Step::Grant { kind, amount, lifetime: None }),
-                Step::Begin(quote) => pair.begin(Quote { metered_max: None, ..quote }),
+                Step::Begin(quote) => pair.begin(Quote { metered_hold: None, ..quote }),
                 Step::Expire(_) | Step::ChangePlan(_) => {}
                 other => pair.take(other),
             }

@@ -106,8 +106,7 @@ impl RequestState {
             query: None,
             client_ip: peer.map(|peer| peer.ip().to_canonical().to_string().into()).unwrap_or_default(),
         };
-        let call =
-            engine.calls().begin(caller, request, Price { fixed: price, ..Price::default() }, self.started);
+        let call = engine.calls().begin(caller, request, Price::flat(price), self.started);
         let admitted = async {
             let allowed = || Problem::route_not_allowed(route);
             let call = call.accept(|caller| caller.may_call(route).then_some(()).ok_or_else(allowed)).await?;

@@ -18,6 +18,8 @@ struct Problem {
     message: String,
     /// The field at fault, if one is.
     field: Option<String>,
+    /// `message`, `type` and `code` again, where OpenAI's clients look for them.
+    error: std::collections::BTreeMap<String, String>,
 }
 
 /// The routes of `open` need no token.

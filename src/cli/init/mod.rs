@@ -3,6 +3,7 @@
 mod document;
 mod draft;
 mod openapi;
+mod recipe;
 mod render;
 mod server;
 
@@ -21,6 +22,9 @@ pub struct Options {
     /// Make a route of each operation in this OpenAPI or Swagger document (JSON or YAML)
     #[arg(long, value_name = "FILE")]
     openapi: Option<PathBuf>,
+    /// Print a working config for this kind of API
+    #[arg(long, conflicts_with_all = ["openapi", "price"])]
+    recipe: Option<recipe::Recipe>,
     /// The API to sell [default: the document's server, or http://127.0.0.1:3000]
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
@@ -33,6 +37,9 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     let price = Credits::new(options.price).context("--price")?;
     let upstream = options.upstream.map(|url| Upstream::new("api", &url).and_then(|_| parse_base_url(&url)));
     let upstream = upstream.transpose().map_err(|error| anyhow!("--upstream: {error}"))?;
+    if let Some(recipe) = options.recipe {
+        return output::write(recipe.config(upstream.as_ref()).as_bytes()).map(drop);
+    }
     let draft = match &options.openapi {
         Some(file) => {
             let api = openapi::read_api(file).with_context(|| format!("cannot read {}", file.display()))?;

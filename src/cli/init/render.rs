@@ -48,7 +48,7 @@ impl Display for Draft {
             if self.upstreams.len() > 1 {
                 writeln!(file, "upstream = {}", string(&upstream_name(route.upstream)))?;
             }
-            writeln!(file, "price = {}", route.price)?;
+            writeln!(file, "price = {}", route.price.fixed)?;
         }
         Ok(())
     }

@@ -93,9 +93,9 @@ fn routes_and_plans_are_read() {
     let config = parse(FULL).unwrap();
     let [read, docs] = config.routes.all() else { panic!("two routes") };
     assert_eq!(read.method, Some(http::Method::GET));
-    assert_eq!((read.price_for("default").get(), read.price_for("pro").get()), (1000, 3));
+    assert_eq!((read.plan_price("default").fixed.get(), read.plan_price("pro").fixed.get()), (1000, 3));
     assert!(read.allows("pro") && !read.allows("default") && docs.allows("default"));
-    assert!(read.charge_on.covers(404) && !read.charge_on.covers(400));
+    assert!(read.price.charge_on.covers(404) && !read.price.charge_on.covers(400));
     assert_eq!(read.log_query, ["tenant"]);
     let Timeouts { connect, read: silence, call, stream, .. } = read.timeout;
     assert_eq!([connect, silence, call, stream], [500, 600_000, 1500, 3_600_000].map(Duration::from_millis));

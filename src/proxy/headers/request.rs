@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version};
 use paystile_engine::{Admitted, Code, Problem, TRANSACTION_ID};
 
 use super::{cookies, hop_by_hop};
-use crate::config::{Server, Upstream};
+use crate::config::Upstream;
 use crate::proxy::Peer;
 
 const CUSTOMER: HeaderName = HeaderName::from_static("x-paystile-customer");
@@ -22,7 +22,7 @@ pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host
 pub fn prepare(
     head: &mut Parts,
     peer: &Peer,
-    server: &Server,
+    key_headers: &[HeaderName],
     upstream: &Upstream,
     call: Option<&Admitted>,
 ) -> Result<(), Problem> {
@@ -32,7 +32,7 @@ pub fn prepare(
 
     let headers = &mut head.headers;
     hop_by_hop::remove(headers, |name| {
-        is_not_the_callers(name) || !upstream.forward_key && server.key_headers.contains(name)
+        is_not_the_callers(name) || !upstream.forward_key && key_headers.contains(name)
     });
     cookies::hide_from_upstream(headers);
     headers.reserve(8);

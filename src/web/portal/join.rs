@@ -67,7 +67,7 @@ fn plan_page(ui: &Ui, config: &Config, name: &str) -> Response {
         @if let Some(allowance) = plan.and_then(|plan| plan.rules.terms.allowance.as_ref()) {
             (card(&ui.t("kind-allowance"), html! { p { (prices::allowance(ui, allowance)) } }))
         }
-        (card(&ui.t("prices"), prices::table(ui, config, name)))
+        (card(&ui.t("prices"), prices::table(ui, crate::api::prices::price_list(config, name, |_| None))))
         p { a.button.primary href=(HOME) { (ui.t("sign-in")) } }
     };
     AREA.open_page(ui, plan.map_or(name, |plan| &plan.title), body)

@@ -4,23 +4,26 @@ use paystile_ledger::Allowance;
 
 use super::AREA;
 use super::sign_in::SignedIn;
-use crate::api::prices::price_list;
-use crate::config::Config;
+use crate::api::prices::{Price, price_list};
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
 
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, _): SignedIn) -> PageResult {
     let snapshot = app.snapshot.load();
     app.require_plan(&snapshot, &visitor.customer.plan)?;
-    let body = html! { section.card { (table(&ui, &snapshot.config, &visitor.customer.plan)) } };
+    let prices = price_list(&snapshot.config, &visitor.customer.plan, |_| None);
+    let body = html! { section.card { (table(&ui, prices)) } };
     Ok(AREA.page(&ui, &ui.t("prices"), html! {}, body))
 }
 
-pub fn table(ui: &Ui, config: &Config, plan: &str) -> Markup {
-    let rows = price_list(config, plan).into_iter().map(|price| {
+pub fn table(ui: &Ui, prices: Vec<Price>) -> Markup {
+    let rows = prices.into_iter().map(|price| {
         html! {
             td { (price.route) }
-            td { code { @if let Some(method) = &price.method { (method) " " } (price.path) } }
+            td {
+                code { @if let Some(method) = &price.method { (method) " " } (price.path) }
+                @for condition in &price.when { p.hint { code { (condition) } } }
+            }
             td.number {
                 (number(price.price))
                 @if let Some(metered) = &price.metered {
@@ -28,6 +31,12 @@ pub fn table(ui: &Ui, config: &Config, plan: &str) -> Markup {
                         p.hint { (ui.fill("per-unit", &[("credits", number(unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())])) }
                     }
                     p.hint { (ui.fill("at-most", &[("credits", number(metered.max))])) }
+                    @if metered.has_fallback {
+                        p.hint { (ui.fill("without-counts", &[("credits", number(metered.fallback))])) }
+                    }
+                    @if let Some(least) = metered.min_balance {
+                        p.hint { (ui.fill("needs-balance", &[("credits", number(least))])) }
+                    }
                 }
             }
         }

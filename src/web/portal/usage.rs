@@ -18,7 +18,7 @@ pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor, engine): Signe
     let found = async {
         Ok((engine.usage().search(filter(&ui, &visitor)?, ui.query.paging("cursor")?).await?, None))
     };
-    let routes = price_list(&app.snapshot.load().config, &visitor.customer.plan)
+    let routes = price_list(&app.snapshot.load().config, &visitor.customer.plan, |_| None)
         .into_iter()
         .map(|price| price.route)
         .collect();

@@ -5,7 +5,7 @@ use http::response::Parts;
 use paystile_ledger::Ending;
 
 use super::caller::Caller;
-use super::observer::{Observer, UnitReader};
+use super::observer::{Observer, ResponseReader};
 use super::receipt::Receipt;
 use super::relay::{BodySource, Relay, RelayedBody};
 use super::stages::Unserved;
@@ -29,8 +29,8 @@ pub struct Attempts {
 /// What the engine needs to know of an answer, besides its head and body.
 pub struct Report {
     pub attempts: Attempts,
-    /// Counts the units of a metered call.
-    pub units: Option<Box<dyn UnitReader>>,
+    /// For a route whose charge depends on what its response says.
+    pub reader: Option<Box<dyn ResponseReader>>,
     /// It is a redirect to a path of the gateway's where the work will be charged.
     pub redirects_to_paid_route: bool,
 }
@@ -47,7 +47,7 @@ impl Attempts {
 
 impl Report {
     /// Of one attempt, at a fixed price.
-    pub const PLAIN: Self = Self { attempts: Attempts::ONE, units: None, redirects_to_paid_route: false };
+    pub const PLAIN: Self = Self { attempts: Attempts::ONE, reader: None, redirects_to_paid_route: false };
 }
 
 impl Admitted {

@@ -18,15 +18,32 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 pub(super) async fn acquire(call: &mut Call, max_wait: Duration) -> Result<bool, Problem> {
     let Call { books, state, .. } = call;
     books.require_storage(state.row.customer_id)?;
-    if !books.rules.load().plans.contains_key(state.row.plan.as_str()) {
-        return Err(Problem::plan_not_configured(&state.row.plan));
-    }
-    let Admission::Wait(mut held_up) = books.try_hold(state).await? else { return Ok(false) };
+    let admission = match queue_to_join(books, state)? {
+        Some(held_up) => Admission::Wait(held_up),
+        None => books.try_hold(state).await?,
+    };
+    let Admission::Wait(mut held_up) = admission else { return Ok(false) };
     let deadline = Instant::now() + max_wait;
     while let Admission::Wait(other) = Box::pin(wait_for(books, held_up, state, deadline)).await? {
         held_up = other;
     }
     Ok(true)
+}
+
+/// What earlier calls are waiting for, if this call needs it too and so must not overtake them.
+fn queue_to_join(books: &Books, call: &CallState) -> Result<Option<HeldUp>, Problem> {
+    let rules = books.rules.load();
+    let plan = rules
+        .plans
+        .get(call.row.plan.as_str())
+        .ok_or_else(|| Problem::plan_not_configured(&call.row.plan))?;
+    if !call.quote.needs_hold(&plan.terms) {
+        return Ok(None);
+    }
+    let state = call.key.account.state.lock();
+    let mut queues =
+        state.wait_queues.iter().filter(|(_, queue)| queue.strong_count() > 0).map(|(what, _)| *what);
+    Ok(queues.find(|&held_up| call.quote.competes_for(held_up, &plan.terms)))
 }
 
 /// Waits until the call may run, or is held up by something else. Only the first in the queue asks, so however

@@ -28,7 +28,7 @@ pub use admitted::{Admitted, Attempts, Report, Streaming};
 pub use caller::Caller;
 pub use headers::{DEFAULT_KEY_HEADERS, credential, is_preflight, keep_from_shared_caches};
 use http::{HeaderMap, HeaderName};
-pub use observer::UnitReader;
+pub use observer::ResponseReader;
 use paystile_ledger::Price;
 pub use receipt::{RECEIPT_HEADERS, Receipt, TRANSACTION_ID};
 pub use relay::{BodySource, Next, RelayedBody, relay_unbilled};

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderMap;
 use http_body::{Body, Frame};
 use paystile_ledger::Ending;
 use tokio::sync::mpsc;
@@ -16,6 +17,10 @@ use super::receipt::RECEIPT_HEADERS;
 
 /// Clients hang up as soon as they read an error. The stream then has this long to show that it ends there.
 const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
+
+/// Clients also hang up as soon as they have all the text. A call that would be cancelled has this long to give its
+/// figures.
+const WAIT_BEFORE_CANCELLING: Duration = Duration::from_millis(250);
 
 /// `None` is a clean end. A channel that closes without it is a broken body.
 type Piece = Option<Frame<Bytes>>;
@@ -56,8 +61,8 @@ pub(super) struct Relay {
     /// Gone once the caller has hung up, or the body has broken.
     caller: Option<mpsc::Sender<Piece>>,
     max_stall: Duration,
-    /// Set once the body is complete.
-    end: Option<Piece>,
+    /// The last of a complete body: data, which may be empty, and trailers.
+    end: Option<(Bytes, Option<HeaderMap>)>,
 }
 
 /// The body that the caller reads.
@@ -89,11 +94,15 @@ impl Relay {
             observer.ignore_error_event();
         }
         source.close(matches!(last, Next::End(_)));
-        if let Next::End(mut frame) = last {
-            if let Some(trailers) = frame.as_mut().and_then(Frame::trailers_mut) {
+        if let Next::End(frame) = last {
+            let (data, mut trailers) = match frame.map(Frame::into_data) {
+                Some(Ok(data)) => (data, None),
+                other => (Bytes::new(), other.and_then(|frame| frame.err()?.into_trailers().ok())),
+            };
+            if let Some(trailers) = &mut trailers {
                 RECEIPT_HEADERS.iter().for_each(|name| drop(trailers.remove(name)));
             }
-            self.end = Some(frame);
+            self.end = Some((observer.pass(data, true), trailers));
             return None;
         }
         observer.cut_short();
@@ -102,19 +111,26 @@ impl Relay {
 
     /// Lets the caller see a clean end, if the body was complete.
     pub async fn end(self) {
-        if let (Some(caller), Some(last)) = (self.caller, self.end) {
-            for piece in last.map(Some).into_iter().chain([None]) {
+        if let (Some(caller), Some((data, trailers))) = (self.caller, self.end) {
+            let frames = [(!data.is_empty()).then(|| Frame::data(data)), trailers.map(Frame::trailers)];
+            for piece in frames.into_iter().flatten().map(Some).chain([None]) {
                 drop(caller.send_timeout(piece, self.max_stall).await);
             }
         }
     }
 
     async fn until_last(&mut self, source: &mut impl BodySource, observer: &mut Observer) -> Next {
-        let mut leave_at = None;
+        let mut left_at = None;
         loop {
+            let mut leave_at = None;
             if self.caller.is_none() && !observer.wants_the_rest() {
+                let wait = match (observer.is_cancelled_on_hangup(), observer.ends_in_failure()) {
+                    (true, _) => WAIT_BEFORE_CANCELLING,
+                    (false, true) => WAIT_AFTER_ERROR,
+                    (false, false) => return Next::HungUp,
+                };
                 let now = Instant::now();
-                if !observer.last_event_is_error() || *leave_at.get_or_insert(now + WAIT_AFTER_ERROR) <= now {
+                if *leave_at.insert(*left_at.get_or_insert(now) + wait) <= now {
                     return Next::HungUp;
                 }
             }
@@ -130,19 +146,18 @@ impl Relay {
                 next = source.next() => Some(next),
                 () = interrupted => None,
             };
-            if let Some(Next::Frame(frame) | Next::End(Some(frame))) = &next {
-                observer.see(frame.data_ref().map_or(&[], |data| data));
-            }
-            match (next, &self.caller) {
-                (None, _) => self.caller = None,
-                (Some(Next::Frame(frame)), Some(caller)) => {
-                    if caller.send_timeout(Some(frame), self.max_stall).await.is_err() {
-                        self.caller = None;
+            match next {
+                None => self.caller = None,
+                Some(Next::Frame(frame)) => {
+                    let data = observer.pass(frame.into_data().unwrap_or_default(), false);
+                    if let Some(caller) = self.caller.as_ref().filter(|_| !data.is_empty()) {
+                        if caller.send_timeout(Some(Frame::data(data)), self.max_stall).await.is_err() {
+                            self.caller = None;
+                        }
+                        source.passed_on();
                     }
-                    source.passed_on();
                 }
-                (Some(Next::Frame(_)), None) => {}
-                (Some(last), _) => return last,
+                Some(last) => return last,
             }
         }
     }

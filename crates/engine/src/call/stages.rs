@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use http::HeaderValue;
-use paystile_ledger::{Ending, Work};
+use http::{HeaderValue, StatusCode};
+use paystile_ledger::{Ending, Measurement, Price, Work};
 
 use super::admitted::Admitted;
 use super::caller::Caller;
@@ -13,6 +13,7 @@ use super::{holds, throttle};
 use crate::access::Access;
 use crate::model::{
     Claim, ClaimRequest, ClaimResult, Code, Idempotent, Problem, RunningCall, StoredResponse, UsageId,
+    UsageRow,
 };
 use crate::store::claims;
 
@@ -34,7 +35,8 @@ pub enum Claimed {
     Replay(Unserved, StoredResponse),
 }
 
-/// A call that has ended free, without an answer from the upstream, and whose row is still to be stored.
+/// A call that has ended without an answer from the upstream, and whose row is still to be stored. It is free,
+/// unless its caller cancelled it.
 pub struct Unserved {
     call: Box<Call>,
     ending: Ending,
@@ -79,6 +81,15 @@ impl<'a> Authenticated<'a> {
 impl Accepted<'_> {
     pub fn transaction_id(&self) -> &HeaderValue {
         &self.call.transaction_id
+    }
+
+    pub fn caller(&self) -> &Caller {
+        &self.call.caller
+    }
+
+    /// Gives the call the route and the price that its request has turned out to have.
+    pub fn reroute(&mut self, route: &str, logged_query: Option<String>, price: Price) {
+        self.call.reroute(route, logged_query, price);
     }
 
     pub fn refuse(self, problem: Problem) -> Refused {
@@ -127,12 +138,10 @@ impl Accepted<'_> {
             quota.free_calls.wait().await;
         }
         state.row.idempotency_key = Some(request.key.as_str().to_owned());
-        let call = RunningCall::of(&state.row, price.cost(Work::Unmeasured).credits);
+        let cost = price.cost(Work::Unmeasured);
+        let call = RunningCall::of(&state.row, cost.credits);
         books
-            .claim(
-                state,
-                ClaimRequest { name, call, idempotent: request, is_metered: price.tariff.is_some() },
-            )
+            .claim(state, ClaimRequest { name, call, idempotent: request, is_metered: cost.reason.is_some() })
             .await
     }
 
@@ -153,6 +162,10 @@ impl Accepted<'_> {
 impl Unserved {
     /// Stores the row, and writes the receipt into the head of the response that the caller will get.
     pub async fn finish(mut self, head: &mut http::response::Parts) -> Result<Receipt, Problem> {
-        self.call.settle_with_headers(head, self.ending, None).await
+        let measured = (self.ending == Ending::Cancelled).then(|| {
+            head.status = StatusCode::from_u16(UsageRow::CANCELLED).unwrap_or(head.status);
+            Measurement::default()
+        });
+        self.call.settle_with_headers(head, self.ending, measured).await
     }
 }

@@ -69,6 +69,13 @@ impl Call {
         })
     }
 
+    pub fn reroute(&mut self, route: &str, mut query: Option<String>, price: Price) {
+        query.iter_mut().for_each(|query| query.truncate(query.floor_char_boundary(LONGEST_TEXT)));
+        self.state.row.query = query;
+        (self.state.row.route, self.state.quote) = (route.into(), price.quote(self.state.quote.cap));
+        self.price = price;
+    }
+
     /// Stores the row and the charge, and writes the receipt into `head`.
     pub async fn settle_with_headers(
         &mut self,
@@ -112,7 +119,7 @@ impl Call {
         let has_row = self.state.write != RowWrite::CountOnly || outcome == Outcome::Replayed;
         self.state.write = RowWrite::amending(&self.state.row);
         let (UsageRow { outcome, charged, .. }, pending) =
-            (&self.state.row, self.is_open.then_some(self.price.fixed));
+            (&self.state.row, self.is_open.then(|| self.price.known()));
         Ok(Receipt { outcome: *outcome, charged: *charged, remaining, duration, pending, has_row })
     }
 
@@ -125,14 +132,12 @@ impl Call {
             (&mut self.state.row, ending.verdict(&self.price.charge_on), self.started.elapsed());
         let cost = self.price.cost(match &measured {
             // The figures of a failed answer must not price a call that is confirmed later.
-            Some(measured) if verdict.outcome == Outcome::Served => Work::Measured(measured),
+            Some(measured) if verdict.outcome == Outcome::Served => Work::Measured(measured, duration),
             _ if self.may_have_run => Work::Unmeasured,
             _ => Work::None,
         });
         row.conclude(status, verdict);
-        if cost.is_fallback {
-            row.note_fallback_price();
-        }
+        row.note_price(cost.reason);
         (row.price, row.units) = (cost.credits, cost.units);
         row.duration_ms = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
         self.is_open = false;
@@ -147,7 +152,11 @@ impl Call {
 
     /// Whether it has ended, or is sure to end, with no price to pay.
     fn is_free(&self) -> bool {
-        self.state.quote.is_free() || !matches!(self.state.row.outcome, Outcome::Served | Outcome::Streaming)
+        match self.state.row.outcome {
+            Outcome::Served => self.state.row.price.is_zero(),
+            Outcome::Streaming => self.state.quote.is_free(),
+            _ => true,
+        }
     }
 
     /// Counts a free call toward its customer's rows for the day, and says whether it goes without one.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use paystile_ledger::Refusal;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::StoreError;
 
@@ -16,6 +16,7 @@ paystile_ledger::named_enum! {
     Code {
         InvalidRequest = "invalid_request",
         InvalidPath = "invalid_path",
+        NoMatchingRoute = "no_matching_route",
         IdempotencyKeyRequired = "idempotency_key_required",
         MissingKey = "missing_key",
         InvalidKey = "invalid_key",
@@ -46,6 +47,7 @@ paystile_ledger::named_enum! {
         UpstreamTimeout = "upstream_timeout",
         CircuitOpen = "circuit_open",
         UpstreamBusy = "upstream_busy",
+        InspectionBusy = "inspection_busy",
         TooManyConnections = "too_many_connections",
         PlanNotConfigured = "plan_not_configured",
         StoreUnavailable = "store_unavailable",
@@ -55,9 +57,10 @@ paystile_ledger::named_enum! {
 impl Code {
     pub fn status(self) -> StatusCode {
         match self {
-            Self::InvalidRequest | Self::InvalidPath | Self::IdempotencyKeyRequired => {
-                StatusCode::BAD_REQUEST
-            }
+            Self::InvalidRequest
+            | Self::InvalidPath
+            | Self::NoMatchingRoute
+            | Self::IdempotencyKeyRequired => StatusCode::BAD_REQUEST,
             Self::MissingKey | Self::InvalidKey => StatusCode::UNAUTHORIZED,
             Self::InsufficientCredits | Self::KeyCapReached => StatusCode::PAYMENT_REQUIRED,
             Self::CustomerSuspended | Self::RouteNotAllowed => StatusCode::FORBIDDEN,
@@ -82,6 +85,7 @@ impl Code {
             Self::RateLimited | Self::CreditsInFlight => StatusCode::TOO_MANY_REQUESTS,
             Self::CircuitOpen
             | Self::UpstreamBusy
+            | Self::InspectionBusy
             | Self::TooManyConnections
             | Self::PlanNotConfigured
             | Self::StoreUnavailable => StatusCode::SERVICE_UNAVAILABLE,
@@ -170,6 +174,9 @@ impl Problem {
         body.insert("code".into(), self.code.as_str().into());
         body.insert("detail".into(), self.detail.as_ref().into());
         body.insert("message".into(), self.detail.as_ref().into());
+        // Where older OpenAI clients look.
+        let code = self.code.as_str();
+        body.insert("error".into(), json!({"message": self.detail, "type": code, "code": code}));
         body.extend(self.members.into_iter().map(|(name, value)| (name.to_owned(), value)));
 
         let mut response = Response::new(Bytes::from(Value::Object(body).to_string()));

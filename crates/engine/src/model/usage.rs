@@ -48,10 +48,10 @@ pub struct UsageRow {
     /// The status that the caller was sent.
     pub status: u16,
     pub outcome: Outcome,
-    /// Why the call was not charged, or `fallback_price` where a metered call gave no figure.
+    /// Why the call was not charged, or `fallback_price` or `estimated` where a metered call lacked its figures.
     #[schema(value_type = Option<String>)]
     pub reason: Option<CompactString>,
-    /// On a metered route, the count read from each source.
+    /// On a metered route, the count of each unit.
     pub units: Option<BTreeMap<String, u64>>,
     #[schema(value_type = u64)]
     pub price: Credits,
@@ -67,6 +67,9 @@ pub struct UsageRow {
 }
 
 impl UsageRow {
+    /// The status of a call whose caller left before any was sent, as in nginx's log.
+    pub const CANCELLED: u16 = 499;
+
     /// The row of a call that has not ended yet.
     pub(crate) fn new(
         id: UsageId,
@@ -112,9 +115,10 @@ impl UsageRow {
         serde_json::to_string(self).unwrap_or_default()
     }
 
-    pub(crate) fn note_fallback_price(&mut self) {
+    /// Says how a served call was priced, if not by its figures.
+    pub(crate) fn note_price(&mut self, reason: Option<&'static str>) {
         if self.outcome == Outcome::Served {
-            self.reason = Some("fallback_price".into());
+            self.reason = reason.map(Into::into);
         }
     }
 

@@ -113,17 +113,18 @@ impl Purse {
         if !terms.enforce {
             return Ok(Admission::Run(None));
         }
-        let least = quote.price.get().max(quote.metered_max.is_some().into());
+        let least = quote.price.get().max(quote.metered_hold.is_some().into());
         let (price, balance, cap_left) = (credits(least), self.balance(), self.cap_left(quote.cap));
         match cap_left {
             Some(left) if left < least => return Err(Refusal::CapReached { price, left: credits(left) }),
-            _ if balance < least => {
+            _ if balance < least.max(quote.min_balance.get()) => {
+                let price = price.max(quote.min_balance);
                 return Err(Refusal::InsufficientCredits { price, balance: credits(balance) });
             }
             _ => {}
         }
-        let most = quote.metered_max.map_or(least, Credits::get);
-        let strict = quote.metered_max.is_some() || terms.overdraft == Overdraft::Prevent;
+        let most = quote.metered_hold.map_or(least, Credits::get);
+        let strict = quote.metered_hold.is_some() || terms.overdraft == Overdraft::Prevent;
         if most == 0 || !strict && quote.cap.is_none() {
             return Ok(Admission::Run(None));
         }

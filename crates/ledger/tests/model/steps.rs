@@ -78,7 +78,8 @@ fn quote() -> impl Strategy<Value = Quote> {
     let cap = option::weighted(0.4, select(CAPS.map(|(id, _)| id).to_vec()));
     (0..20_u64, option::weighted(0.25, 1..40_u64), cap).prop_map(|(price, more, cap)| Quote {
         price: credits(price),
-        metered_max: more.map(|more| credits(price + more)),
+        min_balance: credits(more.map_or(0, |more| more % 7)),
+        metered_hold: more.map(|more| credits(price + more)),
         cap,
     })
 }

@@ -1,11 +1,11 @@
 //! The scanners against serde_json, however a body is cut into pieces.
 
+use paystile_ledger::Pointer;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::Value;
 
-use super::Pointer;
 use super::tests::{EVENTS, JSON, count, json, read, reading};
 
 /// Few enough that generated documents often have a number at one of them.

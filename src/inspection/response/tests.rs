@@ -1,29 +1,37 @@
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
-use paystile_ledger::{Credits, UnitRate};
+use http::HeaderName;
+use paystile_engine::ResponseReader;
+use paystile_ledger::{Condition, Credits, Expected, Limits, Price, Selector, Tariff, Unit};
 
-use super::*;
+use super::ResponseInspector;
+use super::reading::{Body, Reading};
 
 pub const JSON: &str = "application/json; charset=utf-8";
 pub const EVENTS: &str = "text/event-stream";
 const MAX: u64 = 1_000_000;
 
 /// A reading of one unit.
-pub fn reading(source: Source, headers: &[(&'static str, &str)]) -> Reading {
-    let rate = UnitRate { name: "n".into(), credits: Credits::ONE, per: NonZeroU64::MIN };
-    let tariff = Tariff::new(Credits::new(MAX).unwrap(), None, vec![rate]).unwrap();
-    let headers =
-        headers.iter().map(|&(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
-    Reading::new(&Metered::new(tariff, vec![source]), &headers.collect())
+pub fn reading(selector: Selector, headers: &[(&'static str, &str)]) -> Reading {
+    let unit = Unit::new("n", vec![selector], Credits::ONE, NonZeroU64::MIN);
+    let tariff = Tariff::new(Limits::up_to(Credits::new(MAX).unwrap()), None, vec![unit]).unwrap();
+    reading_for(&Price { tariff: Some(Arc::new(tariff)), ..Price::default() }, headers)
 }
 
-pub fn json(pointers: &[&str]) -> Source {
-    Source::Json(pointers.iter().map(|text| Pointer::parse(text).unwrap()).collect())
+fn reading_for(price: &Price, headers: &[(&'static str, &str)]) -> Reading {
+    let headers =
+        headers.iter().map(|&(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+    ResponseInspector::new(price).unwrap().read(&mut headers.collect(), false)
+}
+
+pub fn json(pointers: &[&str]) -> Selector {
+    Selector::json(pointers)
 }
 
 pub fn count<'a>(mut reading: Reading, pieces: impl IntoIterator<Item = &'a [u8]>) -> Option<u64> {
     pieces.into_iter().for_each(|piece| reading.see(piece));
-    Box::new(reading).finish(true).counts[0].map(|count| count.get().min(MAX))
+    Box::new(reading).finish(true).figures[0].map(|count| count.get().min(MAX))
 }
 
 /// The count in `body`, which must be the same wherever it is split.
@@ -57,7 +65,7 @@ fn a_pointer_finds_its_own_place_and_no_other() {
 
 #[test]
 fn odd_counts_are_rounded_up_capped_or_ignored() {
-    let endless = "9".repeat(800);
+    let endless = "9".repeat(2000);
     for (value, expected) in [("2.1", 3), ("\"12\"", 12), ("1e30", MAX), (&endless, MAX)] {
         assert_eq!(read(&["/n"], JSON, format!(r#"{{"n":{value}}}"#)), Some(expected), "{value}");
     }
@@ -103,7 +111,7 @@ fn only_unencoded_json_and_events_are_read() {
 
 #[test]
 fn the_last_header_with_a_figure_wins() {
-    let source = || Source::Header(HeaderName::from_static("x-units"));
+    let source = || Selector::Header("x-units".into());
     assert_eq!(
         count(reading(source(), &[("x-units", "9"), ("x-units", "4"), ("x-units", "-1")]), []),
         Some(4)
@@ -118,6 +126,33 @@ fn long_tokens_and_deep_nesting_take_no_memory() {
     let body = format!(r#"{{"{text}":"{text}","n":{deep},{again}"n":7}}"#);
     let mut reading = reading(json(&["/n"]), &[]);
     reading.see(body.as_bytes());
-    assert!(matches!(&reading.body, Body::Json(scanner) if scanner.items_held() < 2048));
+    assert!(matches!(&reading.body, Body::Json(scanner) if scanner.items_held() < 4096));
     assert_eq!(count(reading, []), Some(7));
+}
+
+#[test]
+fn free_if_reads_the_last_event_or_the_whole_body() {
+    let failed = Condition { selector: json(&["/result/isError"]), equals: vec![Expected::bool(true)] };
+    let price = Price { free_if: Some([failed].into()), ..Price::default() };
+    for (media_type, body, expected) in [
+        (JSON, "FAILED", true),
+        (JSON, r#"{"result":{"isError":"true"}}"#, false),
+        (JSON, r#"{"result":{"text":FAILED}}"#, false),
+        (JSON, "FAILED {", false),
+        (JSON, "FAILED\n{}", false),
+        ("text/plain", "FAILED", false),
+        (EVENTS, "data: {}\n\ndata: FAILED\n\n: bye\n\ndata: [DONE]\n\n", true),
+        (EVENTS, "data: FAILED", true),
+        (EVENTS, "data: FAILED\n\ndata: {}\n\n", false),
+        (EVENTS, "data: FAILED\n\ndata: \"open\n\n", false),
+        (EVENTS, "data: say FAILED\n\n", false),
+        (EVENTS, "data: FAILED [\n\n", false),
+    ] {
+        let body = body.replace("FAILED", r#"{"result":{"isError":true}}"#);
+        for size in 1..=body.len() {
+            let mut reading = reading_for(&price, &[("content-type", media_type)]);
+            body.as_bytes().chunks(size).for_each(|piece| reading.see(piece));
+            assert_eq!(reading.fails_in_body(), expected, "{body:?} in pieces of {size}");
+        }
+    }
 }

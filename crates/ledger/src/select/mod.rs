@@ -1,0 +1,15 @@
+//! Selectors and conditions: what a request or a response must say for a rule to apply.
+
+mod choice;
+mod condition;
+mod doubt;
+mod request;
+mod selector;
+mod value;
+
+pub use choice::choose;
+pub use condition::{Condition, Expected};
+pub use doubt::{Doubt, Unclear};
+pub use request::{Field, RequestFacts};
+pub use selector::{Pointer, Selector};
+pub use value::{Text, Value};
