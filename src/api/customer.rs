@@ -11,7 +11,7 @@ use http::request::Parts;
 use paystile_engine::{Caller, Customer, CustomerId, Engine, Page, Problem, UsageFilter, UsageId, UsageRow};
 use serde::Serialize;
 
-use crate::api::extract::{Id, PageQuery, Query};
+use crate::api::extract::{Id, PageQuery};
 use crate::api::prices::{Price, price_list};
 use crate::api::usage::{self, UsageQuery};
 use crate::api::{ApiError, ApiResult};
@@ -89,7 +89,7 @@ async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> A
 
 async fn list_usage(
     KeyOwner(caller, engine): KeyOwner,
-    Query(query): Query<UsageQuery>,
+    query: UsageQuery,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
     Ok(Json(engine.usage().search(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
@@ -97,7 +97,7 @@ async fn list_usage(
 
 async fn export_usage(
     KeyOwner(caller, engine): KeyOwner,
-    Query(query): Query<UsageQuery>,
+    query: UsageQuery,
     page: PageQuery,
 ) -> ApiResult<Response> {
     Ok(usage::export(engine, own_usage(caller.customer_id(), query)?, page).await?)

@@ -1,5 +1,6 @@
 //! Extractors whose every refusal is a problem that names the field.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
@@ -67,14 +68,26 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        Ok(Self(parse_query(parts, false)?))
+        Ok(Self(parse_query(parts, |name| !is_paging(name))?))
     }
 }
 
-fn parse_query<T: DeserializeOwned>(parts: &Parts, paging: bool) -> Result<T, Problem> {
-    let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    let pairs =
-        pairs.filter(|(name, value)| !value.is_empty() && matches!(&**name, "limit" | "cursor") == paging);
+pub(super) fn is_paging(name: &str) -> bool {
+    matches!(name, "limit" | "cursor")
+}
+
+/// The query's parameters that are not empty.
+pub(super) fn parameters(parts: &Parts) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
+        .filter(|(_, value)| !value.is_empty())
+}
+
+/// Reads the parameters whose names are `wanted`.
+pub(super) fn parse_query<T: DeserializeOwned>(
+    parts: &Parts,
+    wanted: fn(&str) -> bool,
+) -> Result<T, Problem> {
+    let pairs = parameters(parts).filter(|(name, _)| wanted(name));
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
     fields::read(
         serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes())),
@@ -107,7 +120,7 @@ impl<S: Sync> FromRequestParts<S> for PageQuery {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
-        Ok(parse_query(parts, true)?)
+        Ok(parse_query(parts, is_paging)?)
     }
 }
 

@@ -1,13 +1,17 @@
 //! The usage log's filters and export, as operators and customers both use them.
 
+use std::collections::BTreeMap;
+
+use axum::extract::FromRequestParts;
 use axum::response::Response;
-use paystile_engine::{Engine, Problem, UsageFilter};
+use http::request::Parts;
+use paystile_engine::{Engine, LabelName, Problem, UsageFilter};
 use paystile_ledger::{Day, Moment, Outcome, status_range};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
-use super::csv;
-use super::extract::{PageQuery, parsed};
+use super::extract::{PageQuery, is_paging, parameters, parse_query, parsed};
+use super::{ApiError, csv};
 
 const COLUMNS: &[&str] = &[
     "id",
@@ -31,6 +35,7 @@ const COLUMNS: &[&str] = &[
     "refunded_at",
     "duration_ms",
     "attempts",
+    "labels",
 ];
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
@@ -57,6 +62,35 @@ pub struct UsageQuery {
     // A `u64` would be described as signed.
     #[param(value_type = Option<usize>, maximum = 18_446_744_073_709_551_615_u64)]
     pub min_duration_ms: Option<u64>,
+    /// Such as `insufficient_credits`.
+    pub reason: Option<String>,
+    #[serde(skip)]
+    pub labels: BTreeMap<LabelName, String>,
+}
+
+impl<S: Sync> FromRequestParts<S> for UsageQuery {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let query = parse_query(parts, |name| !is_paging(name) && !name.starts_with(LabelName::PREFIX))?;
+        Ok(Self { labels: label_filters(parameters(parts))?, ..query })
+    }
+}
+
+/// Picks out the parameters `label.NAME`.
+pub fn label_filters(
+    parameters: impl Iterator<Item = (impl AsRef<str>, impl Into<String>)>,
+) -> Result<BTreeMap<LabelName, String>, Problem> {
+    let mut labels = BTreeMap::new();
+    for (field, value) in parameters {
+        let field = field.as_ref();
+        if let Some(name) = parsed(field, field.strip_prefix(LabelName::PREFIX))?
+            && labels.insert(name, value.into()).is_some()
+        {
+            return Err(Problem::invalid(field, "is given twice"));
+        }
+    }
+    Ok(labels)
 }
 
 impl UsageQuery {
@@ -77,6 +111,8 @@ impl UsageQuery {
             from,
             to,
             min_duration_ms: self.min_duration_ms,
+            reason: self.reason,
+            labels: self.labels,
         })
     }
 }

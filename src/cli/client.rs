@@ -46,7 +46,7 @@ impl AdminClient {
     }
 
     pub async fn post(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
-        self.write(Method::POST, path, body).await
+        self.write(Method::POST, path, body, &[]).await
     }
 
     /// Asks for an answer that comes a line of JSON at a time.
@@ -56,7 +56,17 @@ impl AdminClient {
     }
 
     pub async fn patch(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
-        self.write(Method::PATCH, path, body).await
+        self.patch_and_clear(path, body, &[]).await
+    }
+
+    /// Sends each of `cleared` as `null`.
+    pub async fn patch_and_clear(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+        cleared: &[&str],
+    ) -> anyhow::Result<Value> {
+        self.write(Method::PATCH, path, body, cleared).await
     }
 
     pub async fn delete(&self, path: &[&str]) -> anyhow::Result<()> {
@@ -64,10 +74,16 @@ impl AdminClient {
     }
 
     /// A flag that was not given is a field that is not sent.
-    async fn write(&self, method: Method, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
+    async fn write(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: &impl Serialize,
+        cleared: &[&str],
+    ) -> anyhow::Result<Value> {
         let mut body = serde_json::to_value(body)?;
         if let Some(fields) = body.as_object_mut() {
-            fields.retain(|_, value| !value.is_null());
+            fields.retain(|name, value| !value.is_null() || cleared.contains(&name.as_str()));
         }
         self.json(self.send(self.request(method, path).json(&body)).await?).await
     }

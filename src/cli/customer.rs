@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::import;
 use super::remote::{Admin, Page, parse_id};
@@ -19,7 +19,7 @@ pub enum Command {
     List(Search),
     /// Show one customer and their balance
     Show(Id),
-    /// Change a customer's details or plan
+    /// Change a customer's details, plan or prices
     Update {
         #[command(flatten)]
         customer: Id,
@@ -59,6 +59,13 @@ pub struct Changes {
     #[command(flatten)]
     #[serde(flatten)]
     details: Details,
+    /// The customer's own prices by route, in place of any earlier ones, such as '{"chat": 3}'
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| text.parse::<Value>())]
+    prices: Option<Value>,
+    /// Go back to the plan's prices
+    #[arg(long, conflicts_with = "prices")]
+    #[serde(skip)]
+    no_prices: bool,
 }
 
 #[derive(Args, Serialize)]
@@ -100,7 +107,11 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
         Command::Import(options) => return import::run(admin, options).await,
         Command::Create(new) => api.post(&["customers"], &new).await?,
         Command::Show(Id { id }) => api.get(&["customers", &id], &()).await?,
-        Command::Update { customer, changes } => api.patch(&["customers", &customer.id], &changes).await?,
+        Command::Update { customer, changes } => {
+            let clears = changes.no_prices || changes.prices == Some(Value::Null);
+            api.patch_and_clear(&["customers", &customer.id], &changes, clears.then_some("prices").as_slice())
+                .await?
+        }
         Command::Suspend(Id { id }) => {
             api.patch(&["customers", &id], &json!({"status": "suspended"})).await?
         }

@@ -12,8 +12,18 @@ use super::customer;
 use super::remote::{Admin, Page, parse_id};
 use crate::output;
 
-const COLUMNS: &[&str] =
-    &["id", "name", "prefix", "routes", "cap", "spent", "created_at", "expires_at", "revoked_at"];
+const COLUMNS: &[&str] = &[
+    "id",
+    "name",
+    "prefix",
+    "routes",
+    "cap",
+    "cap_every",
+    "spent",
+    "created_at",
+    "expires_at",
+    "revoked_at",
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -23,6 +33,16 @@ pub enum Command {
         customer: customer::Id,
         #[command(flatten)]
         key: NewKey,
+    },
+    /// Change a key's name or limits
+    Update {
+        /// The key's id, as `key list` shows it
+        #[arg(value_name = "KEY_ID", value_parser = parse_id)]
+        id: String,
+        #[command(flatten)]
+        details: Details,
+        #[command(flatten)]
+        cleared: Cleared,
     },
     /// Replace a key with one that shares its limits and spend
     Rotate {
@@ -49,19 +69,61 @@ pub enum Command {
 }
 
 #[derive(Args, Serialize)]
-pub struct NewKey {
+pub struct Details {
     /// What the key is for
     #[arg(long)]
     name: Option<String>,
     /// The RFC 3339 time at which it stops working
     #[arg(long, value_name = "TIME")]
     expires_at: Option<String>,
-    /// A route that it may call; repeat for several [default: all]
+    /// A route that it may call; repeat for several [default for a new key: all]
     #[arg(long = "route", value_name = "NAME")]
     routes: Option<Vec<String>>,
-    /// The most that it may ever be charged
+    /// The most that it may be charged
     #[arg(long, value_name = "CREDITS", allow_negative_numbers = true)]
     cap: Option<u64>,
+    /// Renew the cap at the start of each UTC day or month
+    #[arg(long, value_name = "PERIOD", value_parser = ["day", "month"])]
+    cap_every: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Cleared {
+    /// Remove its name
+    #[arg(long, conflicts_with = "name")]
+    no_name: bool,
+    /// Let it work until it is revoked
+    #[arg(long, conflicts_with = "expires_at")]
+    no_expiry: bool,
+    /// Let it call every route
+    #[arg(long, conflicts_with = "routes")]
+    all_routes: bool,
+    /// Remove its cap
+    #[arg(long, conflicts_with = "cap")]
+    no_cap: bool,
+    /// Stop renewing its cap
+    #[arg(long, conflicts_with = "cap_every")]
+    no_cap_every: bool,
+}
+
+impl Cleared {
+    fn fields(&self) -> Vec<&str> {
+        let flags = [
+            ("name", self.no_name),
+            ("expires_at", self.no_expiry),
+            ("routes", self.all_routes),
+            ("cap", self.no_cap),
+            ("cap_every", self.no_cap_every),
+        ];
+        flags.into_iter().filter_map(|(field, is_cleared)| is_cleared.then_some(field)).collect()
+    }
+}
+
+#[derive(Args, Serialize)]
+pub struct NewKey {
+    #[command(flatten)]
+    #[serde(flatten)]
+    details: Details,
     /// Adopt the key in this file, or with - the one on standard input
     #[arg(long, value_name = "FILE", conflicts_with = "key_sha256")]
     #[serde(skip)]
@@ -80,6 +142,8 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
             key.key = key.key_file.as_deref().map(read_key).transpose()?;
             show_issued(admin, &admin.api.post(&["customers", &customer.id, "keys"], &key).await?)
         }
+        Command::Update { id, details, cleared } => admin
+            .show(&admin.api.patch_and_clear(&["keys", &id], &details, &cleared.fields()).await?, COLUMNS),
         Command::Rotate { id, grace } => {
             let grace = grace.map(|text| text.parse::<u64>().map_or_else(|_| json!(text), Value::from));
             show_issued(admin, &admin.api.post(&["keys", &id, "rotate"], &json!({"grace": grace})).await?)

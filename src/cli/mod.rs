@@ -61,11 +61,11 @@ enum Command {
     MigrateStore(migrate_store::Options),
     /// Create, find and change customers
     Customer(Remote<customer::Command>),
-    /// Issue, list, rotate and revoke keys
+    /// Issue, list, change, rotate and revoke keys
     Key(Remote<key::Command>),
     /// Grant credits, and list or expire grants
     Credit(Remote<credit::Command>),
-    /// Search, export and sum up the usage log, or refund a call
+    /// Search, export and sum up the usage log, refund a call, or charge for later work
     Usage(Remote<usage::Command>),
     /// Show what each customer was granted and charged in a period, by default this month
     Statement(statement::Options),

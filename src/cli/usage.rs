@@ -1,11 +1,12 @@
 //! `paystile usage`
 
 use clap::{Args, Subcommand};
-use serde::Serialize;
+use paystile_engine::{GroupBy, LabelName};
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::credit;
 use super::remote::{Admin, Days, Page, parse_id};
+use super::{credit, customer};
 
 const COLUMNS: &[&str] = &[
     "id",
@@ -40,6 +41,13 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
+    /// Charge for work that is measured later, such as a background job
+    Charge {
+        #[command(flatten)]
+        customer: customer::Id,
+        #[command(flatten)]
+        charge: NewCharge,
+    },
     /// Write every matching call to standard output as CSV
     Export(Filter),
     /// Sum up calls, errors and credits
@@ -52,6 +60,22 @@ pub enum Command {
         #[command(flatten)]
         finding: Finding,
     },
+}
+
+#[derive(Args, Serialize)]
+pub struct NewCharge {
+    /// How many credits
+    #[arg(allow_negative_numbers = true)]
+    credits: u64,
+    /// Makes the command safe to repeat: a reference is charged once
+    #[arg(long, value_name = "TEXT")]
+    reference: String,
+    /// The route that reports count it under
+    #[arg(long, value_name = "NAME")]
+    route: Option<String>,
+    /// What it is for, which the customer sees
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
 }
 
 #[derive(Args)]
@@ -107,12 +131,29 @@ pub struct Filter {
     /// Only calls that took at least this long
     #[arg(long, value_name = "N")]
     min_duration_ms: Option<u64>,
+    /// Only calls with this reason, such as `insufficient_credits`
+    #[arg(long)]
+    reason: Option<String>,
+    /// Only calls whose label has this value; repeat for several
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = parse_label)]
+    #[serde(flatten, serialize_with = "as_parameters")]
+    labels: Vec<(LabelName, String)>,
+}
+
+fn parse_label(text: &str) -> Result<(LabelName, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or("must be NAME=VALUE")?;
+    Ok((name.parse()?, value.to_owned()))
+}
+
+fn as_parameters<S: Serializer>(labels: &[(LabelName, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(labels.iter().map(|(name, value)| (name.to_string(), value)))
 }
 
 #[derive(Args, Serialize)]
 pub struct Summary {
-    /// What each line stands for
-    #[arg(long, default_value = "day", value_parser = ["day", "route", "customer"])]
+    /// What each line stands for: day, route, customer, key or label.NAME
+    #[arg(long, default_value = "day", value_parser = |text: &str| text.parse::<GroupBy>().map(|_| text.to_owned()))]
     group_by: String,
     /// Only this customer's calls
     #[arg(long, value_name = "ID")]
@@ -132,6 +173,9 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     match command {
         Command::List(search) => admin.list(&["usage"], &search, COLUMNS).await,
         Command::Show { id } => admin.show(&admin.api.get(&["usage", &id], &()).await?, COLUMNS),
+        Command::Charge { customer, charge } => {
+            admin.show(&admin.api.post(&["customers", &customer.id, "charges"], &charge).await?, COLUMNS)
+        }
         Command::Export(filter) => admin.export("usage.csv", &filter).await,
         Command::Refund { id, reason } => admin.show(
             &admin.api.post(&["usage", &id, "refund"], &json!({"reason": reason})).await?,

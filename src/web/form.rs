@@ -41,6 +41,10 @@ impl Fields {
         self.0.get(name).cloned()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter()
+    }
+
     pub fn take(&mut self, name: &str) -> Option<String> {
         self.0.remove(name)
     }

@@ -33,7 +33,10 @@ pub fn table(
             } }
             td { (widgets::badge(ui, "key", if key.is_live(now) { "active" } else { "ended" })) }
             td.prose { (key.routes.as_ref().map_or_else(|| ui.t("all-routes"), |routes| routes.join(", "))) }
-            td.number { @if let Some((spent, cap)) = key.spent.zip(key.cap) { (number(spent)) " / " (number(cap)) } @else { (NOTHING) } }
+            td.number { @if let Some((spent, cap)) = key.spent.zip(key.cap) {
+                (number(spent)) " / " (number(cap))
+                @if let Some(every) = key.cap_every { " " (ui.name("cap-every", every.as_str())) }
+            } @else { (NOTHING) } }
             td { (maybe_time(key.revoked_at.or(key.expires_at))) }
             td.actions { @if key.is_live(now) && may_change(key) {
                 (widgets::confirmed_action(ui, &path("rotate"), "rotate"))

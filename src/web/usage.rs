@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use paystile_engine::{CustomerId, Page, Problem, UsageRow};
+use paystile_engine::{CustomerId, LabelName, Page, Problem, UsageRow};
 use paystile_ledger::Outcome;
 
 use super::Ui;
 use super::form::{Fields, Form, Input, Refused};
 use super::layout::Area;
 use super::widgets::{self, NOTHING, badge, number, time};
-use crate::api::usage::UsageQuery;
+use crate::api::usage::{UsageQuery, label_filters};
 
 pub type Names = HashMap<CustomerId, String>;
 
@@ -26,6 +26,8 @@ pub fn query(fields: &Fields) -> Result<UsageQuery, Problem> {
         from: fields.text("from"),
         to: fields.text("to"),
         min_duration_ms: fields.parsed("min_duration_ms")?,
+        reason: fields.text("reason"),
+        labels: label_filters(fields.all())?,
     })
 }
 
@@ -49,6 +51,7 @@ pub fn search_page(
         .map(|outcome| (outcome.as_str().to_owned(), ui.name("outcome", outcome.as_str())));
     let rare = [
         Input::text("status"),
+        Input::text("reason"),
         Input::text("method"),
         Input::text("key"),
         Input::text("idempotency_key"),
@@ -62,6 +65,9 @@ pub fn search_page(
                 (form.filter("outcome", outcomes))
                 (form.input(Input::of("date", "from")))
                 (form.input(Input::of("date", "to")))
+                @for (name, value) in ui.query.all().filter(|(name, _)| name.starts_with(LabelName::PREFIX)) {
+                    .field { label for=(name) { code { (name) } } input id=(name) name=(name) value=(value); }
+                }
                 details open[rare.iter().any(|input| ui.query.get(input.name).is_some())] {
                     summary { (ui.t("more-filters")) }
                     .fields.filters { @for input in rare { (form.input(input)) } }
@@ -112,9 +118,12 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
         ("charged", number(row.charged)),
         ("forgiven", number(row.forgiven)),
     ];
-    let why = match row.reason.as_deref() {
+    // The reason of a charge that the operator made is free text.
+    let own_reason = row.reason.as_deref().filter(|_| row.key_id.is_some() || row.charged.is_zero());
+    let why = match own_reason {
         Some("not_enforced") => "why-not_enforced".to_owned(),
         _ if row.status == UsageRow::CANCELLED && !row.charged.is_zero() => "why-cancelled".to_owned(),
+        _ if row.key_id.is_none() => "why-later-charge".to_owned(),
         _ => format!("why-{}", row.outcome.as_str()),
     };
     let or_nothing =
@@ -124,7 +133,7 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
             h2 { (ui.t(if row.charged.is_zero() { "why-free" } else { "why-charged" })) }
             p { (ui.fill(&why, &figures)) }
             @if !row.charged.is_zero() && row.units.iter().flatten().next().is_some() { p { (ui.t("why-metered")) } }
-            @if let Some(reason) = row.reason.as_ref().and_then(|reason| ui.find(&format!("reason-{reason}"))) { p { (reason) } }
+            @if let Some(reason) = own_reason.and_then(|reason| ui.find(&format!("reason-{reason}"))) { p { (reason) } }
             @if !row.forgiven.is_zero() { p { (ui.fill("why-forgiven", &figures)) } }
             @if let Some(at) = row.refunded_at { p.notice.good { (ui.t("was-refunded")) " " (time(at)) } }
             (actions)
@@ -141,11 +150,12 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
                 dt { (ui.t("status")) } dd { (row.status) }
                 dt { (ui.t("outcome")) } dd { (badge(ui, "outcome", row.outcome.as_str())) @if let Some(reason) = &row.reason { " " code { (reason) } } }
                 @for (source, count) in row.units.iter().flatten() { dt { code { (source) } } dd { (number(count)) } }
+                @for (name, value) in row.labels.iter().flatten() { dt { code { (LabelName::PREFIX) (name) } } dd { bdi { (value) } } }
                 dt { (ui.t("price")) } dd { (number(row.price)) }
                 dt { (ui.t("charged")) } dd { (number(row.charged)) }
                 dt { (ui.t("duration")) } dd { (number(row.duration_ms)) " ms" }
                 dt { (ui.t("attempts")) } dd { (row.attempts) }
-                dt { (ui.t("field-key")) } dd { code { (row.key_id) } }
+                dt { (ui.t("field-key")) } dd { (or_nothing(&row.key_id.map(|key| key.to_string()))) }
                 dt { (ui.t("field-idempotency_key")) } dd { (or_nothing(&row.idempotency_key)) }
                 dt { (ui.t("client-ip")) } dd { (row.client_ip) }
             }

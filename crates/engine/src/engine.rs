@@ -7,6 +7,7 @@ use paystile_ledger::Moment;
 use crate::access::Access;
 use crate::books::{Books, Status};
 use crate::call::Calls;
+use crate::charges::Charges;
 use crate::customers::{Customers, SearchIndex};
 use crate::grants::Grants;
 use crate::idempotency::Idempotency;
@@ -69,6 +70,10 @@ impl Engine {
 
     pub fn grants(&self) -> Grants<'_> {
         Grants(&self.0)
+    }
+
+    pub fn charges(&self) -> Charges<'_> {
+        Charges(&self.0)
     }
 
     pub fn payments(&self) -> Payments<'_> {

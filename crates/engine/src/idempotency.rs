@@ -161,7 +161,10 @@ impl Transaction<'_> {
             FollowUpStep::Happened(status, response) => {
                 claim.enter(ClaimState::Finished, self.now);
                 claim.response = response.as_ref().and_then(StoredResponse::encode);
-                let cap = keys::get(&mut self.connection, row.key_id).await?.and_then(|key| key.cap_id);
+                let cap = match row.key_id {
+                    Some(key) => keys::get(&mut self.connection, key).await?.and_then(|key| key.cap_id),
+                    None => None,
+                };
                 let write = RowWrite::amending(&row);
                 row.conclude(status, Ending::Confirmed.verdict(&ChargeOn::default()));
                 if claim.is_metered {

@@ -1,12 +1,12 @@
 use std::time::Duration;
 
-use paystile_ledger::{CapId, Credits, Moment, Refusal};
+use paystile_ledger::{Cap, Credits, Moment, Period, Refusal};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::books::{Books, Transaction};
-use crate::model::{Code, CustomerId, Key, KeyHash, KeyId, Page, Paging, Problem, StoreError, text};
+use crate::model::{Code, CustomerId, Key, KeyHash, KeyId, Page, Paging, Problem, Rules, StoreError, text};
 use crate::store::{customers, keys};
 
 const MOST_LIVE_KEYS: usize = 1000;
@@ -37,10 +37,73 @@ pub struct NewKey {
     /// No call starts that would take the key's charges past this.
     #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub cap: Option<Credits>,
+    /// Renews the cap at the start of each UTC day or month.
+    pub cap_every: Option<Period>,
     /// An existing key to adopt, in place of a new one.
     pub key: Option<String>,
     /// The SHA-256 of an existing key to adopt, in hexadecimal.
     pub key_sha256: Option<String>,
+}
+
+/// A field that is left out stays as it is, and `null` clears it.
+#[derive(Clone, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct KeyChange {
+    #[serde(deserialize_with = "text::present")]
+    #[schema(min_length = 1, max_length = 200)]
+    pub name: Option<Option<String>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub expires_at: Option<Option<Moment>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(min_items = 1)]
+    pub routes: Option<Option<Vec<String>>>,
+    /// What the key has spent stays spent. `null` clears `cap_every` too.
+    #[serde(deserialize_with = "text::present")]
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
+    pub cap: Option<Option<Credits>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(value_type = Option<Period>)]
+    pub cap_every: Option<Option<Period>>,
+}
+
+impl KeyChange {
+    fn changes_cap(&self) -> bool {
+        self.cap.is_some() || self.cap_every.is_some()
+    }
+
+    /// The one place that validates a key's fields.
+    fn apply_to(&self, mut key: Key, rules: &Rules, now: Moment) -> Result<Key, Problem> {
+        if self.expires_at.flatten().is_some_and(|expiry| expiry <= now) {
+            return Err(Refusal::AlreadyExpired.into());
+        }
+        key.expires_at = self.expires_at.unwrap_or(key.expires_at);
+        if let Some(routes) = &self.routes {
+            key.routes = routes.clone().map(|routes| known_routes(routes, rules)).transpose()?;
+        }
+        if let Some(name) = &self.name {
+            key.name = text::optional_line("name", name.as_deref(), 200)?;
+        }
+        let old = key.spending_cap();
+        let cap = match self.cap.unwrap_or(key.cap) {
+            Some(limit) => old.limited_to(limit, self.cap_every.unwrap_or(key.cap_every), now),
+            None if self.cap_every.flatten().is_some() => {
+                return Err(Problem::invalid("cap_every", "needs a `cap` to renew"));
+            }
+            None => Cap::lifted(old.id),
+        };
+        Ok(key.with_cap(cap))
+    }
+}
+
+fn known_routes(mut routes: Vec<String>, rules: &Rules) -> Result<Vec<String>, Problem> {
+    routes.sort();
+    routes.dedup();
+    if routes.is_empty() {
+        return Err(Problem::invalid("routes", "must name a route, or be null to allow all"));
+    }
+    routes.iter().try_for_each(|route| rules.require_route("routes", route))?;
+    Ok(routes)
 }
 
 /// The hash of the key to adopt, if there is one, and what may be shown of it. No error repeats the key.
@@ -100,10 +163,7 @@ impl Keys<'_> {
             .write(|books, actor| async move {
                 let mut transaction = books.transact(actor, &[customer]).await?;
                 let now = transaction.now;
-                let old = keys::get(&mut transaction.connection, id).await?.filter(|key| key.is_live(now));
-                let old = old.ok_or_else(|| {
-                    Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.")
-                })?;
+                let old = transaction.live_key(id).await?;
                 if grace.is_zero() {
                     keys::revoke(&mut transaction.connection, id, now).await?;
                 } else if old.is_live(now.plus(grace)) {
@@ -118,12 +178,37 @@ impl Keys<'_> {
             .await
     }
 
+    /// Routes and cap reach the keys that this one was rotated from and to, or rotating first would escape them.
+    pub async fn change(self, id: KeyId, change: KeyChange) -> Result<Key, Problem> {
+        let customer = self.get(id).await?.customer_id;
+        self.0
+            .write(|books, actor| async move {
+                let mut transaction = books.transact(actor, &[customer]).await?;
+                let old = transaction.live_key(id).await?;
+                let key = change.apply_to(old, &books.rules.load(), transaction.now)?;
+                let connection = &mut transaction.connection;
+                keys::set_name(connection, &key).await?;
+                if change.expires_at.is_some() {
+                    keys::set_expiry_of_line(connection, &key).await?;
+                }
+                if change.routes.is_some() {
+                    keys::set_routes_of_line(connection, &key).await?;
+                }
+                if change.changes_cap() {
+                    keys::set_cap_of_line(connection, &key).await?;
+                }
+                transaction.touch(customer);
+                transaction.commit().await?;
+                Ok(key)
+            })
+            .await
+    }
+
     pub async fn get(self, id: KeyId) -> Result<Key, Problem> {
         self.0
             .run(|books| async move {
-                keys::get(&mut books.usage_reader().await?, id)
-                    .await?
-                    .ok_or_else(|| Problem::not_found("key"))
+                let key = keys::get(&mut books.usage_reader().await?, id).await?;
+                Ok(key.ok_or_else(|| Problem::not_found("key"))?.as_of(books.now()))
             })
             .await
     }
@@ -136,10 +221,9 @@ impl Keys<'_> {
                 customers::get(&mut connection, customer)
                     .await?
                     .ok_or_else(|| Problem::not_found("customer"))?;
-                Ok(paging.page(
-                    keys::list(&mut connection, customer, before, paging.rows_to_read()).await?,
-                    |key| key.id,
-                ))
+                let found = keys::list(&mut connection, customer, before, paging.rows_to_read()).await?;
+                let now = books.now();
+                Ok(paging.page(found.into_iter().map(|key| key.as_of(now)).collect(), |key| key.id))
             })
             .await
     }
@@ -157,48 +241,48 @@ impl Keys<'_> {
     }
 }
 
-/// The one place that validates a key's fields. An adopted key comes with its hash.
+/// An adopted key comes with its hash.
 pub(crate) fn describe_key(
     books: &Books,
     customer: CustomerId,
     new: NewKey,
 ) -> Result<(Key, Option<KeyHash>), Problem> {
     let (hash, prefix) = adopted(&new)?;
-    let (id, now, rules) = (books.new_record_id(), books.now(), books.rules.load());
-    if new.expires_at.is_some_and(|expiry| expiry <= now) {
-        return Err(Refusal::AlreadyExpired.into());
-    }
-    let mut routes = new.routes;
-    if let Some(routes) = &mut routes {
-        routes.sort();
-        routes.dedup();
-        if routes.is_empty() {
-            return Err(Problem::invalid("routes", "must name a route; leave it out to allow all"));
-        }
-        if let Some(unknown) = routes.iter().find(|route| !rules.routes.contains(*route)) {
-            return Err(Problem::invalid(
-                "routes",
-                format_args!("names {unknown:?}, which is no route of the config"),
-            ));
-        }
-    }
-    let key = Key {
-        id: KeyId(id),
+    let (id, now) = (KeyId(books.new_record_id()), books.now());
+    let blank = Key {
+        id,
         customer_id: customer,
-        name: text::optional_line("name", new.name.as_deref(), 200)?,
+        name: None,
         prefix,
-        routes,
-        cap_id: new.cap.map(|_| CapId(id)),
-        cap: new.cap,
-        spent: new.cap.map(|_| Credits::ZERO),
+        routes: None,
+        first_id: id,
+        cap_id: None,
+        cap: None,
+        cap_every: None,
+        cap_renews_at: None,
+        spent: None,
         created_at: now,
-        expires_at: new.expires_at,
+        expires_at: None,
         revoked_at: None,
     };
-    Ok((key, hash))
+    let NewKey { name, expires_at, routes, cap, cap_every, .. } = new;
+    let fields = KeyChange {
+        name: Some(name),
+        expires_at: Some(expires_at),
+        routes: Some(routes),
+        cap: Some(cap),
+        cap_every: Some(cap_every),
+    };
+    Ok((fields.apply_to(blank, &books.rules.load(), now)?, hash))
 }
 
 impl Transaction<'_> {
+    async fn live_key(&mut self, id: KeyId) -> Result<Key, Problem> {
+        let key = keys::get(&mut self.connection, id).await?.filter(|key| key.is_live(self.now));
+        let ended = || Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.");
+        Ok(key.ok_or_else(ended)?.as_of(self.now))
+    }
+
     async fn add_key(&mut self, mut details: Key, adopted: Option<KeyHash>) -> Result<IssuedKey, Problem> {
         self.account(details.customer_id)?;
         if keys::count_live(&mut self.connection, details.customer_id, self.now).await? >= MOST_LIVE_KEYS {

@@ -5,6 +5,7 @@
 mod access;
 mod books;
 mod call;
+mod charges;
 mod customers;
 mod engine;
 mod grants;
@@ -27,6 +28,7 @@ pub use call::{
     Next, RECEIPT_HEADERS, Receipt, Refused, RelayedBody, Report, ResponseReader, Streaming, TRANSACTION_ID,
     Unserved, credential, is_preflight, keep_from_shared_caches, relay_unbilled,
 };
+pub use charges::{ChargeRequest, Charged, Charges};
 pub use customers::{
     CustomerChange, Customers, Import, ImportRow, Imported, IndexQuery, NewCustomer, SearchIndex,
     UnsentCustomers,
@@ -34,13 +36,13 @@ pub use customers::{
 pub use engine::Engine;
 pub use grants::{GrantFilter, GrantRequest, Granted, Grants};
 pub use idempotency::{FollowUpStep, Idempotency, UnknownCall};
-pub use keys::{IssuedKey, Keys, NewKey};
+pub use keys::{IssuedKey, KeyChange, Keys, NewKey};
 pub use model::{
     Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Database, Delivery, DeliveryCount,
-    DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, Idempotent, IndexDocument, Key,
-    KeyId, LoggedRequest, Message, Page, Paging, PaidSession, Payment, PaymentId, PaymentStatus, PlanRules,
-    Problem, RateLimit, Rules, StoreError, StoredResponse, SummaryFilter, Totals, UsageFilter, UsageId,
-    UsageRow,
+    DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, GroupBy, Idempotent,
+    IndexDocument, Key, KeyId, LabelName, Labels, LoggedRequest, Message, Page, Paging, PaidSession, Payment,
+    PaymentId, PaymentStatus, PlanRules, Prices, Problem, RateLimit, Rules, StoreError, StoredResponse,
+    SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
 pub use outbox::{Outbox, ReceiverHealth, webhook_destination};
 pub use payments::{Assignment, PaymentFilter, Payments};
@@ -48,4 +50,4 @@ pub use people::{People, SignIn, SignInSecret, Visitor};
 pub use redis::{Redis, RedisStatus};
 pub use settings::{Settings, parse_database};
 pub use tls::Authorities;
-pub use usage::{GrantedByKind, GroupBy, Statement, StatementFilter, Usage};
+pub use usage::{GrantedByKind, Statement, StatementFilter, Usage};

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Credits, Moment, Period, Terms};
+use crate::{Cap, CapId, Credits, Moment, Period, Terms};
 
 crate::named_enum! {
     /// Where credits came from.
@@ -33,16 +33,6 @@ pub struct Renewals {
     pub month: Moment,
 }
 
-/// Names a spending cap, which a key shares with the keys that replace it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct CapId(pub i64);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cap {
-    pub id: CapId,
-    pub left: Credits,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NewGrant {
     pub kind: GrantKind,
@@ -61,6 +51,7 @@ pub enum Movement {
     Expired { number: u32, credits: Credits, at: Moment },
     Renewed { every: Period, until: Moment },
     CountedToCap { cap: CapId, credits: Credits },
+    CapRenewed { cap: CapId, until: Moment },
 }
 
 impl Movement {
@@ -68,7 +59,7 @@ impl Movement {
         match self {
             Self::Granted { grant, .. } => grant.credits.signed(),
             Self::Spent { credits, .. } | Self::Expired { credits, .. } => -credits.signed(),
-            Self::Renewed { .. } | Self::CountedToCap { .. } => 0,
+            Self::Renewed { .. } | Self::CountedToCap { .. } | Self::CapRenewed { .. } => 0,
         }
     }
 }
@@ -112,10 +103,14 @@ impl Account {
         self.grants_made
     }
 
+    pub fn cap(&self, id: CapId) -> Option<Cap> {
+        self.caps.iter().find(|cap| cap.id == id).copied()
+    }
+
     /// What is left of a key's cap, if it has one. The account knows only the caps of keys that still work, so
     /// any other has nothing left.
-    pub fn cap_left(&self, cap: Option<CapId>) -> Option<Credits> {
-        cap.map(|id| self.caps.iter().find(|cap| cap.id == id).map_or(Credits::ZERO, |cap| cap.left))
+    pub fn cap_left(&self, cap: Option<CapId>, now: Moment) -> Option<Credits> {
+        self.cap(cap?).map_or(Some(Credits::ZERO), |cap| cap.left(now))
     }
 
     /// Whether a grant is to expire or an allowance to be renewed.
@@ -145,8 +140,11 @@ impl Account {
                 Movement::Renewed { every, until } => *self.renewals.of(every) = until,
                 Movement::CountedToCap { cap: id, credits } => {
                     if let Some(cap) = self.caps.iter_mut().find(|cap| cap.id == id) {
-                        cap.left = cap.left.saturating_sub(credits);
+                        cap.spent = cap.spent.saturating_add(credits);
                     }
+                }
+                Movement::CapRenewed { cap: id, until } => {
+                    self.caps.iter_mut().filter(|cap| cap.id == id).for_each(|cap| cap.renew(until));
                 }
             }
         }

@@ -25,7 +25,7 @@ pub struct Hold {
 /// The sum of one customer's holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Holds {
-    on_balance: Credits,
+    pub(crate) on_balance: Credits,
     by_cap: Vec<(CapId, Credits)>,
 }
 
@@ -81,7 +81,7 @@ pub fn check_and_hold(
     }
     let price = if quote.metered_hold.is_some() { quote.price.max(Credits::ONE) } else { quote.price };
     let balance = caught_up(account, terms, now, &mut Default::default()).balance();
-    let cap_left = account.cap_left(quote.cap);
+    let cap_left = account.cap_left(quote.cap, now);
     if let Some(left) = cap_left.filter(|&left| left < price) {
         return Err(Refusal::CapReached { price, left });
     }

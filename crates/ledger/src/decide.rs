@@ -67,6 +67,8 @@ pub enum Refusal {
     InsufficientCredits { price: Credits, balance: Credits },
     #[error("this call needs {price} and the key may spend {left} more")]
     CapReached { price: Credits, left: Credits },
+    #[error("the charge is {price} and the balance is {balance}, of which running calls hold {held}")]
+    CannotPay { price: Credits, balance: Credits, held: Credits },
     #[error("must be at least 1")]
     EmptyGrant,
     #[error("would take the balance past {}", Credits::MAX)]
@@ -88,7 +90,7 @@ pub fn decide(account: &Account, terms: &Terms, command: Command, now: Moment) -
         Command::CatchUp => {}
         Command::Grant(grant) => changes.grant(&account, grant, now)?,
         Command::Settle { price, outcome: Outcome::Served, cap } if terms.enforce => {
-            changes.charge(&account, price, cap)
+            changes.charge(&account, price, cap, now)
         }
         Command::Settle { outcome, .. } => changes.waived = outcome == Outcome::Served,
         Command::Refund { already_refunded: true, .. } => return Err(Refusal::AlreadyRefunded),
@@ -172,7 +174,7 @@ impl Changes {
     }
 
     /// Takes the price, and stops at zero. A key's cap decides only which calls start, so it may be passed here.
-    fn charge(&mut self, account: &Account, price: Credits, cap: Option<CapId>) {
+    fn charge(&mut self, account: &Account, price: Credits, cap: Option<CapId>, now: Moment) {
         self.charged = price.min(self.balance);
         self.forgiven = price.saturating_sub(self.charged);
         self.balance = self.balance.saturating_sub(self.charged);
@@ -190,6 +192,8 @@ impl Changes {
             owed = owed.saturating_sub(credits);
         }
         if let Some(cap) = cap.filter(|_| !self.charged.is_zero()) {
+            let renewal = account.cap(cap).and_then(|known| known.due_renewal(now));
+            self.movements.extend(renewal.map(|until| Movement::CapRenewed { cap, until }));
             self.movements.push(Movement::CountedToCap { cap, credits: self.charged });
         }
     }

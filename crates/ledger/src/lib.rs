@@ -3,25 +3,29 @@
 //! [`decide`] turns a [`Command`] into [`Changes`]; a store saves them, and [`Account::apply`] folds them in.
 
 mod account;
+mod cap;
 mod check;
 mod credits;
 mod decide;
 mod idempotency;
 mod invite;
 mod last_event;
+mod later_charge;
 mod moment;
 mod outcome;
 mod pricing;
 mod select;
 mod terms;
 
-pub use account::{Account, Cap, CapId, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
+pub use account::{Account, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
+pub use cap::{Cap, CapId, CapRenewal};
 pub use check::{Admission, HeldUp, Hold, Holds, Quote, check_and_hold};
 pub use credits::{Credits, InvalidCredits};
 pub use decide::{Changes, Command, Event, Refusal, decide};
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
 pub use last_event::LastEvent;
+pub use later_charge::hold_later_charge;
 pub use moment::{Day, Moment};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
 pub use pricing::{

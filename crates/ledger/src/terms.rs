@@ -15,6 +15,7 @@ crate::named_enum! {
 }
 
 crate::named_enum! {
+    #[derive(utoipa::ToSchema)]
     Period { Day = "day", Month = "month" }
 }
 
@@ -46,15 +47,21 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// The start of the calendar period after the one that `now` is in.
     pub fn next_renewal(&self, now: Moment) -> Moment {
-        let today = self.time_zone.to_datetime(now.timestamp()).date();
-        let last_day = match self.every {
-            Period::Day => today,
-            Period::Month => today.last_of_month(),
+        self.every.next_start(now, &self.time_zone)
+    }
+}
+
+impl Period {
+    /// The start of the calendar period after the one that `now` is in.
+    pub(crate) fn next_start(self, now: Moment, time_zone: &TimeZone) -> Moment {
+        let today = time_zone.to_datetime(now.timestamp()).date();
+        let last_day = match self {
+            Self::Day => today,
+            Self::Month => today.last_of_month(),
         };
         // Where the clocks skip midnight, this is the first moment that the day has.
-        let next = last_day.tomorrow().and_then(|first| first.to_zoned_datetime(self.time_zone.clone()));
+        let next = last_day.tomorrow().and_then(|first| first.to_zoned_datetime(time_zone.clone()));
         next.map_or(Moment(i64::MAX), |next| Moment(next.timestamp().as_millisecond()))
     }
 }

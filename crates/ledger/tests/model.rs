@@ -35,7 +35,7 @@ struct Pair {
 
 impl Pair {
     fn new(terms: Terms, now: Moment) -> Self {
-        let caps = CAPS.map(|(id, left)| Cap { id, left: credits(left) }).to_vec();
+        let caps = CAPS.map(|(id, left)| Cap::lifted(id).limited_to(credits(left), None, now)).to_vec();
         Self {
             account: Account::new(Vec::new(), 0, Renewals::default(), caps),
             holds: Holds::default(),
@@ -158,7 +158,7 @@ impl Pair {
                     self.books -= credits.signed();
                     lost.extend((0..credits.get()).map(|_| (number, at)));
                 }
-                Movement::Renewed { .. } | Movement::CountedToCap { .. } => {}
+                Movement::Renewed { .. } | Movement::CountedToCap { .. } | Movement::CapRenewed { .. } => {}
             }
         }
         lost
@@ -171,7 +171,10 @@ impl Pair {
         assert_eq!(self.books, self.account.balance().signed());
         assert!(!self.account.is_behind(&self.terms, self.now));
         for (cap, _) in CAPS {
-            assert_eq!(self.account.cap_left(Some(cap)).map(Credits::get), self.purse.cap_left(Some(cap)));
+            assert_eq!(
+                self.account.cap_left(Some(cap), self.now).map(Credits::get),
+                self.purse.cap_left(Some(cap))
+            );
         }
     }
 

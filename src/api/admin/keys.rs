@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, IssuedKey, Key, KeyId, NewKey, Page, Problem};
+use paystile_engine::{CustomerId, IssuedKey, Key, KeyChange, KeyId, NewKey, Page, Problem};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -16,7 +16,7 @@ use crate::config::parse_duration;
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(issue_key, list_keys))
-        .routes(routes!(revoke_key))
+        .routes(routes!(change_key, revoke_key))
         .routes(routes!(rotate_key))
 }
 
@@ -41,6 +41,17 @@ async fn list_keys(
     page: PageQuery,
 ) -> ApiResult<Json<Page<Key>>> {
     Ok(Json(app.engine.keys().list(customer, page.paging()?).await?))
+}
+
+/// Change a key's name or limits
+#[utoipa::path(patch, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
+    request_body = Option<KeyChange>, responses((status = OK, description = "The key", body = Key)))]
+async fn change_key(
+    State(app): Shared,
+    Id(id): Id<KeyId>,
+    Body(change): Body<KeyChange>,
+) -> ApiResult<Json<Key>> {
+    Ok(Json(app.engine.keys().change(id, change).await?))
 }
 
 /// Revoke a key

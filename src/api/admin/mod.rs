@@ -1,5 +1,6 @@
 //! The admin API. Its handlers only translate between HTTP and the engine, which has the rules.
 
+mod charges;
 mod customers;
 mod grants;
 pub mod import;
@@ -39,6 +40,7 @@ pub fn routes(token: AdminToken) -> Router<Arc<App>> {
         .merge(import::routes())
         .merge(keys::routes())
         .merge(grants::routes())
+        .merge(charges::routes())
         .merge(statements::routes())
         .merge(usage::routes())
         .merge(upstreams::routes())

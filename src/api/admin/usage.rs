@@ -21,24 +21,24 @@ pub fn routes() -> Routes {
 }
 
 /// Search the usage log
+///
+/// It also takes up to 4 parameters `label.NAME`, each with the value that the label must have.
 #[utoipa::path(get, path = "/v1/usage", tag = "usage", params(UsageQuery, PageQuery),
     responses((status = OK, description = "Newest first", body = Page<UsageRow>)))]
 async fn list_usage(
     State(app): Shared,
-    Query(query): Query<UsageQuery>,
+    query: UsageQuery,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
     Ok(Json(app.engine.usage().search(query.filter()?, page.paging()?).await?))
 }
 
 /// Export the usage log
+///
+/// It takes `label.NAME` as a search does.
 #[utoipa::path(get, path = "/v1/usage.csv", tag = "usage", params(UsageQuery),
     responses((status = OK, description = "Every matching row", body = String, content_type = "text/csv")))]
-async fn export_usage(
-    State(app): Shared,
-    Query(query): Query<UsageQuery>,
-    page: PageQuery,
-) -> ApiResult<Response> {
+async fn export_usage(State(app): Shared, query: UsageQuery, page: PageQuery) -> ApiResult<Response> {
     Ok(usage::export(app.engine.clone(), query.filter()?, page).await?)
 }
 
@@ -53,8 +53,8 @@ async fn show_usage(State(app): Shared, Id(id): Id<UsageId>) -> ApiResult<Json<U
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct SummaryQuery {
-    /// By default, `day`.
-    #[param(value_type = Option<GroupBy>, inline)]
+    /// `day` (the default), `route`, `customer`, `key` or `label.NAME`.
+    #[param(pattern = r"^(day|route|customer|key|label\.[A-Za-z0-9_.-]{1,64})$")]
     group_by: Option<String>,
     /// A customer's id.
     customer: Option<String>,

@@ -103,6 +103,7 @@ pub async fn change(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: 
         plan: fields.text("plan"),
         invite_code: Some(fields.text("invite_code")),
         status: None,
+        prices: None,
     };
     match app.engine.customers().change(id, change).await {
         Ok(_) => done(&path(id), "saved"),

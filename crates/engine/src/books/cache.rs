@@ -10,10 +10,12 @@ use std::time::{Duration, Instant};
 use compact_str::CompactString;
 use http::HeaderValue;
 use parking_lot::Mutex;
-use paystile_ledger::{Account, Day, HeldUp, Holds};
+use paystile_ledger::{Account, Day, HeldUp, Hold, Holds};
 use tokio::sync::Notify;
 
-use crate::model::{CustomerId, CustomerStatus, KeyHash, LiveKey, RateState, StoredAccount, StoredCustomer};
+use crate::model::{
+    CustomerId, CustomerStatus, KeyHash, LiveKey, Prices, RateState, StoredAccount, StoredCustomer,
+};
 
 /// How long a cached account may allow calls, counted from the start of its read. Other nodes' changes show within it.
 const TRUSTED_FOR: Duration = Duration::from_millis(900);
@@ -28,6 +30,7 @@ pub(crate) struct CachedKey {
     pub key: LiveKey,
     pub plan: CompactString,
     pub status: CustomerStatus,
+    pub prices: Option<Arc<Prices>>,
     pub customer_header: HeaderValue,
     pub plan_header: Option<HeaderValue>,
     pub external_id_header: Option<HeaderValue>,
@@ -69,6 +72,16 @@ impl CachedAccount {
 impl Drop for WaitingSlot {
     fn drop(&mut self) {
         self.0.waiting.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// A hold in memory that belongs to no call. It ends when it is dropped.
+pub(super) struct OwnHold(pub Arc<CachedAccount>, pub Hold);
+
+impl Drop for OwnHold {
+    fn drop(&mut self) {
+        self.0.state.lock().holds.release(self.1);
+        self.0.credits_changed.notify_waiters();
     }
 }
 
@@ -180,12 +193,14 @@ impl AccountCache {
         state.key_hashes = hashes;
         let header = |text: &str| HeaderValue::from_bytes(text.as_bytes()).ok();
         let Some(customer_header) = header(&account.id.to_string()) else { return };
+        let prices = stored.prices.map(Arc::new);
         for key in stored.keys {
             let cached = CachedKey {
                 key,
                 plan_header: header(&plan),
                 plan: plan.clone(),
                 status: stored.status,
+                prices: prices.clone(),
                 customer_header: customer_header.clone(),
                 external_id_header: stored.external_id.as_deref().and_then(header),
                 read_at,
@@ -221,6 +236,7 @@ mod tests {
             account,
             status: CustomerStatus::Active,
             external_id: None,
+            prices: None,
             keys: keys.iter().map(live).collect(),
         }
     }

@@ -6,10 +6,11 @@ use std::time::Instant;
 use foldhash::{HashMap, HashMapExt, HashSet};
 use paystile_ledger::{
     Account, Admission, CapId, Changes, ChargeOn, Command, Credits, Ending, Holds, Moment, Outcome,
-    check_and_hold, decide,
+    check_and_hold, decide, hold_later_charge,
 };
 
 use super::Backend;
+use super::cache::OwnHold;
 use super::calls::charge;
 use super::committer::HoldRequest;
 use super::local::Pause;
@@ -35,6 +36,8 @@ pub(crate) struct Transaction<'a> {
     /// As they were when locked.
     claims: HashMap<String, Claim>,
     holds: HashMap<CustomerId, Holds>,
+    /// Kept until the cache has the new balance.
+    own_holds: Vec<OwnHold>,
     rules: Arc<Rules>,
     batch: Batch<'a>,
     /// Customers whose details or keys changed.
@@ -93,6 +96,7 @@ impl Books {
             skipped,
             claims: HashMap::new(),
             holds: HashMap::new(),
+            own_holds: Vec::new(),
             rules: self.rules.load_full(),
             batch,
             touched,
@@ -203,6 +207,27 @@ impl Transaction<'_> {
         }
         self.batch.add_entry(Entry { at: self.now, row: row.clone(), write, movements, events });
         Ok(balance)
+    }
+
+    /// Charges a new row that no call has held credits for, in full or not at all.
+    pub async fn settle_whole(&mut self, row: &mut UsageRow) -> Result<(), Problem> {
+        let customer = row.customer_id;
+        let in_memory = self.books.cache.account(customer).filter(|_| self.books.cache_is_complete());
+        if !self.books.cache_is_complete() {
+            self.load_holds(&[], &[customer]).await?;
+        }
+        let stored = self.accounts.get(&customer).ok_or_else(|| Problem::not_found("customer"))?;
+        let terms = self.rules.terms(&stored.plan);
+        let hold = |holds: &mut Holds| hold_later_charge(&stored.account, terms, row.price, holds, self.now);
+        match in_memory {
+            // A paused account still admits calls.
+            Some(cached) => {
+                let held = hold(&mut cached.state.lock().holds)?;
+                self.own_holds.extend(held.map(|held| OwnHold(cached, held)));
+            }
+            None => drop(hold(self.holds.entry(customer).or_default())?),
+        }
+        self.settle(row, RowWrite::Insert, None).map(drop)
     }
 
     /// Gives a stored, uncharged row a final ending that is free.

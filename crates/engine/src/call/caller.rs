@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use http::HeaderValue;
+use paystile_ledger::Contract;
 
 use crate::books::CachedKey;
 use crate::model::{CustomerId, KeyId, Problem};
@@ -20,6 +21,11 @@ impl Caller {
 
     pub fn plan(&self) -> &str {
         &self.0.plan
+    }
+
+    /// The customer's own prices for this route.
+    pub fn contract(&self, route: &str) -> Option<&Contract> {
+        self.0.prices.as_ref()?.get(route)
     }
 
     pub fn customer_header(&self) -> &HeaderValue {

@@ -1,5 +1,6 @@
 //! The stages before the upstream is called, and the end of a call that gets no answer from it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::{HeaderValue, StatusCode};
@@ -13,7 +14,7 @@ use super::{holds, throttle};
 use crate::access::Access;
 use crate::model::{
     Claim, ClaimRequest, ClaimResult, Code, Idempotent, Problem, RunningCall, StoredResponse, UsageId,
-    UsageRow,
+    UsageRow, labels,
 };
 use crate::store::claims;
 
@@ -90,6 +91,11 @@ impl Accepted<'_> {
     /// Gives the call the route and the price that its request has turned out to have.
     pub fn reroute(&mut self, route: &str, logged_query: Option<String>, price: Price) {
         self.call.reroute(route, logged_query, price);
+    }
+
+    /// Keeps these values in the call's row, however it ends.
+    pub fn label(&mut self, labels: BTreeMap<String, String>) {
+        self.call.state.row.labels = labels::bounded(labels);
     }
 
     pub fn refuse(self, problem: Problem) -> Refused {

@@ -13,8 +13,10 @@ use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::books::{Books, Transaction};
+use crate::model::prices::GivenPrice;
 use crate::model::{
-    Actor, Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Page, Paging, Problem, Rules, text,
+    Actor, Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Page, Paging, Prices, Problem, Rules,
+    prices, text,
 };
 use crate::store::customers::{self, Unique};
 use crate::store::{Connection, sign_ins};
@@ -61,6 +63,10 @@ pub struct CustomerChange {
     #[serde(deserialize_with = "text::present")]
     #[schema(nullable = false)]
     pub status: Option<CustomerStatus>,
+    /// By route name. It replaces all of the customer's own prices.
+    #[serde(deserialize_with = "prices::present")]
+    #[schema(value_type = Option<BTreeMap<String, GivenPrice>>)]
+    pub prices: Option<Option<Prices>>,
 }
 
 impl CustomerChange {
@@ -94,6 +100,10 @@ impl CustomerChange {
             customer.invite_code =
                 code.map_err(|why| Problem::invalid("invite_code", why))?.map(|code| code.to_string());
         }
+        if let Some(given) = &self.prices {
+            given.iter().try_for_each(|given| prices::check(given, rules))?;
+            customer.prices = given.clone().filter(|given| !given.is_empty());
+        }
         customer.status = self.status.unwrap_or(customer.status);
         Ok(())
     }
@@ -108,6 +118,7 @@ impl From<NewCustomer> for CustomerChange {
             plan: new.plan,
             invite_code: Some(new.invite_code),
             status: None,
+            prices: None,
         }
     }
 }
@@ -193,6 +204,7 @@ fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer,
         plan: "default".to_owned(),
         invite_code: None,
         status: CustomerStatus::Active,
+        prices: None,
         balance: Credits::ZERO,
         created_at: books.now(),
     };

@@ -3,13 +3,14 @@
 use compact_str::CompactString;
 use paystile_ledger::{Account, CapId, Moment};
 
-use super::{CustomerId, CustomerStatus, KeyHash, KeyId};
+use super::{CustomerId, CustomerStatus, KeyHash, KeyId, Prices};
 
 /// A customer as the store has it at one version of the account.
 pub(crate) struct StoredCustomer {
     pub account: StoredAccount,
     pub status: CustomerStatus,
     pub external_id: Option<String>,
+    pub prices: Option<Prices>,
     pub keys: Vec<LiveKey>,
 }
 

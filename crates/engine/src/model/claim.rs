@@ -8,7 +8,7 @@ use paystile_ledger::{Credits, Effect, IdempotencyKey, Moment};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Code, CustomerId, KeyId, LoggedRequest, Problem, StoredResponse, UsageId, UsageRow};
+use super::{Code, CustomerId, KeyId, Labels, LoggedRequest, Problem, StoredResponse, UsageId, UsageRow};
 
 const KEPT_FOR: Duration = Duration::from_hours(24);
 
@@ -185,12 +185,14 @@ impl Claim {
 pub(crate) struct RunningCall {
     pub id: UsageId,
     pub customer_id: CustomerId,
-    key_id: KeyId,
+    key_id: Option<KeyId>,
     plan: CompactString,
     #[serde(flatten)]
     request: LoggedRequest,
     idempotency_key: Option<String>,
     price: Credits,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    labels: Option<Labels>,
 }
 
 impl RunningCall {
@@ -207,15 +209,16 @@ impl RunningCall {
             query,
             client_ip,
             idempotency_key,
+            labels,
             ..
         } = row.clone();
         let request = LoggedRequest { route, method, path, query, client_ip };
-        Self { id, customer_id, key_id, plan, request, idempotency_key, price }
+        Self { id, customer_id, key_id, plan, request, idempotency_key, price, labels }
     }
 
     pub fn into_row(self) -> UsageRow {
         let row = UsageRow::new(self.id, self.customer_id, self.key_id, self.plan, self.request);
-        UsageRow { idempotency_key: self.idempotency_key, price: self.price, ..row }
+        UsageRow { idempotency_key: self.idempotency_key, price: self.price, labels: self.labels, ..row }
     }
 }
 

@@ -1,4 +1,6 @@
-use paystile_ledger::{Credits, Moment};
+use std::collections::BTreeMap;
+
+use paystile_ledger::{Contract, Credits, Moment};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -31,6 +33,8 @@ pub struct Customer {
     pub plan: String,
     pub invite_code: Option<String>,
     pub status: CustomerStatus,
+    /// By route name. They beat the plan's, rate by rate.
+    pub prices: Option<BTreeMap<String, Contract>>,
     #[schema(value_type = u64)]
     pub balance: Credits,
     #[schema(value_type = String, format = DateTime)]

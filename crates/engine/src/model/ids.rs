@@ -69,6 +69,11 @@ prefixed_id!(KeyId, "key_");
 prefixed_id!(DeliveryId, "dlv_");
 prefixed_id!(PaymentId, "pay_");
 
+impl KeyId {
+    /// What is stored for a usage row that has no key.
+    pub(crate) const NONE: Self = Self(0);
+}
+
 impl CustomerId {
     /// Lists of customers are ordered by this.
     pub fn position(self) -> i64 {

@@ -1,4 +1,4 @@
-use paystile_ledger::{CapId, Credits, Moment};
+use paystile_ledger::{Cap, CapId, CapRenewal, Credits, Moment, Period};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
@@ -16,11 +16,19 @@ pub struct Key {
     pub prefix: Option<String>,
     /// The only routes that it may call. Null for all.
     pub routes: Option<Vec<String>>,
+    /// The key that its line of rotations began with.
+    #[serde(skip)]
+    pub(crate) first_id: KeyId,
     #[serde(skip)]
     pub(crate) cap_id: Option<CapId>,
     /// No call starts that would take `spent` past this. It is shared with the keys that this one was rotated from and to.
     #[schema(value_type = Option<u64>)]
     pub cap: Option<Credits>,
+    /// How often `spent` goes back to 0. Null for never.
+    pub cap_every: Option<Period>,
+    /// When it next does.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub cap_renews_at: Option<Moment>,
     /// What has been charged under the cap. A metered call can take it past the cap. Null without a cap.
     #[schema(value_type = Option<u64>)]
     pub spent: Option<Credits>,
@@ -35,6 +43,32 @@ pub struct Key {
 impl Key {
     pub fn is_live(&self, now: Moment) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
+    }
+
+    /// Its cap, which is a lifted one if it has none.
+    pub(crate) fn spending_cap(&self) -> Cap {
+        Cap {
+            id: self.cap_id.unwrap_or(CapId(self.first_id.0)),
+            limit: self.cap,
+            spent: self.spent.unwrap_or_default(),
+            renewal: self.cap_every.zip(self.cap_renews_at).map(|(every, at)| CapRenewal { every, at }),
+        }
+    }
+
+    pub(crate) fn with_cap(self, cap: Cap) -> Self {
+        Self {
+            cap_id: cap.limit.map(|_| cap.id),
+            cap: cap.limit,
+            cap_every: cap.renewal.map(|renewal| renewal.every),
+            cap_renews_at: cap.renewal.map(|renewal| renewal.at),
+            spent: cap.limit.map(|_| cap.spent),
+            ..self
+        }
+    }
+
+    pub(crate) fn as_of(self, now: Moment) -> Self {
+        let cap = self.spending_cap().as_of(now);
+        self.with_cap(cap)
     }
 }
 

@@ -216,6 +216,12 @@ impl From<Refusal> for Problem {
                 let detail = format!("This key has reached its cap: {refusal}. Use another key.");
                 Self::new(Code::KeyCapReached, detail).with("price", price.get())
             }
+            Refusal::CannotPay { price, balance, held } => {
+                Self::new(Code::InsufficientCredits, format!("Not enough credits: {refusal}."))
+                    .with("price", price.get())
+                    .with("balance", balance.get())
+                    .with("held", held.get())
+            }
             Refusal::EmptyGrant | Refusal::BalanceFull => Self::invalid("credits", refusal),
             Refusal::AlreadyExpired => Self::invalid("expires_at", refusal),
             Refusal::AlreadyRefunded => Self::new(Code::AlreadyRefunded, refusal.to_string()),
@@ -246,6 +252,11 @@ impl From<StoreError> for Problem {
                 Code::ReferenceConflict,
                 "reference",
                 "This reference belongs to a grant of another amount. Use a new reference.",
+            ),
+            "charges_customer_id_reference_key" => (
+                Code::ReferenceConflict,
+                "reference",
+                "This reference belongs to a charge of another amount. Use a new reference.",
             ),
             "keys_hash_key" => (Code::Conflict, "key", "This key is already registered."),
             _ => {

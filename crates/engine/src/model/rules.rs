@@ -2,13 +2,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use paystile_ledger::Terms;
 
-use super::RateLimit;
+use super::{Problem, RateLimit};
 
 /// The part of the operator's config that the books depend on.
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub plans: BTreeMap<String, PlanRules>,
-    /// The names that a key can be limited to.
+    /// The names of the routes that are not public.
     pub routes: BTreeSet<String>,
     pub invite_digits: u8,
     /// Whether changes to customers go into the outbox for a search index.
@@ -36,6 +36,16 @@ impl Default for Rules {
 }
 
 impl Rules {
+    pub(crate) fn require_route(&self, field: &str, route: &str) -> Result<(), Problem> {
+        if self.routes.contains(route) {
+            return Ok(());
+        }
+        Err(Problem::invalid(
+            field,
+            format_args!("names {route:?}, which is no route of the config, or is public"),
+        ))
+    }
+
     /// A plan that this node's config lacks gets the default terms. New calls on it are refused, but grants and
     /// the charges of running calls must still be stored.
     pub(crate) fn terms(&self, plan: &str) -> &Terms {

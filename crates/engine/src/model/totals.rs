@@ -1,6 +1,36 @@
+use std::str::FromStr;
+
 use paystile_ledger::Day;
 use serde::Serialize;
 use utoipa::ToSchema;
+
+use super::LabelName;
+
+#[derive(Clone, Debug)]
+pub enum GroupBy {
+    Day,
+    Route,
+    Customer,
+    Key,
+    Label(LabelName),
+}
+
+impl FromStr for GroupBy {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "day" => Ok(Self::Day),
+            "route" => Ok(Self::Route),
+            "customer" => Ok(Self::Customer),
+            "key" => Ok(Self::Key),
+            _ => match text.strip_prefix(LabelName::PREFIX) {
+                Some(name) => name.parse().map(Self::Label),
+                None => Err("must be one of day, route, customer, key, label.NAME"),
+            },
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct SummaryFilter {
@@ -13,7 +43,7 @@ pub struct SummaryFilter {
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Totals {
-    /// A UTC date, a route's name or a customer's id.
+    /// A UTC date, a route's name, a customer's or a key's id, or a label's value.
     pub group: String,
     pub calls: u64,
     /// Calls that ended in a 5xx or a broken answer.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use utoipa::ToSchema;
 
-use super::{CustomerId, KeyId, UsageId};
+use super::{CustomerId, KeyId, LabelName, Problem, UsageId, labels};
 
 /// What a usage row keeps of the request.
 #[derive(Clone, Serialize, Deserialize)]
@@ -30,8 +30,9 @@ pub struct UsageRow {
     pub time: Moment,
     #[schema(value_type = String)]
     pub customer_id: CustomerId,
-    #[schema(value_type = String)]
-    pub key_id: KeyId,
+    /// Null for a charge that the operator made.
+    #[schema(value_type = Option<String>, required)]
+    pub key_id: Option<KeyId>,
     #[schema(value_type = String)]
     pub plan: CompactString,
     #[schema(value_type = String)]
@@ -64,17 +65,36 @@ pub struct UsageRow {
     pub refunded_at: Option<Moment>,
     pub duration_ms: u64,
     pub attempts: u32,
+    /// The values from the request that the route's `labels` names.
+    pub labels: Option<BTreeMap<String, String>>,
 }
 
 impl UsageRow {
     /// The status of a call whose caller left before any was sent, as in nginx's log.
     pub const CANCELLED: u16 = 499;
 
+    /// The `method` of a charge that the operator made.
+    const CHARGE_METHOD: &str = "CHARGE";
+
+    /// The row of such a charge, before it is settled.
+    pub(crate) fn of_charge(
+        id: UsageId,
+        customer: CustomerId,
+        reference: String,
+        plan: CompactString,
+        route: CompactString,
+    ) -> Self {
+        let method = Self::CHARGE_METHOD.into();
+        let request = LoggedRequest { route, method, path: "".into(), query: None, client_ip: "".into() };
+        let row = Self::new(id, customer, None, plan, request);
+        Self { idempotency_key: Some(reference), status: 200, outcome: Outcome::Served, ..row }
+    }
+
     /// The row of a call that has not ended yet.
     pub(crate) fn new(
         id: UsageId,
         customer_id: CustomerId,
-        key_id: KeyId,
+        key_id: impl Into<Option<KeyId>>,
         plan: CompactString,
         request: LoggedRequest,
     ) -> Self {
@@ -83,7 +103,7 @@ impl UsageRow {
             id,
             time: id.time(),
             customer_id,
-            key_id,
+            key_id: key_id.into(),
             plan,
             route,
             method,
@@ -101,6 +121,7 @@ impl UsageRow {
             refunded_at: None,
             duration_ms: 0,
             attempts: 0,
+            labels: None,
         }
     }
 
@@ -187,4 +208,16 @@ pub struct UsageFilter {
     /// Exclusive.
     pub to: Option<Moment>,
     pub min_duration_ms: Option<u64>,
+    pub reason: Option<String>,
+    pub labels: BTreeMap<LabelName, String>,
+}
+
+impl UsageFilter {
+    pub(crate) fn check(&self) -> Result<(), Problem> {
+        let why = format_args!("is one label too many: a row has at most {}", labels::MOST_LABELS);
+        self.labels
+            .keys()
+            .nth(labels::MOST_LABELS)
+            .map_or(Ok(()), |name| Err(Problem::invalid(&name.to_string(), why)))
+    }
 }

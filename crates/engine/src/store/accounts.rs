@@ -1,12 +1,12 @@
 //! Reads accounts and keys for the cache and for transactions.
 
 use foldhash::{HashMap, HashSet};
-use paystile_ledger::{Account, Cap, OpenGrant, Renewals};
+use paystile_ledger::{Account, OpenGrant, Renewals};
 
 use super::connection::QueryResult;
 use super::sql::Sql;
 use super::value::{Json, Row, Value};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, keys};
 use crate::model::{CustomerId, KeyHash, LiveKey, StoredAccount, StoredCustomer};
 
 #[derive(Clone, Copy)]
@@ -31,18 +31,19 @@ impl<'a> Scope<'a> {
         Sql::with(text.replace("{scope}", condition), list.into_iter().collect())
     }
 
-    fn account_queries(self) -> [Sql<'a>; 3] {
+    /// `details` are more columns of the customer, each after a comma.
+    fn account_queries(self, details: &str) -> [Sql<'a>; 3] {
         [
             self.select("SELECT customer_id, number, remaining, expires_at FROM grants WHERE {scope} AND is_open = 1"),
-            self.select(
-                "SELECT DISTINCT customer_id, cap_id,
-                     (SELECT CASE WHEN spent < cap THEN cap - spent ELSE 0 END FROM key_caps WHERE key_caps.id = cap_id)
-                 FROM keys WHERE {scope} AND revoked_at IS NULL AND cap_id IS NOT NULL",
-            ),
-            self.select(
-                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, response_bytes, status, external_id
-                 FROM accounts JOIN customers ON id = customer_id WHERE {scope}",
-            ),
+            self.select(&format!(
+                "SELECT customer_id, id, {} FROM key_caps WHERE id IN
+                     (SELECT cap_id FROM keys WHERE {{scope}} AND revoked_at IS NULL AND cap_id IS NOT NULL)",
+                keys::CAP_FIELDS
+            )),
+            self.select(&format!(
+                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, response_bytes{details}
+                 FROM accounts JOIN customers ON id = customer_id WHERE {{scope}}",
+            )),
         ]
     }
 }
@@ -72,7 +73,7 @@ impl QueryResults {
         let mut grants = self.by_customer(|row| {
             Ok(OpenGrant { number: row.take()?, remaining: row.take()?, expires_at: row.take()? })
         })?;
-        let mut caps = self.by_customer(|row| Ok(Cap { id: row.take()?, left: row.take()? }))?;
+        let mut caps = self.by_customer(|row| keys::read_cap(row.take()?, row))?;
         let accounts = self.next().rows.into_iter().map(|mut row| {
             let (customer, version, plan) = (row.take()?, row.take()?, row.take()?);
             let (grants_made, renewals) = (row.take()?, Renewals { day: row.take()?, month: row.take()? });
@@ -122,7 +123,7 @@ pub async fn begin_and_lock(
         Some(Locking::Skip) => statements.push(scope.select(&format!("{LOCK} SKIP LOCKED"))),
     }
     let preamble = statements.len();
-    statements.extend(scope.account_queries());
+    statements.extend(scope.account_queries(""));
     let mut results = connection.pipeline(statements).await?;
     let accounts = QueryResults(results.split_off(preamble).into_iter()).accounts()?;
     let mut accounts: Vec<_> = accounts.into_iter().map(|(account, _)| account).collect();
@@ -152,13 +153,13 @@ pub async fn without_keys(
     customers: &[CustomerId],
 ) -> Result<Vec<StoredAccount>, StoreError> {
     let mut results =
-        as_of_one_moment(connection, Scope::Customers(customers).account_queries().into()).await?;
+        as_of_one_moment(connection, Scope::Customers(customers).account_queries("").into()).await?;
     Ok(results.accounts()?.into_iter().map(|(account, _)| account).collect())
 }
 
 /// Reads customers with their keys.
 pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<StoredCustomer>, StoreError> {
-    let mut queries = Vec::from(scope.account_queries());
+    let mut queries = Vec::from(scope.account_queries(", status, external_id, prices"));
     queries
         .push(scope.select("SELECT customer_id, id, hash, routes, cap_id, expires_at FROM keys WHERE {scope} AND revoked_at IS NULL"));
     let mut results = as_of_one_moment(connection, queries).await?;
@@ -173,8 +174,14 @@ pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<S
         })
     })?;
     let loaded = accounts.into_iter().map(|(account, mut row)| {
-        let keys = keys.remove(&account.customer).unwrap_or_default();
-        Ok(StoredCustomer { account, status: row.take()?, external_id: row.take()?, keys })
+        let mut keys = keys.remove(&account.customer).unwrap_or_default();
+        for key in &mut keys {
+            // New calls need hold nothing against a cap that is lifted.
+            key.cap.take_if(|id| account.account.cap(*id).is_some_and(|cap| cap.limit.is_none()));
+        }
+        let (status, external_id) = (row.take()?, row.take()?);
+        let prices = row.take::<Option<Json<_>>>()?.map(|prices| prices.0);
+        Ok(StoredCustomer { account, status, external_id, prices, keys })
     });
     loaded.collect()
 }

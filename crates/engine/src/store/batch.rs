@@ -37,8 +37,9 @@ static CLOSE_GRANTS: Bulk = Bulk {
 };
 
 static COUNT_TO_CAPS: Bulk = Bulk {
-    text: "UPDATE key_caps SET spent = spent + @more {from} WHERE id = @cap_id",
-    columns: &[("cap_id", INT), ("more", INT)],
+    text: "UPDATE key_caps SET spent = @more + CASE WHEN @until IS NULL THEN spent ELSE 0 END,
+           renews_at = coalesce(@until, renews_at) {from} WHERE id = @cap_id",
+    columns: &[("cap_id", INT), ("more", INT), ("until", INT)],
 };
 
 static RENEW: Bulk = Bulk {
@@ -79,7 +80,7 @@ pub(crate) struct Batch<'a> {
     spent: HashMap<GrantId, i64>,
     /// Each with what expired of it, and when.
     closed_grants: Vec<(GrantId, Credits, Option<Moment>)>,
-    counted_to_caps: HashMap<CapId, i64>,
+    counted_to_caps: HashMap<CapId, CapChange>,
     /// The new ends of the daily and the monthly allowance.
     renewals: HashMap<CustomerId, [Option<Moment>; 2]>,
     messages: Vec<Message>,
@@ -100,6 +101,13 @@ struct AccountChange {
     response_bytes: u64,
     /// Stored responses that start before this are dropped.
     first_response_kept: u64,
+}
+
+#[derive(Default)]
+struct CapChange {
+    /// Since the last renewal, if there is one.
+    spent: i64,
+    renewed_until: Option<Moment>,
 }
 
 #[derive(Default)]
@@ -150,7 +158,10 @@ impl<'a> Batch<'a> {
                         Some(until);
                 }
                 Movement::CountedToCap { cap, credits } => {
-                    *self.counted_to_caps.entry(cap).or_default() += credits.signed()
+                    self.counted_to_caps.entry(cap).or_default().spent += credits.signed()
+                }
+                Movement::CapRenewed { cap, until } => {
+                    self.counted_to_caps.insert(cap, CapChange { spent: 0, renewed_until: Some(until) });
                 }
                 Movement::Spent { number, credits, uses_it_up } => {
                     self.closed_grants.extend(uses_it_up.then_some((
@@ -285,7 +296,10 @@ impl<'a> Batch<'a> {
                 .closed_grants
                 .iter()
                 .map(|&(id, lost, at)| values![id.customer, id.number, lost, at])),
-            COUNT_TO_CAPS.of(self.counted_to_caps.iter().map(|(&cap, &more)| values![cap, more])),
+            COUNT_TO_CAPS.of(self
+                .counted_to_caps
+                .iter()
+                .map(|(&cap, change)| values![cap, change.spent, change.renewed_until])),
             RENEW.of(self.renewals.iter().map(|(&customer, &[day, month])| values![customer, day, month])),
             holds::insert(&self.holds),
             CHANGE_ACCOUNTS.of(in_order(&self.accounts)

@@ -2,7 +2,7 @@ use paystile_ledger::Credits;
 use unicode_normalization::UnicodeNormalization;
 
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
-use super::value::{Row, Value};
+use super::value::{Json, Row, Value};
 use super::{Connection, StoreError};
 use crate::model::{Customer, CustomerFilter, CustomerId, IndexDocument};
 
@@ -17,25 +17,26 @@ const COLUMNS: &[(&str, &str)] = &[
     ("created_at", INT),
     ("email_folded", TEXT),
     ("search_text", TEXT),
+    ("prices", TEXT),
 ];
 
 static INSERT: Bulk = Bulk { text: "INSERT INTO customers {rows}", columns: COLUMNS };
 static OPEN_ACCOUNTS: Bulk = Bulk { text: "INSERT INTO accounts {rows}", columns: &[("customer_id", INT)] };
 static UPDATE: Bulk = Bulk {
     text: "UPDATE customers SET name = @name, email = @email, external_id = @external_id, plan = @plan,
-           invite_code = @invite_code, status = @status, email_folded = @email_folded, search_text = @search_text
-           {from} WHERE customers.id = @id",
+           invite_code = @invite_code, status = @status, email_folded = @email_folded, search_text = @search_text,
+           prices = @prices {from} WHERE customers.id = @id",
     columns: COLUMNS,
 };
 
-const FIELDS: &str = "id, name, email, external_id, plan, invite_code, status, created_at";
+const FIELDS: &str = "id, name, email, external_id, plan, invite_code, status, created_at, prices";
 
 /// Makes text compare equal whatever its letter case or Unicode form. SQLite can fold only ASCII.
 pub fn fold(text: &str) -> String {
     text.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc().collect()
 }
 
-fn row_of(customer: &Customer) -> [Value<'_>; 10] {
+fn row_of(customer: &Customer) -> [Value<'_>; 11] {
     let email = customer.email.as_deref();
     values![
         customer.id,
@@ -48,6 +49,7 @@ fn row_of(customer: &Customer) -> [Value<'_>; 10] {
         customer.created_at,
         email.map(fold),
         fold(&format!("{}\n{}", customer.name, email.unwrap_or_default())),
+        customer.prices.as_ref().map(Json),
     ]
 }
 
@@ -62,6 +64,7 @@ fn read(row: &mut Row) -> Result<Customer, StoreError> {
         invite_code: row.take()?,
         status: row.take()?,
         created_at: row.take()?,
+        prices: row.take::<Option<Json<_>>>()?.map(|prices| prices.0),
         balance: Credits::ZERO,
     })
 }

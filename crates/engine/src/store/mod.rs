@@ -2,6 +2,7 @@
 
 pub mod accounts;
 mod batch;
+pub mod charges;
 mod chunks;
 pub mod claims;
 mod connection;
@@ -26,6 +27,7 @@ pub mod sums;
 pub mod totals;
 pub mod transfer;
 pub mod usage;
+pub mod usage_groups;
 pub mod usage_search;
 mod value;
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::value::Value;
 
-/// Written with `$1` parameters, and `= ANY($1)` for a list.
+/// Written with `$1` parameters, `= ANY($1)` for a list, and `::jsonb` after a column that is read as JSON.
 pub(crate) struct Sql<'a> {
     pub(super) text: Cow<'static, str>,
     pub(super) values: Vec<Value<'a>>,
@@ -70,7 +70,7 @@ impl<'a> Sql<'a> {
         for (list, rest) in pieces.filter_map(|piece| piece.split_once(')')) {
             let _ = write!(text, "IN (SELECT value FROM json_each({list})){rest}");
         }
-        text.replace('$', "?")
+        text.replace('$', "?").replace("::jsonb", "")
     }
 
     pub(super) fn for_postgres(&self) -> Cow<'_, str> {

@@ -31,7 +31,7 @@ impl Sums {
                     -credits.signed()
                 }
                 Movement::Spent { credits, .. } => -credits.signed(),
-                Movement::Renewed { .. } | Movement::CountedToCap { .. } => 0,
+                Movement::Renewed { .. } | Movement::CountedToCap { .. } | Movement::CapRenewed { .. } => 0,
             };
             self.balance = self.balance.saturating_add(change);
             self.left_in_grants = self.left_in_grants.saturating_add(change);

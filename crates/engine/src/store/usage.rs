@@ -6,7 +6,7 @@ use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError, nodes};
-use crate::model::{UsageId, UsageRow};
+use crate::model::{KeyId, UsageId, UsageRow};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO usage {rows}",
@@ -32,6 +32,7 @@ static INSERT: Bulk = Bulk {
         ("forgiven", INT),
         ("duration_ms", INT),
         ("attempts", INT),
+        ("labels", TEXT),
     ],
 };
 
@@ -55,7 +56,8 @@ static REWRITE: Bulk = Bulk {
 };
 
 pub(super) const SELECT: &str = "SELECT seq, tail, customer_id, key_id, plan, route, method, path, query, client_ip,
-    idempotency_key, status, outcome, reason, units, price, charged, forgiven, refunded_at, duration_ms, attempts";
+    idempotency_key, status, outcome, reason, units, price, charged, forgiven, refunded_at, duration_ms, attempts,
+    labels";
 
 pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
     INSERT.of(rows.iter().map(|row| {
@@ -64,7 +66,7 @@ pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
             row.id.tail,
             chunks.of(row.id.seq),
             row.customer_id,
-            row.key_id,
+            row.key_id.unwrap_or(KeyId::NONE),
             row.plan.as_str(),
             row.route.as_str(),
             row.method.as_str(),
@@ -81,6 +83,7 @@ pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
             row.forgiven,
             row.duration_ms,
             row.attempts,
+            row.labels.as_ref().map(Json),
         ]
     }))
 }
@@ -109,7 +112,7 @@ pub(super) fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
         id,
         time: id.time(),
         customer_id: row.take()?,
-        key_id: row.take()?,
+        key_id: Some(row.take()?).filter(|key| *key != KeyId::NONE),
         plan: row.take()?,
         route: row.take()?,
         method: row.take()?,
@@ -127,6 +130,7 @@ pub(super) fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
         refunded_at: row.take()?,
         duration_ms: row.take()?,
         attempts: row.take()?,
+        labels: row.take::<Option<Json<_>>>()?.map(|labels| labels.0),
     })
 }
 

@@ -13,6 +13,9 @@ use crate::model::{CustomerId, KeyId, UsageFilter, UsageId, UsageRow};
 
 const NEWEST_ROWS: usize = 5000;
 
+/// The value of the label that `?` names.
+pub(super) const LABEL: &str = "(labels::jsonb ->> CAST(? AS TEXT))";
+
 /// An index is judged by how far back this many of its entries reach.
 const PROBE_DEPTH: usize = 500;
 
@@ -30,7 +33,7 @@ pub struct Search<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Index {
+pub(super) enum Index {
     IdempotencyKey,
     Customer,
     Route,
@@ -38,13 +41,16 @@ enum Index {
     Status,
     Outcome,
     Duration,
+    Reason,
+    /// It has every row with labels, whatever their values.
+    Labelled,
 }
 
 /// The `seq` that a search is confined to: from the first, and short of the second.
-type Span = (i64, i64);
+pub(super) type Span = (i64, i64);
 
 impl Index {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 9] = [
         Self::IdempotencyKey,
         Self::Customer,
         Self::Route,
@@ -52,6 +58,8 @@ impl Index {
         Self::Status,
         Self::Outcome,
         Self::Duration,
+        Self::Reason,
+        Self::Labelled,
     ];
 
     /// Its name, and whether it leads with the chunk.
@@ -64,6 +72,8 @@ impl Index {
             Self::Status => ("usage_by_status", false),
             Self::Outcome => ("usage_by_outcome", false),
             Self::Duration => ("usage_by_duration", true),
+            Self::Reason => ("usage_by_reason", false),
+            Self::Labelled => ("usage_labelled", false),
         }
     }
 }
@@ -73,6 +83,7 @@ pub async fn search(connection: &mut Connection, search: Search<'_>) -> Result<V
     if !connection.is_sqlite() {
         let mut query = Sql::new(format!("{SELECT} FROM usage WHERE TRUE"));
         search.add_conditions(&mut query, &Index::ALL, span);
+        search.add_labels(&mut query);
         query.bind(" ORDER BY seq DESC, tail DESC LIMIT ?", search.limit);
         return connection.all(query, read).await;
     }
@@ -96,7 +107,7 @@ pub async fn search(connection: &mut Connection, search: Search<'_>) -> Result<V
 
 impl<'a> Search<'a> {
     /// `None` if nothing can match.
-    async fn span(&self, connection: &mut Connection) -> Result<Option<Span>, StoreError> {
+    pub(super) async fn span(&self, connection: &mut Connection) -> Result<Option<Span>, StoreError> {
         let mut first = self.filter.from.map_or(i64::MIN, UsageId::first_seq);
         let mut end = self.filter.to.map_or(i64::MAX, UsageId::first_seq);
         end = end.min(self.before.map_or(i64::MAX, |before| before.seq.saturating_add(1)));
@@ -127,10 +138,12 @@ impl<'a> Search<'a> {
             Index::Status => filter.status.as_ref().is_some_and(|statuses| !statuses.contains(&200)),
             Index::Outcome => filter.outcome.is_some_and(|outcome| outcome != Outcome::Served),
             Index::Duration => filter.min_duration_ms >= Some(SLOW_MS),
+            Index::Reason => filter.reason.is_some(),
+            Index::Labelled => !filter.labels.is_empty(),
         }
     }
 
-    fn add_conditions(&self, query: &mut Sql<'a>, on: &[Index], (first, end): Span) {
+    pub(super) fn add_conditions(&self, query: &mut Sql<'a>, on: &[Index], (first, end): Span) {
         let filter = self.filter;
         query.bind(" AND seq >= ?", first).bind(" AND seq < ?", end);
         if let Some(before) = self.before {
@@ -148,6 +161,8 @@ impl<'a> Search<'a> {
                 Index::Status => query.and("status = ANY(?)", filter.status.clone().map(Value::list)),
                 Index::Outcome => query.and("outcome = ?", filter.outcome),
                 Index::Duration => query.and("duration_ms >= ?", filter.min_duration_ms),
+                Index::Reason => query.and("reason = ?", filter.reason.as_deref()),
+                Index::Labelled => &mut *query,
             };
             // A partial index is used only by a query that repeats its condition to the letter.
             query.push(match index {
@@ -156,13 +171,28 @@ impl<'a> Search<'a> {
                 Index::Status => " AND status <> 200",
                 Index::Outcome => " AND outcome <> 'served'",
                 Index::Duration => " AND duration_ms >= 10",
+                Index::Labelled => " AND labels IS NOT NULL",
                 _ => "",
             });
         }
     }
 
-    /// Adds a query for the `seq` that meet the conditions `on`, newest first, by way of `index`.
-    fn add_walk(&self, query: &mut Sql<'a>, index: Option<Index>, on: &[Index], span: Span) {
+    /// No index knows these values, so they are left out of a probe, which must stay short.
+    fn add_labels(&self, query: &mut Sql<'a>) {
+        for (name, value) in &self.filter.labels {
+            query.push(" AND ").bind(LABEL, name.as_str()).bind(" = ?", value.as_str());
+        }
+    }
+
+    /// Adds the `FROM` and `WHERE` of the rows that meet the conditions `on`, by way of `index`. Returns the order
+    /// that is newest first.
+    pub(super) fn add_walk(
+        &self,
+        query: &mut Sql<'a>,
+        index: Option<Index>,
+        on: &[Index],
+        span: Span,
+    ) -> String {
         let (from, order) = match index.map(Index::shape) {
             None => ("usage NOT INDEXED".to_owned(), ""),
             Some((name, false)) => (format!("usage INDEXED BY {name}"), ""),
@@ -171,26 +201,27 @@ impl<'a> Search<'a> {
                 "usage_chunks.chunk DESC, ",
             ),
         };
-        query.push(&format!("SELECT seq FROM {from} WHERE TRUE"));
+        query.push(&format!(" FROM {from} WHERE TRUE"));
         if !order.is_empty() {
             query.bind(" AND first_seq < ?", span.1);
             query.bind(" AND usage_chunks.chunk >= coalesce((SELECT max(chunk) FROM usage_chunks WHERE first_seq <= ?), 0)", span.0);
         }
         self.add_conditions(query, on, span);
-        query.push(&format!(" ORDER BY {order}seq DESC"));
+        format!(" ORDER BY {order}seq DESC")
     }
 
     fn probe(&self, index: Option<Index>, span: Span, depth: usize) -> Sql<'a> {
-        let mut query = Sql::new("");
-        Search { before: None, ..*self }.add_walk(&mut query, index, index.as_slice(), span);
-        query.bind(" LIMIT 1 OFFSET ?", depth);
+        let mut query = Sql::new("SELECT seq");
+        let order = Search { before: None, ..*self }.add_walk(&mut query, index, index.as_slice(), span);
+        query.push(&order).bind(" LIMIT 1 OFFSET ?", depth);
         query
     }
 
     fn rows(&self, index: Option<Index>, span: Span) -> Sql<'a> {
-        let mut query = Sql::new(format!("{SELECT} FROM usage WHERE seq IN ("));
-        self.add_walk(&mut query, index, &Index::ALL, span);
-        query.bind(" LIMIT ?) ORDER BY seq DESC", self.limit);
+        let mut query = Sql::new(format!("{SELECT} FROM usage WHERE seq IN (SELECT seq"));
+        let order = self.add_walk(&mut query, index, &Index::ALL, span);
+        self.add_labels(&mut query);
+        query.push(&order).bind(" LIMIT ?) ORDER BY seq DESC", self.limit);
         query
     }
 }
@@ -214,7 +245,9 @@ mod tests {
             id,
             time: id.time(),
             customer_id: CustomerId(every(211).into()),
-            key_id: KeyId(every(422).into()),
+            key_id: every(422).then_some(KeyId(1)),
+            reason: every(251).then(|| "estimated".into()),
+            labels: every(257).then(|| [("user".to_owned(), (number % 2).to_string())].into()),
             route: if every(223) { "rare" } else { "usual" }.into(),
             method: if every(227) { "PUT" } else { "GET" }.into(),
             idempotency_key: every(229).then(|| "k".to_owned()),
@@ -248,7 +281,11 @@ mod tests {
 
         let any = UsageFilter::default;
         type Matches = fn(&UsageRow) -> bool;
-        let cases: [(UsageFilter, Matches); 7] = [
+        let cases: [(UsageFilter, Matches); 9] = [
+            (UsageFilter { reason: Some("estimated".into()), ..any() }, |row| row.reason.is_some()),
+            (UsageFilter { labels: [("user".parse().unwrap(), "1".into())].into(), ..any() }, |row| {
+                row.labels.is_some() && row.id.tail % 2 == 1
+            }),
             (UsageFilter { route: Some("rare".into()), ..any() }, |row| row.route == "rare"),
             (UsageFilter { method: Some("put".into()), ..any() }, |row| row.method == "PUT"),
             (UsageFilter { idempotency_key: Some("k".into()), ..any() }, |row| row.idempotency_key.is_some()),
@@ -262,7 +299,8 @@ mod tests {
                 [(None, None), (Some(CustomerId(1)), None), (Some(CustomerId(1)), Some(KeyId(1)))]
             {
                 let owned = |row: &UsageRow| {
-                    customer.is_none_or(|id| id == row.customer_id) && key.is_none_or(|id| id == row.key_id)
+                    customer.is_none_or(|id| id == row.customer_id)
+                        && key.is_none_or(|id| Some(id) == row.key_id)
                 };
                 let expected: Vec<_> =
                     all.iter().rev().filter(|row| matches(row) && owned(row)).cloned().collect();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use compact_str::CompactString;
-use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Outcome};
+use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Outcome, Period};
 
 use super::StoreError;
 use crate::model::{
@@ -103,7 +103,7 @@ macro_rules! stored_by_name {
     )+};
 }
 
-stored_by_name!(Outcome, GrantKind, CustomerStatus, ClaimState, DeliveryStatus, PaymentStatus);
+stored_by_name!(Outcome, Period, GrantKind, CustomerStatus, ClaimState, DeliveryStatus, PaymentStatus);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {

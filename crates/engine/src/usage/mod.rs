@@ -2,24 +2,41 @@
 
 mod statements;
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use paystile_ledger::Day;
 pub use statements::{GrantedByKind, Statement, StatementFilter};
-use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::model::page::id_filter;
 use crate::model::{
-    Actor, CustomerId, Page, Paging, Problem, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
+    Actor, CustomerId, GroupBy, Page, Paging, Problem, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
 use crate::store::totals::{self, Group};
+use crate::store::usage_groups::{self, Grouping};
 use crate::store::{keys, retention, usage, usage_search};
 
-paystile_ledger::named_enum! {
-    #[derive(ToSchema)]
-    GroupBy { Day = "day", Route = "route", Customer = "customer" }
+/// A summary that has no daily totals to go by reads at most this many usage rows.
+const MOST_ROWS_SUMMED: usize = 2_000_000;
+
+/// A label's value as a cursor, which is never empty and is safe to paste into a shell or a URL.
+struct LabelCursor(String);
+
+impl fmt::Display for LabelCursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "lbl_{}", hex::encode(&self.0))
+    }
+}
+
+impl FromStr for LabelCursor {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let bytes = text.strip_prefix("lbl_").and_then(|digits| hex::decode(digits).ok());
+        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Self).ok_or(())
+    }
 }
 
 /// The usage log, its summaries and statements.
@@ -40,6 +57,7 @@ impl Usage<'_> {
 
     pub async fn search(self, filter: UsageFilter, paging: Paging) -> Result<Page<UsageRow>, Problem> {
         let before = paging.after()?;
+        filter.check()?;
         let (Ok(mut customer), Ok(key)) =
             (id_filter(filter.customer.as_deref()), id_filter(filter.key.as_deref()))
         else {
@@ -76,7 +94,7 @@ impl Usage<'_> {
         self.totals(by, filter, false, paging).await
     }
 
-    /// The groups that were charged the most.
+    /// The days, routes or customers that were charged the most.
     pub async fn leaders(
         self,
         by: GroupBy,
@@ -111,7 +129,38 @@ impl Usage<'_> {
             GroupBy::Day => self.summary_by::<Day>(filter, by_credits, paging).await,
             GroupBy::Route => self.summary_by::<String>(filter, by_credits, paging).await,
             GroupBy::Customer => self.summary_by::<CustomerId>(filter, by_credits, paging).await,
+            GroupBy::Key => self.sum_rows(Grouping::Key(paging.after()?), filter, paging).await,
+            GroupBy::Label(name) => {
+                let after = paging.after::<LabelCursor>()?.map(|cursor| cursor.0);
+                self.sum_rows(Grouping::Label(name, after), filter, paging).await
+            }
         }
+    }
+
+    async fn sum_rows(
+        self,
+        by: Grouping,
+        filter: SummaryFilter,
+        paging: Paging,
+    ) -> Result<Page<Totals>, Problem> {
+        let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
+        let (from, to) = (filter.from.map(Day::start), filter.to.map(|last| last.next().start()));
+        let filter = UsageFilter { route: filter.route, from, to, ..UsageFilter::default() };
+        self.0
+            .run_report(|books| async move {
+                let limit = paging.rows_to_read();
+                let search = usage_search::Search { filter: &filter, customer, key: None, before: None, limit };
+                let found = usage_groups::summary(&mut books.usage_reader().await?, search, &by, MOST_ROWS_SUMMED).await?;
+                let found = found.ok_or_else(|| {
+                    let why = format!("must leave at most {MOST_ROWS_SUMMED} calls to sum; ask for fewer days, or for one customer");
+                    Problem::invalid("from", why)
+                })?;
+                Ok(paging.page(found, |totals| match by {
+                    Grouping::Key(_) => totals.group.clone(),
+                    Grouping::Label(..) => LabelCursor(totals.group.clone()).to_string(),
+                }))
+            })
+            .await
     }
 
     async fn summary_by<G>(

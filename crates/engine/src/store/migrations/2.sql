@@ -16,3 +16,34 @@ FROM (
     FROM usage WHERE forgiven > 0 GROUP BY 1, 2, 3
 ) AS sums
 WHERE day = row_day AND customer_id = owner AND route = row_route;
+
+-- The customer's own prices, as a JSON object by route name.
+ALTER TABLE customers ADD COLUMN prices TEXT;
+
+-- The key that a line of rotations began with. Null for that key itself. A cap has the id of its first key.
+ALTER TABLE keys ADD COLUMN first_id BIGINT;
+UPDATE keys SET first_id = cap_id WHERE cap_id <> id;
+
+-- spent belongs to the period that ends at renews_at. A lifted cap limits nothing.
+ALTER TABLE key_caps ADD COLUMN every TEXT;
+ALTER TABLE key_caps ADD COLUMN renews_at BIGINT;
+ALTER TABLE key_caps ADD COLUMN is_lifted BIGINT NOT NULL DEFAULT 0;
+
+-- The charges that the operator makes, each with enough to give its usage row again after retention.
+CREATE TABLE charges (
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    reference TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    tail BIGINT NOT NULL,
+    plan TEXT NOT NULL,
+    route TEXT NOT NULL,
+    reason TEXT,
+    price BIGINT NOT NULL,
+    charged BIGINT NOT NULL,
+    CONSTRAINT charges_customer_id_reference_key PRIMARY KEY (customer_id, reference)
+) /* clustered */;
+
+-- A JSON object of text. An ordinary call is in neither index.
+ALTER TABLE usage ADD COLUMN labels TEXT;
+CREATE INDEX usage_labelled ON usage (seq) WHERE labels IS NOT NULL;
+CREATE INDEX usage_by_reason ON usage (reason, seq) WHERE reason IS NOT NULL;

@@ -8,7 +8,7 @@ use paystile_ledger::{Credits, Event, Moment, Movement, Outcome};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::model::{CustomerId, Entry, KeyId, LoggedRequest, RowWrite, UsageId, UsageRow};
+use crate::model::{CustomerId, Entry, KeyId, Labels, LoggedRequest, RowWrite, UsageId, UsageRow};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Version {
@@ -31,16 +31,19 @@ impl Version {
     pub fn decode(self, bytes: &[u8]) -> postcard::Result<Entry> {
         match self {
             Self::One => {
-                postcard::from_bytes::<Layout<'_, Moment, Option<Moment>>>(bytes).map(Layout::into_entry)
+                let layout = postcard::from_bytes::<Layout<'_, Moment, Option<Moment>, ()>>(bytes);
+                layout.map(|layout| layout.into_entry(|()| None))
             }
-            Self::Two => postcard::from_bytes::<Layout<'_>>(bytes).map(Layout::into_entry),
+            Self::Two => {
+                postcard::from_bytes::<Layout<'_>>(bytes).map(|layout| layout.into_entry(Cow::into_owned))
+            }
         }
     }
 }
 
 /// The parameters are the types of the fields that only some versions have. `()` takes no bytes.
 #[derive(Serialize, Deserialize)]
-pub struct Layout<'a, Time = (), RefundedAt = ()> {
+pub struct Layout<'a, Time = (), RefundedAt = (), RowLabels = Cow<'a, Option<Labels>>> {
     at: Moment,
     id: UsageId,
     time: Time,
@@ -63,6 +66,7 @@ pub struct Layout<'a, Time = (), RefundedAt = ()> {
     refunded_at: RefundedAt,
     duration_ms: u64,
     attempts: u32,
+    labels: RowLabels,
     write: RowWrite,
     movements: SmallVec<[Movement; 2]>,
     events: Vec<Event>,
@@ -81,7 +85,7 @@ impl<'a> Layout<'a> {
             id: row.id,
             time: (),
             customer_id: row.customer_id,
-            key_id: row.key_id,
+            key_id: row.key_id.unwrap_or(KeyId::NONE),
             plan: &row.plan,
             route: &row.route,
             method: &row.method,
@@ -99,6 +103,7 @@ impl<'a> Layout<'a> {
             refunded_at: (),
             duration_ms: row.duration_ms,
             attempts: row.attempts,
+            labels: Cow::Borrowed(&row.labels),
             write,
             movements,
             events,
@@ -110,8 +115,8 @@ impl<'a> Layout<'a> {
     }
 }
 
-impl<Time, RefundedAt> Layout<'_, Time, RefundedAt> {
-    fn into_entry(self) -> Entry {
+impl<Time, RefundedAt, RowLabels> Layout<'_, Time, RefundedAt, RowLabels> {
+    fn into_entry(self, labels: fn(RowLabels) -> Option<Labels>) -> Entry {
         let request = LoggedRequest {
             route: self.route.into(),
             method: self.method.into(),
@@ -119,6 +124,7 @@ impl<Time, RefundedAt> Layout<'_, Time, RefundedAt> {
             query: self.query.map(Into::into),
             client_ip: self.client_ip.into(),
         };
+        let key = Some(self.key_id).filter(|key| *key != KeyId::NONE);
         let row = UsageRow {
             idempotency_key: self.idempotency_key.map(Into::into),
             status: self.status,
@@ -130,7 +136,8 @@ impl<Time, RefundedAt> Layout<'_, Time, RefundedAt> {
             forgiven: self.forgiven,
             duration_ms: self.duration_ms,
             attempts: self.attempts,
-            ..UsageRow::new(self.id, self.customer_id, self.key_id, self.plan.into(), request)
+            labels: labels(self.labels),
+            ..UsageRow::new(self.id, self.customer_id, key, self.plan.into(), request)
         };
         Entry { at: self.at, row, write: self.write, movements: self.movements, events: self.events }
     }

@@ -28,7 +28,7 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 fn movement() -> impl Strategy<Value = Movement> {
-    (0..5, any::<u32>(), credits(), any::<i64>(), select(GrantKind::ALL), any::<Option<()>>(), text())
+    (0..6, any::<u32>(), credits(), any::<i64>(), select(GrantKind::ALL), any::<Option<()>>(), text())
         .prop_map(|(variant, number, credits, time, kind, some, text)| {
             let (at, text) = (Moment(time), some.map(|()| text));
             let grant = NewGrant {
@@ -43,6 +43,7 @@ fn movement() -> impl Strategy<Value = Movement> {
                 1 => Movement::Spent { number, credits, uses_it_up: some.is_some() },
                 2 => Movement::Expired { number, credits, at },
                 3 => Movement::Renewed { every: some.map_or(Period::Day, |()| Period::Month), until: at },
+                4 => Movement::CapRenewed { cap: CapId(time), until: at },
                 _ => Movement::CountedToCap { cap: CapId(time), credits },
             }
         })
@@ -63,6 +64,7 @@ prop_compose! {
         (text, optional) in (text(), proptest::option::of(text())),
         (status, outcome) in (any::<u16>(), select(Outcome::ALL)),
         units in proptest::option::of(btree_map(text(), number(), 0..3)),
+        labels in proptest::option::of(btree_map(self::text(), self::text(), 0..3)),
         (price, charged, forgiven) in (credits(), credits(), credits()),
         (duration_ms, attempts) in (number(), 0..3_u32),
     ) -> UsageRow {
@@ -70,7 +72,7 @@ prop_compose! {
             id: UsageId { seq: ids[0], tail: ids[1] },
             time: UsageId { seq: ids[0], tail: ids[1] }.time(),
             customer_id: CustomerId(ids[2]),
-            key_id: KeyId(ids[3]),
+            key_id: Some(KeyId(ids[3])).filter(|key| *key != KeyId::NONE),
             plan: "default".into(),
             route: text.as_str().into(),
             method: "GET".into(),
@@ -88,6 +90,7 @@ prop_compose! {
             refunded_at: None,
             duration_ms,
             attempts,
+            labels,
         }
     }
 }
