@@ -78,6 +78,10 @@ async fn bad_queries_name_their_field(store: Store) {
         ("/v1/usage", "to", "2026-13-01T00:00:00Z"),
         ("/v1/usage", "min_duration_ms", "-1"),
         ("/v1/usage", "custmer", UNKNOWN_ID),
+        ("/v1/usage", "label.", "ann"),
+        ("/v1/usage", "label.$a", "ann"),
+        ("/v1/usage", "labels", "ann"),
+        ("/v1/usage/summary", "group_by", "label."),
         ("/v1/usage.csv", "status", "fine"),
         ("/v1/usage/summary", "group_by", "week"),
         ("/v1/statements", "from", "-0001-01-01"),
@@ -92,6 +96,9 @@ async fn bad_queries_name_their_field(store: Store) {
         "/v1/customers?plan=%00",
         "/v1/customers?external_id=%00",
         "/v1/usage?route=%00",
+        "/v1/usage?reason=%00",
+        "/v1/usage?label.user=%00",
+        "/v1/usage/summary?group_by=label.user&cursor=lbl_00",
     ] {
         let answer = gateway.admin_get(path).await;
         assert!(answer.status == 400 || answer.items().is_empty(), "{path}: {answer:?}");
@@ -134,6 +141,10 @@ async fn unknown_ids_get_404(store: Store) {
             gateway.admin_get(&format!("/v1/customers/{id}/keys")).await,
             gateway.admin_post(&format!("/v1/customers/{id}/keys"), json!({})).await,
             gateway.admin_post(&format!("/v1/customers/{id}/grants"), json!({"credits": 1})).await,
+            gateway
+                .admin_post(&format!("/v1/customers/{id}/charges"), json!({"credits": 1, "reference": "a"}))
+                .await,
+            gateway.admin_patch(&format!("/v1/keys/{id}"), json!({"name": "A"})).await,
             gateway.admin_delete(&format!("/v1/keys/{id}")).await,
             gateway.admin_get(&format!("/v1/usage/{id}")).await,
         ] {

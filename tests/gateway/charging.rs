@@ -36,7 +36,7 @@ async fn a_call_is_charged_and_its_receipt_names_its_row(store: Store) {
         "id": id, "customer_id": customer.id, "key_id": customer.key_id, "plan": "default", "route": "any",
         "method": "POST", "path": "/things/7", "client_ip": "127.0.0.1", "idempotency_key": null,
         "status": 201, "outcome": "served", "reason": null, "price": 10, "charged": 10, "forgiven": 0,
-        "refunded_at": null, "duration_ms": answer.number("x-duration-ms"), "attempts": 1,
+        "refunded_at": null, "duration_ms": answer.number("x-duration-ms"), "attempts": 1, "labels": null,
     });
     assert_fields(&row, expected);
     let time = text(&row["time"]);

@@ -17,6 +17,10 @@ async fn a_stopped_installation_moves_whole_and_only_into_an_empty_database() {
     let (mut gateway, upstream, customer) = setup(Store::Sqlite, "").await;
     gateway.customer_from(json!({"name": "한빛 센서", "invite_code": "0042", "credits": 7})).await;
     gateway.admin_post(&customer.path("/keys"), json!({"cap": 5, "routes": ["any"]})).await.json(201);
+    let invoiced = gateway.customer(5).await;
+    gateway.admin_patch(&invoiced.path(""), json!({"prices": {"any": 3}})).await.json(200);
+    let (charges, job) = (invoiced.path("/charges"), json!({"credits": 2, "reference": "job-1"}));
+    let charge = gateway.admin_post(&charges, job.clone()).await.json(201);
     assert_eq!(order(&gateway, &customer).await.receipt(), (200, 10, 90));
     assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 80));
     let before = join_all(LISTS.map(|list| gateway.list(list))).await;
@@ -39,6 +43,7 @@ async fn a_stopped_installation_moves_whole_and_only_into_an_empty_database() {
         assert_eq!(moved.list(list).await[0], before[0], "{list}");
     }
     assert_eq!(moved.list(&customer.path("/keys")).await, keys);
+    assert_eq!(moved.admin_post(&charges, job).await.json(200), charge);
     assert_eq!(order(&moved, &customer).await.header("idempotent-replayed"), Some("true"));
     assert_eq!(moved.get(&customer, "/").await.receipt(), (200, 10, 60));
 }

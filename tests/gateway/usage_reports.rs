@@ -4,9 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::support::*;
 
-on_each_store!(the_export_has_every_row_and_field, the_summary_adds_up_by_route_customer_and_day);
+on_each_store!(
+    the_export_has_every_row_and_field,
+    the_summary_adds_up_by_route_customer_and_day,
+    the_summary_adds_up_by_key,
+    usage_is_found_by_its_reason,
+);
 
-fn records(export: &Answer) -> Vec<BTreeMap<String, String>> {
+pub fn records(export: &Answer) -> Vec<BTreeMap<String, String>> {
     assert_eq!(export.status, 200, "{export:?}");
     assert!(export.header("content-type").unwrap().starts_with("text/csv"), "{export:?}");
     csv::Reader::from_reader(&export.body[..]).deserialize().map(Result::unwrap).collect()
@@ -61,7 +66,7 @@ async fn text_that_a_spreadsheet_would_run_stays_text() {
     }
 }
 
-async fn summary(gateway: &Gateway, query: &str) -> BTreeMap<String, [u64; 3]> {
+pub async fn summary(gateway: &Gateway, query: &str) -> BTreeMap<String, [u64; 3]> {
     let items = gateway.admin_get(&format!("/v1/usage/summary?{query}")).await.items();
     let figures = |item: &Value| ["calls", "errors", "credits"].map(|field| item[field].as_u64().unwrap());
     items.iter().map(|item| (text(&item["group"]), figures(item))).collect()
@@ -98,4 +103,49 @@ async fn the_summary_adds_up_by_route_customer_and_day(store: Store) {
         *credits += row["charged"].as_u64().unwrap();
     }
     assert_eq!(summary(&gateway, "group_by=day").await, by_day);
+}
+
+async fn the_summary_adds_up_by_key(store: Store) {
+    let config = r#"routes = [{ name = "cheap", path = "/cheap", price = 1 }, { name = "dear", path = "/dear", price = 10 }]"#;
+    let (gateway, upstream, first) = setup(store, config).await;
+    let (second, other) = (gateway.new_key(&first.id).await, gateway.customer(100).await);
+    upstream.once(Reply::status(500));
+    for (holder, path) in
+        [(&first, "/dear"), (&first, "/dear"), (&first, "/cheap"), (&second, "/cheap"), (&other, "/dear")]
+    {
+        gateway.get(holder, path).await;
+    }
+    gateway.admin_post(&first.path("/charges"), json!({"credits": 7, "reference": "no key"})).await.json(201);
+
+    let line = |holder: &Customer, figures| (holder.key_id.clone(), figures);
+    let (own, others) = (format!("customer={}", first.id), line(&other, [1, 0, 10]));
+    for (filter, lines) in [
+        (String::new(), vec![line(&first, [3, 1, 11]), line(&second, [1, 0, 1]), others.clone()]),
+        ("route=dear".into(), vec![line(&first, [2, 1, 10]), others]),
+        (format!("{own}&route=cheap"), vec![line(&first, [1, 0, 1]), line(&second, [1, 0, 1])]),
+        (own, vec![line(&first, [3, 1, 11]), line(&second, [1, 0, 1])]),
+        ("to=2001-01-01".into(), vec![]),
+    ] {
+        let found = summary(&gateway, &format!("group_by=key&{filter}")).await;
+        assert_eq!(found, BTreeMap::from_iter(lines), "{filter}");
+    }
+    let paged = gateway.pages("/v1/usage/summary?group_by=key", 1).await.concat();
+    assert_eq!(column(&paged, "group"), [other.key_id, second.key_id, first.key_id]);
+    let printed = gateway.cli(&["usage", "summary", "--group-by", "key", "--json"]).await.json();
+    assert_eq!(printed["items"], json!(paged));
+}
+
+async fn usage_is_found_by_its_reason(store: Store) {
+    let (gateway, _upstream, customer) = setup(store, "").await;
+    let poor = gateway.customer(0).await;
+    gateway.get(&customer, "/").await.json(200);
+    let refused = [gateway.row(&gateway.get(&poor, "/").await).await];
+
+    assert_eq!(gateway.list("/v1/usage?reason=insufficient_credits").await, refused);
+    assert!(gateway.list("/v1/usage?reason=rate_limited").await.is_empty());
+    let own = "/_paystile/v1/usage?reason=insufficient_credits";
+    assert_eq!(gateway.get(&poor, own).await.items(), refused);
+    assert!(gateway.get(&customer, own).await.items().is_empty());
+    let printed = gateway.cli(&["usage", "list", "--reason", "insufficient_credits", "--json"]).await.json();
+    assert_eq!(printed["items"], json!(refused));
 }

@@ -6,9 +6,9 @@ from schemathesis.openapi.checks import RejectedPositiveData
 # A value that fits the description may still be refused, but only in these fields.
 BEYOND_A_SCHEMA = {
     # It must be in the config or the database.
-    *("plan", "routes", "customer_id", "cursor", "invite_code"),
+    *("plan", "route", "routes", "prices", "customer_id", "cursor", "invite_code"),
     # It depends on the clock, the balance or another field.
-    *("expires_at", "from", "to", "credits", "key", "key_sha256"),
+    *("expires_at", "from", "to", "credits", "key", "key_sha256", "cap_every"),
     # It must be one line that is not blank, an e-mail address or a duration.
     *("name", "external_id", "reason", "reference", "q", "email", "grace"),
 }
@@ -20,6 +20,9 @@ def filter_failure(context, failure, case, response):
         problem = response.json()
         # JSON Schema cannot tell 5.0 from 5, so the description says in words that only the second will do.
         return problem.get("field") not in BEYOND_A_SCHEMA and "floating point" not in problem["detail"]
+    if isinstance(failure, RejectedPositiveData) and response.status_code == 402:
+        # A charge may be more than the balance.
+        return not case.operation.path.endswith("/charges")
     return True
 
 

@@ -35,7 +35,7 @@ def gateway(request, start_gateway):
 
 
 def real_parameters(gateway, customer):
-    """By path. What an operation uses up is its own, so that their order does not matter."""
+    """By path, or by method and path. What an operation uses up is its own, so that their order does not matter."""
     charged = shop.call(gateway, customer.key).headers["X-Transaction-Id"]
 
     def new(what, body):
@@ -46,7 +46,9 @@ def real_parameters(gateway, customer):
         "/v1/customers/{id}/keys": customer.id,
         "/v1/customers/{id}/grants": gateway.customer(0).id,
         "/v1/customers/{id}/sign-in-links": customer.id,
-        "/v1/keys/{id}": new("keys", {}),
+        "/v1/customers/{id}/charges": gateway.customer(1000).id,
+        "PATCH /v1/keys/{id}": new("keys", {}),
+        "DELETE /v1/keys/{id}": new("keys", {}),
         "/v1/keys/{id}/rotate": new("keys", {"cap": 5}),
         "/v1/grants/{id}": new("grants", {"credits": 5}),
         "/v1/usage/{id}": charged,
@@ -69,7 +71,8 @@ def test_the_admin_api_keeps_to_its_description(gateway, tmp_path):
     with (tmp_path / "schemathesis.toml").open("w") as config:
         config.write(CONFIG.format(customer=customer.id))
         for path, parameters in real_parameters(gateway, customer).items():
-            print(f'[[operations]]\ninclude-path = "{path}"', file=config)
+            by = "path" if path.startswith("/") else "name"
+            print(f'[[operations]]\ninclude-{by} = "{path}"', file=config)
             for name, value in parameters.items():
                 print(f'parameters."{name}" = "{value}"', file=config)
     options = ["--checks=all", "--phases=coverage,fuzzing", f"--max-examples={EXAMPLES}", "--no-color"]
