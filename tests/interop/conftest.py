@@ -5,10 +5,13 @@ Build first with `cargo build`, or name another binary in PAYSTILE_BINARY.
 
 import json
 import os
+import re
 import shutil
 import subprocess
+import threading
 import time
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -52,6 +55,51 @@ class Gateway:
 
     def balance(self, customer):
         return self.admin("GET", f"/v1/customers/{customer.id}")["balance"]
+
+    def rows(self, customer, at_least=1):
+        """The usage rows, oldest first, once none is streaming: a client may return before a stream's end."""
+
+        def settled():
+            rows = self.admin("GET", f"/v1/usage?customer={customer.id}&limit=1000")["items"]
+            return len(rows) >= at_least and all(row["outcome"] != "streaming" for row in rows) and rows[::-1]
+
+        return wait_for(settled)
+
+
+def wait_for(find):
+    """Returns the first true value that `find` gives."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (found := find()):
+        assert time.monotonic() < deadline, f"gave up waiting for {find.__name__}"
+        time.sleep(0.02)
+    return found
+
+
+class Mock(BaseHTTPRequestHandler):
+    """The base of an upstream that answers with JSON or server-sent events."""
+
+    def read_json(self):
+        return json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+
+    def send_body(self, body, media_type, status=200):
+        self.send_response(status)
+        self.send_header("Content-Type", media_type)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def send_json(self, value, status=200):
+        self.send_body(json.dumps(value).encode(), "application/json", status)
+
+    def send_events(self, events, named=False, line_end="\n"):
+        """Text is sent as it is. With `named`, each event is named after its `type`."""
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        for event in events:
+            name = f"event: {event['type']}{line_end}" if named else ""
+            data = event if isinstance(event, str) else json.dumps(event)
+            self.wfile.write(f"{name}data: {data}{line_end * 2}".encode())
 
 
 @pytest.fixture(scope="session")
@@ -107,6 +155,46 @@ def start_gateway(binary, start_server, tmp_path_factory):
         return start_server([binary, "serve", "--config", file], find_gateway, environment)
 
     return start
+
+
+@pytest.fixture(scope="module")
+def start_recipe(binary, start_gateway):
+    """Starts a gateway on what `paystile init --recipe` prints."""
+
+    def start(name, upstream):
+        command = [binary, "init", "--recipe", name, "--upstream", upstream]
+        config = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        return start_gateway(config.replace("\n[server]\n", "\n"))
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def start_guide(start_gateway):
+    """Starts a gateway on the one config in a page of docs/."""
+
+    def start(page, upstream):
+        text = (Path(__file__).parents[2] / "docs" / page).read_text()
+        [config] = re.findall(r"^```toml\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+        return start_gateway(re.sub(r"(?m)^url = .*", f'url = "{upstream}"', config))
+
+    return start
+
+
+@pytest.fixture(scope="module")
+def start_mock():
+    """Serves a request handler until the module ends, and returns its URL."""
+    servers = []
+
+    def start(handler):
+        servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), handler))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()
 
 
 def find_gateway(lines):
