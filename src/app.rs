@@ -143,7 +143,7 @@ pub fn rules(config: &Config) -> Rules {
             .all()
             .iter()
             .filter(|route| !route.public)
-            .map(|route| route.name.to_string())
+            .map(|route| (route.name.to_string(), route.price.clone()))
             .collect(),
         invite_digits: config.invite_digits,
         search_index: config.search_index.is_some(),

@@ -84,7 +84,10 @@ async fn account(
 async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> ApiResult<Json<Page<Price>>> {
     let snapshot = app.snapshot.load();
     app.require_plan(&snapshot, caller.plan())?;
-    Ok(Json(Page { items: price_list(&snapshot.config, caller.plan(), |_| None), next_cursor: None }))
+    Ok(Json(Page {
+        items: price_list(&snapshot.config, caller.plan(), |route| caller.contract(route)),
+        next_cursor: None,
+    }))
 }
 
 async fn list_usage(

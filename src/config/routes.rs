@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use http::Method;
+use paystile_engine::{LabelName, MOST_LABELS};
 use paystile_ledger::{ChargeOn, Credits, Price, Selector, Side};
 
 use super::table::Table;
@@ -145,7 +146,7 @@ fn labels(value: &Value<'_>, server: &Server) -> Result<Vec<(String, Selector)>,
         return Err(value.error(format!("a route has at most {MOST_LABELS} labels")));
     }
     let label = |(name, value): (&str, Value<'_>)| {
-        check_name(name).map_err(|error| value.error(error))?;
+        name.parse::<LabelName>().map_err(|error| value.error(error))?;
         let selector = selectors::required(&value.table(&selectors::KEYS)?, Side::Request)?;
         let has_key =
             |name: &str| name == GOOGLE_KEY_HEADER || server.key_headers.iter().any(|header| header == name);
@@ -158,8 +159,6 @@ fn labels(value: &Value<'_>, server: &Server) -> Result<Vec<(String, Selector)>,
     };
     entries.into_iter().map(label).collect()
 }
-
-const MOST_LABELS: usize = 4;
 
 fn fixed_price(table: &Table<'_>, public: bool) -> Result<Credits, ConfigError> {
     if !public {

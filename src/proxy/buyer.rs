@@ -14,7 +14,7 @@ impl Buyer for KeyHolder<'_> {
     }
 
     fn price(&self, route: &Route) -> Price {
-        route.price_for(self.0.plan(), None)
+        route.price_for(self.0.plan(), self.0.contract(&route.name))
     }
 }
 

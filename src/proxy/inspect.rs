@@ -5,7 +5,7 @@ use std::sync::Arc;
 use http::header::CONTENT_LENGTH;
 use hyper::body::Body;
 use paystile_engine::{Accepted, Code, Problem};
-use paystile_ledger::Format;
+use paystile_ledger::{Format, Selector};
 
 use super::body::{self, RequestBody};
 use super::buyer::KeyHolder;
@@ -36,6 +36,10 @@ impl Exchange<'_> {
         let price = price_request(route, &request.facts, &buyer);
         let query = self.head.uri.query().and_then(|query| kept_parameters(query, &route.log_query));
         call.reroute(&route.name, query, price.clone().unwrap_or_else(|_| buyer.price(route)));
+        let label = |(name, selector): &(String, Selector)| {
+            Some((name.clone(), request.facts.field(selector)?.value()?.as_text()?.to_owned()))
+        };
+        call.label(route.labels.iter().filter_map(label).collect());
         price?;
 
         if route.format() == Some(Format::OpenAi)

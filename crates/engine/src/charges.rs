@@ -53,7 +53,9 @@ impl Charges<'_> {
                     Some(_) => return Err(charges::conflict().into()),
                     None => {}
                 }
-                route.iter().try_for_each(|route| books.rules.load().require_route("route", route))?;
+                route
+                    .iter()
+                    .try_for_each(|route| books.rules.load().require_route("route", route).map(drop))?;
                 let id = books.ids.usage(transaction.now, fastrand::u32(..));
                 let row = UsageRow::of_charge(
                     id,

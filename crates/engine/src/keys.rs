@@ -102,7 +102,7 @@ fn known_routes(mut routes: Vec<String>, rules: &Rules) -> Result<Vec<String>, P
     if routes.is_empty() {
         return Err(Problem::invalid("routes", "must name a route, or be null to allow all"));
     }
-    routes.iter().try_for_each(|route| rules.require_route("routes", route))?;
+    routes.iter().try_for_each(|route| rules.require_route("routes", route).map(drop))?;
     Ok(routes)
 }
 

@@ -40,9 +40,9 @@ pub use keys::{IssuedKey, KeyChange, Keys, NewKey};
 pub use model::{
     Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Database, Delivery, DeliveryCount,
     DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, GroupBy, Idempotent,
-    IndexDocument, Key, KeyId, LabelName, Labels, LoggedRequest, Message, Page, Paging, PaidSession, Payment,
-    PaymentId, PaymentStatus, PlanRules, Prices, Problem, RateLimit, Rules, StoreError, StoredResponse,
-    SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
+    IndexDocument, Key, KeyId, LabelName, Labels, LoggedRequest, MOST_LABELS, Message, Page, Paging,
+    PaidSession, Payment, PaymentId, PaymentStatus, PlanRules, Prices, Problem, RateLimit, Rules, StoreError,
+    StoredResponse, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
 pub use outbox::{Outbox, ReceiverHealth, webhook_destination};
 pub use payments::{Assignment, PaymentFilter, Payments};

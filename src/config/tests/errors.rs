@@ -122,6 +122,53 @@ fn a_route_must_say_what_cannot_be_guessed() {
 }
 
 #[test]
+fn bad_selectors_formats_and_contracts() {
+    let route = format!("{UPSTREAM}[[routes]]\nname = 'a'\npath = '/'\nprice = 5\n");
+    check(
+        &route,
+        &[
+            ("when = [{ equals = 1 }]", "routes[0].when[0]", "one of `json`, `header`, `query` and `form`"),
+            ("when = [{ json = '/a', equals = [] }]", "routes[0].when[0].equals", "at least one"),
+            ("when = [{ json = '/a', equals = {} }]", "routes[0].when[0].equals", "expected a string"),
+            ("free_if = [{ query = 'a' }]", "routes[0].free_if[0].query", "only a request"),
+            ("on_hangup = 'stop'", "routes[0].on_hangup", "finish, cancel"),
+            ("errors = 'grpc'", "routes[0].errors", "jsonrpc"),
+            ("labels.key = { header = 'authorization' }", "routes[0].labels.key", "API key"),
+            ("labels = { a = {}, b = {}, c = {}, d = {}, e = {} }", "routes[0].labels", "at most 4"),
+            ("metered = { max = 9, input = 1 }", "routes[0].metered.input", "`format`"),
+            ("metered = { max = 9, format = 'openai', input = 1 }", "routes[0].metered.output", "missing"),
+        ],
+    );
+    let model = format!("{route}[routes.metered]\nmax = 9\nformat = 'openai'\ninput = 1\noutput = 1\n");
+    check(
+        &model,
+        &[
+            ("hold = 10", "routes[0].metered.hold", "above `max`"),
+            ("min_balance = 0", "routes[0].metered.min_balance", "at least 1"),
+            (
+                "units = [{ name = 'input', json = '/n', credits = 1 }]",
+                "routes[0].metered.units[0]",
+                "another unit",
+            ),
+            ("units = [{ measure = 'bytes', json = '/n' }]", "routes[0].metered.units[0].json", "no use"),
+            (
+                "units = [{ measure = 'seconds', from = 'request' }]",
+                "routes[0].metered.units[0].from",
+                "duration",
+            ),
+        ],
+    );
+    check(
+        &format!("{model}[plans.pro.prices]\n"),
+        &[("a = { rates = { tokens = 1 } }", "plans.pro.prices.a", "no unit")],
+    );
+    check(
+        "[server]\nmax_inspected_body = '1MiB'\n",
+        &[("inspection_memory = '1MiB'", "server.inspection_memory", "twice")],
+    );
+}
+
+#[test]
 fn bad_metered_keys() {
     let route = format!("{UPSTREAM}[[routes]]\npath = '/'\nprice = 5\n[routes.metered]\n");
     let units = "units = [{ header = 'X-Units', credits = 1 }]\n";

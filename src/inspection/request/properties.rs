@@ -142,6 +142,8 @@ proptest! {
         bits: u64,
         damage in vec((any::<prop::sample::Index>(), 0..2_usize, r#"[\[\]{}",:\\0 ]?"#), 1..3),
     ) {
+        // Damage could leave half of a surrogate pair, which serde_json refuses and most parsers accept.
+        let pairs = pairs.into_iter().map(|(name, value)| (name, value.replace('😀', ""))).collect();
         let mut body = write_json(&pairs, bits, "").into_bytes();
         for (at, length, text) in damage {
             let at = at.index(body.len());

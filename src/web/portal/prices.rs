@@ -11,7 +11,8 @@ use crate::web::{PageResult, Shared, Ui};
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, _): SignedIn) -> PageResult {
     let snapshot = app.snapshot.load();
     app.require_plan(&snapshot, &visitor.customer.plan)?;
-    let prices = price_list(&snapshot.config, &visitor.customer.plan, |_| None);
+    let customer = &visitor.customer;
+    let prices = price_list(&snapshot.config, &customer.plan, |route| customer.prices.as_ref()?.get(route));
     let body = html! { section.card { (table(&ui, prices)) } };
     Ok(AREA.page(&ui, &ui.t("prices"), html! {}, body))
 }

@@ -167,6 +167,15 @@ impl Gateway {
     }
 
     /// A GET that returns as soon as the headers have come.
+    pub fn post(
+        &self,
+        customer: &Customer,
+        path: &str,
+        body: serde_json::Value,
+    ) -> impl Future<Output = Answer> + use<> {
+        self.request(customer, Method::POST, path).json(&body).fetch()
+    }
+
     pub async fn stream(&self, customer: &Customer, path: &str) -> Stream {
         Stream::open(self.request(customer, Method::GET, path)).await
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 /// Values by name.
 pub type Labels = BTreeMap<String, String>;
 
-pub(crate) const MOST_LABELS: usize = 4;
+pub const MOST_LABELS: usize = 4;
 const LONGEST_NAME: usize = 64;
 const LONGEST_VALUE: usize = 128;
 

@@ -34,7 +34,7 @@ pub use grant::Grant;
 pub use ids::{CustomerId, DeliveryId, GrantId, KeyId, PaymentId, UsageId};
 pub use key::Key;
 pub(crate) use key::KeyHash;
-pub use labels::{LabelName, Labels};
+pub use labels::{LabelName, Labels, MOST_LABELS};
 pub use message::Message;
 pub use page::{Page, Paging};
 pub use payment::{PaidSession, Payment, PaymentStatus};

@@ -56,7 +56,7 @@ pub(crate) fn present<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Option<Prices>>, D::Error> {
     let contract = |(route, given)| match given {
-        GivenPrice::Fixed(price) => (route, Contract { price: Some(price), ..Contract::default() }),
+        GivenPrice::Fixed(price) => (route, Contract::fixed(price)),
         GivenPrice::Table(contract) => (route, contract),
     };
     let given = Option::<BTreeMap<String, GivenPrice>>::deserialize(deserializer)?;
@@ -70,5 +70,8 @@ pub(crate) fn check(prices: &Prices, rules: &Rules) -> Result<(), Problem> {
             format_args!("must be at most {} KiB of JSON", MOST_BYTES >> 10),
         ));
     }
-    prices.keys().try_for_each(|route| rules.require_route("prices", route))
+    prices.iter().try_for_each(|(route, contract)| {
+        let checked = rules.require_route("prices", route)?.check(contract);
+        checked.map_err(|why| Problem::invalid("prices", format_args!("for {route:?} {why}")))
+    })
 }

@@ -1,6 +1,6 @@
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use paystile_ledger::Terms;
+use paystile_ledger::{Price, Terms};
 
 use super::{Problem, RateLimit};
 
@@ -8,8 +8,8 @@ use super::{Problem, RateLimit};
 #[derive(Clone, Debug)]
 pub struct Rules {
     pub plans: BTreeMap<String, PlanRules>,
-    /// The names of the routes that are not public.
-    pub routes: BTreeSet<String>,
+    /// The list price of each route that is not public, by name.
+    pub routes: BTreeMap<String, Price>,
     pub invite_digits: u8,
     /// Whether changes to customers go into the outbox for a search index.
     pub search_index: bool,
@@ -25,7 +25,7 @@ impl Default for Rules {
     fn default() -> Self {
         Self {
             plans: BTreeMap::new(),
-            routes: BTreeSet::new(),
+            routes: BTreeMap::new(),
             invite_digits: 4,
             search_index: false,
             stored_responses: 64 << 20,
@@ -36,14 +36,10 @@ impl Default for Rules {
 }
 
 impl Rules {
-    pub(crate) fn require_route(&self, field: &str, route: &str) -> Result<(), Problem> {
-        if self.routes.contains(route) {
-            return Ok(());
-        }
-        Err(Problem::invalid(
-            field,
-            format_args!("names {route:?}, which is no route of the config, or is public"),
-        ))
+    /// Returns the route's list price.
+    pub(crate) fn require_route(&self, field: &str, route: &str) -> Result<&Price, Problem> {
+        let why = format_args!("names {route:?}, which is no route of the config, or is public");
+        self.routes.get(route).ok_or_else(|| Problem::invalid(field, why))
     }
 
     /// A plan that this node's config lacks gets the default terms. New calls on it are refused, but grants and
