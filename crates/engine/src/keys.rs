@@ -208,7 +208,7 @@ impl Keys<'_> {
         self.0
             .run(|books| async move {
                 let key = keys::get(&mut books.usage_reader().await?, id).await?;
-                Ok(key.ok_or_else(|| Problem::not_found("key"))?.as_of(books.now()))
+                Ok(key.ok_or_else(|| Problem::not_found("key"))?.renewed_by(books.now()))
             })
             .await
     }
@@ -223,7 +223,7 @@ impl Keys<'_> {
                     .ok_or_else(|| Problem::not_found("customer"))?;
                 let found = keys::list(&mut connection, customer, before, paging.rows_to_read()).await?;
                 let now = books.now();
-                Ok(paging.page(found.into_iter().map(|key| key.as_of(now)).collect(), |key| key.id))
+                Ok(paging.page(found.into_iter().map(|key| key.renewed_by(now)).collect(), |key| key.id))
             })
             .await
     }
@@ -280,7 +280,7 @@ impl Transaction<'_> {
     async fn live_key(&mut self, id: KeyId) -> Result<Key, Problem> {
         let key = keys::get(&mut self.connection, id).await?.filter(|key| key.is_live(self.now));
         let ended = || Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.");
-        Ok(key.ok_or_else(ended)?.as_of(self.now))
+        Ok(key.ok_or_else(ended)?.renewed_by(self.now))
     }
 
     async fn add_key(&mut self, mut details: Key, adopted: Option<KeyHash>) -> Result<IssuedKey, Problem> {

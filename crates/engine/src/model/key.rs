@@ -66,7 +66,7 @@ impl Key {
         }
     }
 
-    pub(crate) fn as_of(self, now: Moment) -> Self {
+    pub(crate) fn renewed_by(self, now: Moment) -> Self {
         let cap = self.spending_cap().as_of(now);
         self.with_cap(cap)
     }

@@ -74,7 +74,7 @@ fn cap_row(key: &Key) -> [Value<'static>; 7] {
     ]
 }
 
-/// Its cap is as of its last charge. See [`Key::as_of`].
+/// Its cap is as of its last charge. See [`Key::renewed_by`].
 fn read(row: &mut Row) -> Result<Key, StoreError> {
     let key = Key {
         id: row.take()?,
