@@ -40,6 +40,7 @@ struct Pool {
 pub struct Buffer {
     pub bytes: Vec<u8>,
     room: u64,
+    /// Of its customer's share, and of the pool.
     permits: [OwnedSemaphorePermit; 2],
 }
 
@@ -94,6 +95,11 @@ fn blocks(bytes: u64) -> usize {
 impl Buffer {
     pub fn has_room_for(&self, more: usize) -> bool {
         (self.bytes.len() + more) as u64 <= self.room
+    }
+
+    /// Whether its pool is full. A call that waits has been promised all that was free.
+    pub fn is_room_wanted(&self) -> bool {
+        self.permits[1].semaphore().available_permits() == 0
     }
 
     /// Gives back the room that a body of unknown length has turned out not to need.

@@ -10,7 +10,9 @@ pub fn fold(name: &str) -> CompactString {
             || c.is_whitespace()
             || c.is_control()
     };
-    let letters = name.chars().filter(|c| !is_ignored(c));
+    // Members such as `_id` often stand beside `id`.
+    let letters =
+        name.starts_with('_').then_some('_').into_iter().chain(name.chars().filter(|c| !is_ignored(c)));
     if name.is_ascii() {
         return letters.map(|c| c.to_ascii_lowercase()).collect();
     }
@@ -20,13 +22,14 @@ pub fn fold(name: &str) -> CompactString {
 /// A name as it was sent.
 pub struct Sent {
     whole: CompactString,
-    /// C ends a name at a NUL, and `name[]` makes a list of `name`.
+    /// C ends a name at a NUL, `name[]` makes a list of `name`, and Express reads `[name]x` as `name`.
     start: Option<CompactString>,
 }
 
 impl Sent {
     pub fn new(name: &str) -> Self {
-        Self { whole: fold(name), start: name.split_once(['\0', '[']).map(|(start, _)| fold(start)) }
+        let start = name.trim_start_matches(['[', ']']).split_once(['\0', '[', ']']);
+        Self { whole: fold(name), start: start.map(|(start, _)| fold(start)) }
     }
 
     /// `folded` comes from [`fold`].

@@ -26,7 +26,7 @@ pub fn ask_for_usage(path: &str, body: &[u8], request: &Inspected) -> Result<Opt
     let value = |selector| {
         let field = request.facts.field(selector);
         match field.and_then(|field| field.doubt()) {
-            None | Some(Doubt::Unreadable(_) | Doubt::Misplaced) => Ok(field.and_then(|field| field.value())),
+            None | Some(Doubt::Misplaced) => Ok(field.and_then(|field| field.value())),
             Some(doubt) => Err(Unclear { selector, doubt }),
         }
     };

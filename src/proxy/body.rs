@@ -1,15 +1,21 @@
 //! A request's body, which is read early if its route or its price depends on it.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use paystile_engine::{Code, CustomerId, Problem};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout};
 
 use super::error::CallError;
 use crate::inspection::{Buffer, InspectionMemory};
 use crate::routing::Timeouts;
 use crate::upstream::{Failure, LimitedBody, REPEATABLE_UP_TO, Upload};
+
+/// While other calls wait for room, a body that has had its room this long must have come at this rate.
+const GRACE: Duration = Duration::from_secs(3);
+const LEAST_BYTES_A_SECOND: u64 = 512 << 10;
 
 #[derive(Default)]
 pub enum RequestBody {
@@ -45,21 +51,36 @@ pub async fn read(
         return Err(Failure::UploadTooLarge(largest).into());
     }
     let room = async |length| {
-        let buffer = timeout_at(Instant::now() + timeouts.call, memory.buffer(customer, length)).await;
+        let buffer = timeout(timeouts.call, memory.buffer(customer, length)).await;
         let detail = "The gateway has no room for your request's body just now. You were not charged. Try again shortly.";
         buffer.ok().flatten().ok_or_else(|| Problem::new(Code::InspectionBusy, detail))
     };
     let mut buffer = room(declared.unwrap_or(memory.first_guess().min(largest))).await?;
     let mut body = LimitedBody::new(body, largest, timeouts);
-    while let Some(frame) = body.frame().await {
-        let data = frame?.into_data().unwrap_or_default();
+    let mut since = Instant::now();
+    loop {
+        let frame = timeout(GRACE / 4, body.frame()).await;
+        if buffer.is_room_wanted() && is_too_slow(buffer.bytes.len(), since.elapsed()) {
+            let detail = "Your request's body came too slowly while the gateway was busy. You were not charged. Try again.";
+            return Err(Problem::new(Code::InspectionBusy, detail).into());
+        }
+        let data = match frame {
+            Ok(Some(frame)) => frame?.into_data().unwrap_or_default(),
+            Ok(None) => break,
+            Err(_) => continue,
+        };
         if !buffer.has_room_for(data.len()) {
             // Room for the largest at once, since two bodies that each wait to grow could wait for each other.
             let start = std::mem::replace(&mut buffer, room(largest).await?);
             buffer.bytes.extend_from_slice(&start.bytes);
+            since = Instant::now();
         }
         buffer.bytes.extend_from_slice(&data);
     }
     buffer.shrink();
     Ok(buffer)
+}
+
+fn is_too_slow(received: usize, time: Duration) -> bool {
+    time > GRACE && (received as u64) < time.as_secs().saturating_mul(LEAST_BYTES_A_SECOND)
 }

@@ -100,3 +100,18 @@ async fn bodies_that_wait_on_one_http2_connection_do_not_stop_each_other() {
     assert_eq!(post().await.status, 200);
     assert!(join_all((0..10).map(|_| post())).await.iter().all(|answer| answer.status == 200));
 }
+
+#[tokio::test]
+async fn bodies_that_do_not_come_lose_their_room_to_those_that_wait() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, CONFIG).await;
+    let mut idle = Vec::new();
+    for _ in 0..3 {
+        let mut caller = gateway.raw(&gateway.customer(0).await).await;
+        caller.send_head("POST /chat", &["Expect: 100-continue", &format!("Content-Length: {MIB}")]).await;
+        assert_eq!(caller.read_head().await.status, 100);
+        idle.push(caller);
+    }
+    assert_eq!(gateway.request(&customer, Method::POST, "/chat").body(body(MIB)).fetch().await.status, 200);
+    let answers = idle.iter_mut().map(|caller| Box::pin(caller.read_answer()));
+    futures_util::future::select_all(answers).await.0.assert_problem(503, "inspection_busy");
+}

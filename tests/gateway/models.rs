@@ -149,3 +149,12 @@ async fn a_call_that_is_cancelled_before_its_answer_is_closed_and_charged() {
         assert_fields(&gateway.final_row(&customer).await, expected);
     }
 }
+
+#[tokio::test]
+async fn a_caller_cannot_ask_gemini_to_leave_its_counts_out() {
+    let (gateway, upstream, customer) = start(Store::Sqlite).await;
+    let call = gateway.request(&customer, Method::POST, "/generate?fields=candidates&alt=sse&%24fields=a");
+    assert_eq!(call.header("X-Goog-FieldMask", "candidates").fetch().await.status, 200);
+    let sent = upstream.last_request();
+    assert_eq!((sent.target.as_str(), sent.header("x-goog-fieldmask")), ("/generate?alt=sse", None));
+}

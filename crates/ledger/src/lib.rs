@@ -29,8 +29,8 @@ pub use later_charge::hold_later_charge;
 pub use moment::{Day, Moment};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
 pub use pricing::{
-    Contract, Cost, Format, InvalidContract, InvalidTariff, Limits, Measure, Measurement, OnHangup, Price,
-    Side, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable, Work,
+    BYTES_PER_TOKEN, Contract, Cost, Format, InvalidContract, InvalidTariff, Limits, Measure, Measurement,
+    OnHangup, Price, Side, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable, Work,
 };
 pub use select::{
     Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Text, Unclear, Value, choose,

@@ -71,14 +71,14 @@ fn model(format: Format) -> Price {
 fn units_of_the_request_are_known_before_the_call() {
     let images = Unit { from: Side::Request, default: Some(UnitCount::new(2)), ..unit("n", 40, 1) };
     let price = priced(&Tariff::new(limits(201, None), None, vec![images]).unwrap(), 1);
-    for (n, expected) in [(None, 81), (Some("1"), 41), (Some("1.5"), 81), (Some("5"), 201)] {
+    for (n, expected) in [(None, 81), (Some(""), 81), (Some("1"), 41), (Some("1.5"), 81), (Some("5"), 201)] {
         let price = price.for_request(&request(n)).unwrap();
         let quote = price.quote(None);
         assert_eq!((quote.price.get(), quote.metered_hold), (expected, Some(credits(expected))), "{n:?}");
         assert_eq!(price.cost(Work::Unmeasured).credits.get(), expected);
     }
     assert_eq!(price.for_request(&request(Some("6"))).err(), Some(Unpriceable::AboveMax(credits(201))));
-    for n in ["0", "0.5", "-1", "", "two", "0x2", " 2", "9e-7", "1e99"] {
+    for n in ["0", "0.5", "-1", "two", "0x2", " 2", "9e-7", "1e99"] {
         assert!(price.for_request(&request(Some(n))).is_err(), "{n}");
     }
 }

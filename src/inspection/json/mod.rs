@@ -11,7 +11,7 @@ use std::sync::Arc;
 use compact_str::ToCompactString;
 pub use document::{Document, Found};
 use memchr::memchr2;
-use paystile_ledger::Value;
+use paystile_ledger::{BYTES_PER_TOKEN, Value};
 use token::Token;
 
 use super::tree::{NodeId, ROOT, Tree};
@@ -82,11 +82,13 @@ enum Kind {
 
 impl Scanner {
     pub fn new(tree: Arc<Tree>, mode: Mode) -> Self {
+        let mut token = Token::default();
+        token.measures_text = tree.measures_text;
         Self {
             tree,
             mode,
             state: State::Between,
-            token: Token::default(),
+            token,
             path: Vec::new(),
             off_path: 0,
             next: Some(ROOT),
@@ -226,7 +228,12 @@ impl Scanner {
 
     fn end_token(&mut self, end: usize, on_document: &mut impl FnMut(&mut Document)) {
         let is_string = std::mem::replace(&mut self.state, State::Between) == State::Text;
-        self.last_string = if is_string { self.token.text_length() } else { 0 };
+        self.last_string = match self.mode {
+            _ if is_string => self.token.text_length(),
+            // A prompt may be a list of token ids.
+            Mode::Request => BYTES_PER_TOKEN,
+            Mode::Response | Mode::ArrayAsStream => 0,
+        };
         self.text_length += self.last_string;
         if self.off_path > 0 {
             return;

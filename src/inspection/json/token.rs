@@ -1,14 +1,16 @@
 //! A string or a number that is being read. Only its start is kept, and only if a pointer needs it.
 
-use memchr::memchr;
 use paystile_ledger::{Text, Value};
 use smallvec::SmallVec;
 
-/// A string this long with no space, and only ASCII, is taken for Base64 and not for text.
+/// A string this long that is all Base64, with or without the start of a `data:` URL, is taken for a file.
 const SHORTEST_BLOB: u64 = 1024;
+const LONGEST_DATA_URL_START: u64 = 100;
 
 #[derive(Default)]
 pub struct Token {
+    /// Whether `text_length` is needed, and so files must be told from text.
+    pub measures_text: bool,
     is_kept: bool,
     /// With its escapes decoded, and cut one byte past what a `Text` keeps.
     start: SmallVec<[u8; 32]>,
@@ -26,10 +28,15 @@ impl Token {
     }
 
     pub fn add(&mut self, bytes: &[u8]) {
-        self.length += bytes.len() as u64;
-        if self.length >= SHORTEST_BLOB && !self.is_prose {
-            self.is_prose = memchr(b' ', bytes).is_some() || !bytes.is_ascii();
+        if self.measures_text && !self.is_prose {
+            let is_base64 = |(at, byte): (u64, &u8)| {
+                byte.is_ascii_alphanumeric()
+                    || b"+/-_=".contains(byte)
+                    || at < LONGEST_DATA_URL_START && b":;,.".contains(byte)
+            };
+            self.is_prose = !(self.length..).zip(bytes).all(is_base64);
         }
+        self.length += bytes.len() as u64;
         if self.is_kept && !bytes.is_empty() {
             self.end_pair();
             self.keep(bytes);

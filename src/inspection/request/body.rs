@@ -52,8 +52,10 @@ impl<'a> Body<'a> {
 
 /// Whether a framework might take parameters from this request's body.
 pub fn may_have_parameters(headers: &HeaderMap) -> bool {
-    values(headers, &CONTENT_TYPE)
-        .any(|value| ["json", "urlencoded", "multipart/"].iter().any(|word| contains(value, word)))
+    values(headers, &CONTENT_TYPE).any(|value| {
+        let is_lines = [&b"application/x-ndjson"[..], b"application/jsonl"].contains(&value);
+        !is_lines && ["json", "urlencoded", "multipart/"].iter().any(|word| contains(value, word))
+    })
 }
 
 pub fn is_compressed(headers: &HeaderMap) -> bool {

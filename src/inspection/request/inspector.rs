@@ -3,16 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use compact_str::CompactString;
-use http::header::CONNECTION;
 use http::{HeaderMap, Uri};
-use paystile_ledger::{Doubt, Field, Pointer, RequestFacts, Selector, Text, Value};
+use paystile_ledger::{Doubt, Field, Pointer, RequestFacts, Selector};
 
 use super::body::{self, Body};
 use super::form;
-use super::parameters::{self, Parameter, Sighting};
+use super::lookup::{Lookup, header};
+use super::parameters::Sighting;
 use crate::inspection::json::Document;
-use crate::inspection::names;
 use crate::inspection::tree::{NodeId, Tree};
 
 /// What the routes of one method and path want to know of a request.
@@ -40,15 +38,6 @@ pub struct RequestInspector {
     needs_body_length: bool,
 }
 
-#[derive(Debug)]
-struct Lookup {
-    nodes: Vec<NodeId>,
-    /// The names that it has as a parameter, each with its folded form.
-    names: Vec<(String, CompactString)>,
-    /// False if it is so deep in a document that no parameter has its value.
-    is_top_level: bool,
-}
-
 pub struct Inspected {
     pub facts: RequestFacts,
     spans: Vec<Option<Range<usize>>>,
@@ -65,6 +54,7 @@ impl RequestInspector {
     /// `None` if nothing is needed.
     pub fn new(needs: Needs) -> Option<Arc<Self>> {
         let is_priced_by_query = needs.priced.iter().any(|selector| matches!(selector, Selector::Query(_)));
+        let reads_form = needs.priced.iter().any(|selector| matches!(selector, Selector::Form(_)));
         let mut selectors = Vec::new();
         for selector in needs.priced.into_iter().chain(needs.noted) {
             if !selectors.contains(&selector) {
@@ -75,16 +65,18 @@ impl RequestInspector {
             return None;
         }
         let mut tree = Tree::default();
-        let mut prompt = Vec::from_iter(needs.prompt.iter().map(|pointer| tree.add(pointer)));
+        let mut prompt = Vec::from_iter(needs.prompt.iter().map(|pointer| tree.add_text(pointer)));
         prompt.sort_unstable();
         prompt.dedup();
-        let reads_form = selectors.iter().any(|selector| matches!(selector, Selector::Form(_)));
-        let reads_json = selectors.iter().any(|selector| matches!(selector, Selector::Json(_)));
+        let reads_body =
+            selectors.iter().any(|selector| matches!(selector, Selector::Json(_) | Selector::Form(_)));
+        let mut lookups = Vec::from_iter(selectors.iter().map(|selector| Lookup::new(selector, &mut tree)));
+        lookups.iter_mut().for_each(|lookup| lookup.find_lookalikes(&tree));
         Some(Arc::new(Self {
-            lookups: selectors.iter().map(|selector| Lookup::new(selector, &mut tree)).collect(),
+            lookups,
             selectors: selectors.into(),
             tree: Arc::new(tree),
-            reads_body: reads_form || reads_json || !prompt.is_empty(),
+            reads_body: reads_body || !prompt.is_empty(),
             prompt,
             reads_form,
             is_priced_by_query,
@@ -111,10 +103,17 @@ impl RequestInspector {
         };
         let fields = self.selectors.iter().zip(&self.lookups).map(|(selector, lookup)| {
             let in_json = || lookup.in_json(&body.json, &self.tree);
+            // No framework takes parameters from the items of a list.
+            let merged_json = || Some(in_json()).filter(|seen| seen.doubt != Some(Doubt::WrongContainer));
             let (own, others) = match selector {
                 Selector::Header(name) => (header(headers, name), Default::default()),
                 Selector::Json(_) => (in_json(), [lookup.among(&query), lookup.among(&body.form)]),
-                Selector::Query(_) => (lookup.among(&query), [in_json(), lookup.among(&body.form)]),
+                Selector::Query(_) if !body::may_have_parameters(headers) => {
+                    (lookup.among(&query), Default::default())
+                }
+                Selector::Query(_) => {
+                    (lookup.among(&query), [merged_json().unwrap_or_default(), lookup.among(&body.form)])
+                }
                 Selector::Form(_) => (lookup.among(&body.form), [in_json(), lookup.among(&query)]),
             };
             let Sighting { value, doubt } =
@@ -123,8 +122,16 @@ impl RequestInspector {
         });
         let document = body.json.as_ref().ok();
         let span = |lookup: &Lookup| Some(document?.at(*lookup.nodes.first()?)?.span.clone());
-        let prompt_length = |document: &Document| {
-            self.prompt.iter().filter_map(|&node| document.at(node)).map(|found| found.text_length).sum()
+        // If the prompt is in doubt, the whole body counts as the prompt.
+        let prompt_length = |document: &Document| match self
+            .prompt
+            .iter()
+            .any(|&at| document.doubt(&self.tree, at).is_some())
+        {
+            true => length,
+            false => {
+                self.prompt.iter().filter_map(|&node| document.at(node)).map(|found| found.text_length).sum()
+            }
         };
         let facts = RequestFacts {
             selectors: Arc::clone(&self.selectors),
@@ -134,93 +141,4 @@ impl RequestInspector {
         };
         Inspected { facts, spans: self.lookups.iter().map(span).collect() }
     }
-}
-
-impl Lookup {
-    fn new(selector: &Selector, tree: &mut Tree) -> Self {
-        let pointers = match selector {
-            Selector::Json(pointers) => pointers.clone(),
-            Selector::Query(name) | Selector::Form(name) => vec![Pointer::to_member(name)],
-            Selector::Header(_) => Vec::new(),
-        };
-        let paths = Vec::from_iter(pointers.iter().map(|pointer| Vec::from_iter(pointer.keys())));
-        let mut names = Vec::from_iter(
-            paths.iter().flat_map(|keys| [keys.first().cloned(), Some(keys.join("."))]).flatten(),
-        );
-        names.dedup();
-        Self {
-            nodes: pointers.iter().map(|pointer| tree.add(pointer)).collect(),
-            names: names.into_iter().map(|name| (name.clone(), names::fold(&name))).collect(),
-            is_top_level: paths.iter().all(|keys| keys.len() == 1),
-        }
-    }
-
-    fn in_json(&self, json: &Result<Document, Doubt>, tree: &Tree) -> Sighting {
-        let sighting = |&node| match json {
-            Ok(document) => Sighting {
-                value: document
-                    .at(node)
-                    .map(|found| found.value.clone())
-                    .filter(|value| *value != Value::Null),
-                doubt: document.doubt(tree, node),
-            },
-            Err(doubt) => Sighting { value: None, doubt: Some(*doubt) },
-        };
-        self.nodes.iter().map(sighting).reduce(of_alternatives).unwrap_or_default()
-    }
-
-    fn among(&self, parameters: &Result<Vec<Parameter<'_>>, Doubt>) -> Sighting {
-        let sightings = self.names.iter().map(|(name, folded)| parameters::find(parameters, name, folded));
-        sightings.reduce(of_alternatives).unwrap_or_default()
-    }
-
-    /// Adds what another place says of the same name.
-    fn reconcile(&self, own: Sighting, other: Sighting) -> Sighting {
-        let doubt = match (&own, &other) {
-            (_, Sighting { value: None, doubt: None }) => return own,
-            (Sighting { doubt: Some(doubt), .. }, _) if *doubt != Doubt::Misplaced => return own,
-            (_, Sighting { doubt: Some(doubt), .. }) => *doubt,
-            _ if !self.is_top_level => Doubt::Contradicted,
-            (Sighting { value: None, .. }, _) => return Sighting { doubt: Some(Doubt::Misplaced), ..other },
-            _ if agree(&own, &other) => return own,
-            _ => Doubt::Contradicted,
-        };
-        Sighting { doubt: Some(doubt), ..own }
-    }
-}
-
-/// Servers differ on which of two alternatives they prefer.
-fn of_alternatives(first: Sighting, second: Sighting) -> Sighting {
-    let differ = first.value.is_some() && second.value.is_some() && !agree(&first, &second);
-    let doubt = first.doubt.or(second.doubt).or(differ.then_some(Doubt::Contradicted));
-    Sighting { value: first.value.or(second.value), doubt }
-}
-
-fn agree(first: &Sighting, second: &Sighting) -> bool {
-    fn text(sighting: &Sighting) -> Option<&str> {
-        sighting
-            .value
-            .as_ref()
-            .filter(|value| !matches!(value, Value::Text(Text { is_cut: true, .. })))?
-            .as_text()
-    }
-    text(first).is_some() && text(first) == text(second)
-}
-
-fn header(headers: &HeaderMap, name: &str) -> Sighting {
-    let mut named = headers.iter().filter(|(sent, _)| body::is_same_header(sent.as_str(), name));
-    let Some((sent, value)) = named.next() else { return Sighting::default() };
-    // A header that `Connection` names does not reach the upstream.
-    let mut unforwarded =
-        headers.get_all(CONNECTION).iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
-    let doubt = if named.next().is_some() {
-        Some(Doubt::Repeated)
-    } else if sent != name {
-        Some(Doubt::SimilarName)
-    } else {
-        unforwarded
-            .any(|listed| listed.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
-            .then_some(Doubt::Spelling)
-    };
-    Sighting { value: Some(Value::Text(Text::whole(value.as_bytes()))), doubt }
 }

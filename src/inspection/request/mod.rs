@@ -5,6 +5,7 @@
 mod body;
 mod form;
 mod inspector;
+mod lookup;
 mod multipart;
 mod parameters;
 #[cfg(test)]

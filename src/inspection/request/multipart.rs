@@ -31,7 +31,7 @@ pub fn parse<'a>(content_type: &str, body: &'a [u8]) -> Result<Vec<Parameter<'a>
 fn parameter(part: &[u8], mut is_clear: bool) -> Option<Parameter<'_>> {
     let head_length = memmem::find(&part[..part.len().min(LONGEST_HEAD)], b"\r\n\r\n")?;
     let head = String::from_utf8_lossy(&part[..head_length]);
-    let mut name = None;
+    let (mut name, content) = (None, &part[head_length + 4..]);
     for line in head.split("\r\n") {
         let (header, value) = line.split_once(':').filter(|_| !line.contains(['\r', '\n', '\0']))?;
         let lower = value.trim().to_ascii_lowercase();
@@ -43,12 +43,14 @@ fn parameter(part: &[u8], mut is_clear: bool) -> Option<Parameter<'_>> {
                 is_clear &= !lower.split(';').any(|piece| piece.trim_start().starts_with("filename"));
             }
             "content-type" if lower.starts_with("multipart/") => return None,
-            "content-type" => is_clear &= lower.starts_with("text/plain") && has_only_utf8(&lower, false),
+            "content-type" => {
+                is_clear &= lower.starts_with("text/plain") && has_only_utf8(&lower, content.is_ascii())
+            }
             "content-transfer-encoding" => is_clear &= matches!(lower.as_str(), "7bit" | "8bit" | "binary"),
             _ => {}
         }
     }
-    let (name, content) = (name?, &part[head_length + 4..]);
+    let name = name?;
     // This field sets the encoding of the others.
     if name == "_charset_" && !content.eq_ignore_ascii_case(b"utf-8") {
         return None;
@@ -64,7 +66,9 @@ fn attribute<'a>(header: &'a str, name: &str) -> Option<&'a str> {
     let lower = header.to_ascii_lowercase();
     // Some parsers search for the name, even inside another attribute's quotes.
     let is_start = |&(at, _): &(usize, &str)| {
-        !lower[..at].ends_with("file") && lower[at + name.len()..].trim_start().starts_with(['=', '*'])
+        let is_in_file_name =
+            lower[..at].ends_with("file") || name == "name" && lower[..at].ends_with(['"', '_', '-']);
+        !is_in_file_name && lower[at + name.len()..].trim_start().starts_with(['=', '*'])
     };
     let mut starts = lower.match_indices(name).filter(is_start);
     let (before, rest) = header.split_at(starts.next().filter(|_| starts.next().is_none())?.0);
@@ -85,7 +89,7 @@ pub fn has_only_utf8(content_type: &str, is_ascii: bool) -> bool {
     content_type.split("charset").skip(1).all(|rest| {
         match rest.split(';').next().unwrap_or_default().trim_matches([' ', '=', '"']) {
             "utf-8" | "utf8" | "us-ascii" => true,
-            "iso-8859-1" | "windows-1252" | "euc-kr" => is_ascii,
+            "iso-8859-1" | "windows-1252" | "euc-kr" | "ms949" | "cp949" | "ks_c_5601-1987" => is_ascii,
             _ => false,
         }
     })

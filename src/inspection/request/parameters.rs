@@ -41,18 +41,33 @@ impl<'a> Parameter<'a> {
 
     fn read(&self) -> Sighting {
         let text = match self.value {
-            Content::Plain(bytes) => Some(Text::whole(bytes)),
+            Content::Plain(bytes) => str::from_utf8(bytes).is_ok().then(|| Text::whole(bytes)),
             // IIS and ASP.NET decode `%uXXXX`.
             Content::UrlEncoded(bytes) if !has_unicode_escape(bytes) => {
-                let characters = decode(bytes).filter(|byte| byte & 0xc0 != 0x80).count();
-                Some(Text::new(&Vec::from_iter(decode(bytes).take(Text::LONGEST + 1)), characters as u64))
+                count_characters(decode(bytes)).map(|characters| {
+                    Text::new(&Vec::from_iter(decode(bytes).take(Text::LONGEST + 1)), characters)
+                })
             }
             _ => None,
         };
-        let is_utf8 = |text: &Text| text.is_cut || !text.start.contains(char::REPLACEMENT_CHARACTER);
-        let doubt = (!text.as_ref().is_some_and(is_utf8)).then_some(Doubt::Spelling);
-        Sighting { value: text.map(Value::Text), doubt }
+        Sighting { doubt: text.is_none().then_some(Doubt::Spelling), value: text.map(Value::Text) }
     }
+}
+
+/// `None` unless the bytes are UTF-8. They are checked a piece at a time, since they may be most of a body.
+fn count_characters(bytes: impl Iterator<Item = u8>) -> Option<u64> {
+    const PIECE: usize = 4096;
+    let count = |piece: &[u8]| str::from_utf8(piece).ok().map(|text| text.chars().count() as u64);
+    let (mut characters, mut piece) = (0, Vec::new());
+    for byte in bytes {
+        let starts_character = byte & 0xc0 != 0x80;
+        if piece.len() >= PIECE && (starts_character || piece.len() > 2 * PIECE) {
+            characters += count(&piece)?;
+            piece.clear();
+        }
+        piece.push(byte);
+    }
+    Some(characters + count(&piece)?)
 }
 
 /// `folded` is `name` after `names::fold`.
@@ -61,7 +76,11 @@ pub fn find(parameters: &Result<Vec<Parameter<'_>>, Doubt>, name: &str, folded: 
         Ok(parameters) => parameters.iter(),
         Err(doubt) => return Sighting { value: None, doubt: Some(*doubt) },
     };
-    let mut named = parameters.filter(|parameter| parameter.name == name || parameter.sent.resembles(folded));
+    let mut named = parameters.filter(|parameter| {
+        // A name in another encoding could be any name that is not ASCII.
+        let is_undecoded = !name.is_ascii() && parameter.name.contains(char::REPLACEMENT_CHARACTER);
+        parameter.name == name || parameter.sent.resembles(folded) || is_undecoded
+    });
     let Some(first) = named.next() else { return Sighting::default() };
     let doubt = match named.next() {
         Some(second) if first.name == second.name => Doubt::Repeated,

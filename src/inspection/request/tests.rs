@@ -153,6 +153,7 @@ fn queries_and_forms_that_frameworks_read_differently_are_refused() {
         ("a.b=x+y", REFUSED),
         ("++a_b=x+y", REFUSED),
         ("a_b[]=x+y", REFUSED),
+        ("[a_b]c=x+y", REFUSED),
         ("c=1;a_b=x+y", REFUSED),
         ("a_b=x+y;c", REFUSED),
         ("%u0061_b=x+y", REFUSED),
@@ -222,6 +223,8 @@ fn only_well_formed_multipart_is_read() {
     let config = dear_if("form = 'm', equals = 'x'");
     let file = "--xyz\nCD: form-data; name=\"f\"; filename=\"a b.wav\"\nContent-Type: audio/wav\n\nm=x\n";
     for (part, expected) in [
+        ("--xyz\nCD: form-data; name=m\nContent-Type: text/plain; charset=ISO-8859-1\n\nx\n", Ok(9)),
+        ("--xyz\nCD: form-data; name=\"g\"; filename=\"name=m.wav\"\n\nx\n", Ok(1)),
         ("--xyz\nCD: form-data; name=\"m\"\n\nx\n", Ok(9)),
         ("--xyz\nContent-Type: text/plain; charset=utf-8\nCD: form-data; name=m\n\nx\n", Ok(9)),
         ("--xyz\nCD: form-data; name=\"m\"\n\n\n", Ok(1)),
@@ -295,4 +298,52 @@ fn a_chat_stream_is_made_to_ask_for_its_usage() {
     );
     assert_eq!(edited("/v1/responses", plain).unwrap(), plain);
     assert_eq!(edited("/v1/completions", r#"{"stream":"yes"}"#), None);
+    assert_eq!(edited("/v1/completions", r#"{"stream":true,"top_p":NaN}"#), None);
+}
+
+#[test]
+fn text_in_another_encoding_is_refused_however_long() {
+    let unit = "{ from = 'request', form = 'text', measure = 'length', credits = 1 }";
+    let by_length = config(&[&format!("price = 0\nmetered = {{ max = 9000, units = [{unit}] }}")]);
+    for (letter, expected) in [("%EA%B0%80", Ok(5000)), ("%B0%A1", REFUSED)] {
+        let body = format!("text={}{}", "a".repeat(2000), letter.repeat(3000));
+        assert_eq!(cost(&by_length, "", &[FORM], body.as_bytes()), expected, "{letter}");
+    }
+    assert_eq!(cost(&dear_if("query = '구분', equals = 'x'"), "%B1%B8%BA%D0=x", &[], b""), REFUSED);
+}
+
+#[test]
+fn ordinary_requests_beside_a_selector_are_not_refused() {
+    let by_query = dear_if("query = 'm', equals = 'x'");
+    assert_eq!(cost(&by_query, "m=y", &[JSON], br#"[{"m":"x"}]"#), Ok(1));
+    assert_eq!(cost(&by_query, "m=y", &[("content-type", "application/x-ndjson")], b"{}\n{}"), Ok(1));
+    assert_eq!(cost(&by_query, "m=x", &[JSON, ("content-encoding", "gzip")], b"?"), Ok(9));
+    assert_eq!(cost(&by_query, "m=y", &[JSON, ("content-encoding", "gzip")], b"?"), REFUSED);
+    assert_eq!(cost(&dear_if("json = '/m', equals = 'x'"), "", &[JSON], br#"{"m":"y","_m":"x"}"#), Ok(1));
+
+    let labelled =
+        |when| config(&[&format!("price = 9\nwhen = [{when}]"), "price = 1\nlabels.a = { json = '/ab' }"]);
+    assert_eq!(cost(&labelled("{ query = 'm' }"), "", &[("content-type", "text/csv")], b"a,b"), Ok(1));
+    assert_eq!(cost(&labelled("{ json = '/aB' }"), "", &[JSON], br#"{"ab":1}"#), REFUSED);
+}
+
+#[test]
+fn a_prompt_is_measured_however_it_is_written() {
+    let config = config(&[
+        "price = 0\non_hangup = 'cancel'\nmetered = { format = 'openai', input = 1, output = 1, max = 9 }",
+    ]);
+    let inspector = config.routes.group_of(&config.routes.all()[0]).inspector.as_ref().unwrap();
+    let (words, file) = ("word\\t".repeat(400), "QUJD".repeat(500));
+    for (body, expected) in [
+        (format!(r#"{{"prompt":"{words}"}}"#), Some(2000)),
+        (format!(r#"{{"prompt":"a {file}\n"}}"#), Some(2003)),
+        (format!(r#"{{"prompt":["data:image/png;base64,{file}","{file}"]}}"#), Some(0)),
+        (r#"{"prompt":[1,2,3]}"#.to_owned(), Some(12)),
+        (format!(r#"{{"Prompt":"{words}"}}"#), None),
+        (format!(r#"{{"prompt":"{words}","prompt":""}}"#), None),
+    ] {
+        let length = body.len() as u64;
+        let facts = inspector.inspect(&Uri::default(), &HeaderMap::new(), body.as_bytes(), length).facts;
+        assert_eq!(facts.prompt_length, expected.unwrap_or(length), "{body:.30}");
+    }
 }

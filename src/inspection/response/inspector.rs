@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::ACCEPT_ENCODING;
-use http::{HeaderName, HeaderValue, request};
+use http::{HeaderName, HeaderValue, Uri, request};
 use paystile_ledger::{Condition, Format, Measure, Pointer, Price, Selector, Side};
 
 use crate::inspection::tree::{NodeId, Tree};
@@ -51,7 +51,7 @@ impl ResponseInspector {
         let error = (format == Some(Format::Gemini) && price.free_if.is_none())
             .then(|| tree.add(&Pointer::to_member("error")));
         let produced =
-            estimated.map(|format| format.produced().pointers().iter().map(|at| tree.add(at)).collect());
+            estimated.map(|format| format.produced().pointers().iter().map(|at| tree.add_text(at)).collect());
         let mut place = |selector: &Selector| match selector {
             Selector::Header(name) => Place::Header(name.clone()),
             _ => Place::Json(selector.pointers().iter().map(|pointer| tree.add(pointer)).collect()),
@@ -82,16 +82,22 @@ impl ResponseInspector {
         self.has_figures_in_body() || self.free_if.iter().any(|(place, _)| matches!(place, Place::Json(_)))
     }
 
-    /// Removes request headers that would let a caller hide the figures, by compression, a range or a 304.
+    /// Removes request headers that would let a caller hide the figures, by compression, a range, a 304 or a
+    /// field mask.
     pub fn ask_for_readable_response(&self, head: &mut request::Parts) {
         let (reads_body, is_read) = (self.reads_body(), head.method.is_safe());
         if !reads_body && !self.has_units {
             return;
         }
+        let is_gemini = self.format == Some(Format::Gemini);
+        if is_gemini {
+            remove_field_masks(&mut head.uri);
+        }
         // CGI-style servers read `_` and `-` as the same.
         let hides_figures = |name: &&HeaderName| match name.as_str().replace('_', "-").as_str() {
             "accept-encoding" => true,
             "range" | "if-range" => reads_body,
+            "x-goog-fieldmask" => is_gemini,
             // A write's preconditions guard its data, so they stay.
             "if-none-match" | "if-modified-since" => reads_body && is_read,
             _ => false,
@@ -100,5 +106,18 @@ impl ResponseInspector {
             head.headers.remove(name);
         }
         head.headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    }
+}
+
+/// Google's APIs leave out of a response whatever the parameter `fields` does not list.
+fn remove_field_masks(uri: &mut Uri) {
+    let is_mask = |pair: &str| {
+        let mut names = pair.split(';').flat_map(|part| form_urlencoded::parse(part.as_bytes()));
+        names.any(|(name, _)| name.trim_start_matches('$').eq_ignore_ascii_case("fields"))
+    };
+    let Some(query) = uri.query().filter(|query| query.split('&').any(is_mask)) else { return };
+    let kept = Vec::from_iter(query.split('&').filter(|pair| !is_mask(pair))).join("&");
+    if let Ok(shorter) = format!("{}?{kept}", uri.path()).trim_end_matches('?').parse() {
+        *uri = shorter;
     }
 }

@@ -1,10 +1,10 @@
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_ledger::Allowance;
+use paystile_ledger::{Allowance, Measure};
 
 use super::AREA;
 use super::sign_in::SignedIn;
-use crate::api::prices::{Price, price_list};
+use crate::api::prices::{Price, UnitPrice, price_list};
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
 
@@ -29,7 +29,7 @@ pub fn table(ui: &Ui, prices: Vec<Price>) -> Markup {
                 (number(price.price))
                 @if let Some(metered) = &price.metered {
                     @for unit in &metered.units {
-                        p.hint { (ui.fill("per-unit", &[("credits", number(unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())])) }
+                        p.hint { (ui.fill(rate_text(unit), &[("credits", number(unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())])) }
                     }
                     p.hint { (ui.fill("at-most", &[("credits", number(metered.max))])) }
                     @if metered.has_fallback {
@@ -45,6 +45,15 @@ pub fn table(ui: &Ui, prices: Vec<Price>) -> Markup {
     html! {
         (widgets::table(ui, &ui.t("prices"), &["field-route", "request", "#credits-a-call"], "no-routes", rows))
         p.hint { (ui.t("errors-are-free")) }
+    }
+}
+
+/// A unit's name may be for `per` of what it counts, such as "megabytes".
+fn rate_text(unit: &UnitPrice) -> &'static str {
+    match unit.measure {
+        Some(Measure::Bytes) if unit.name != "bytes" => "per-bytes",
+        Some(Measure::Seconds) if unit.name != "seconds" => "per-seconds",
+        _ => "per-unit",
     }
 }
 

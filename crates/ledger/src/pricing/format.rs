@@ -106,7 +106,7 @@ const GEMINI: Table = Table {
 };
 
 /// About right for English and for code. Most other languages have more tokens than this gives.
-const BYTES_PER_TOKEN: u64 = 4;
+pub const BYTES_PER_TOKEN: u64 = 4;
 
 impl Format {
     pub(super) const INPUT: &str = "input";

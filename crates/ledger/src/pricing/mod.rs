@@ -11,7 +11,7 @@ mod unit;
 pub use contract::{Contract, InvalidContract};
 pub use cost::{Cost, Measurement, Work};
 pub use count::UnitCount;
-pub use format::{Format, TextSeen, TokenRates};
+pub use format::{BYTES_PER_TOKEN, Format, TextSeen, TokenRates};
 pub use price::{OnHangup, Price};
 pub use tariff::{InvalidTariff, Limits, Tariff};
 pub use unit::{Measure, Side, Unit, Unpriceable};

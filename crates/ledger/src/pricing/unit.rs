@@ -139,8 +139,11 @@ impl Unit {
         if let Some(doubt) = field.doubt() {
             return Err(unclear(doubt));
         }
-        let Some(value) = field.value() else { return Ok(None) };
         let is_number = self.measure == Measure::Value;
+        // A browser sends a field that was left blank.
+        let is_blank =
+            |value: &Value| is_number && selector.pointers().is_empty() && value.as_text() == Some("");
+        let Some(value) = field.value().filter(|value| !is_blank(value)) else { return Ok(None) };
         let uncountable = if is_number { Unpriceable::NotANumber } else { Unpriceable::NoLength };
         let count = self.measure.of(value).ok_or(uncountable(selector))?;
         let number = value.as_text().filter(|_| is_number).unwrap_or_default();

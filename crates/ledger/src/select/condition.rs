@@ -58,6 +58,8 @@ impl Condition {
 
     pub(super) fn fit(&self, field: &Field) -> Fit {
         match (field.doubt(), field.value_anywhere()) {
+            // The part that cannot be read is another one, which might say otherwise.
+            (Some(doubt @ Doubt::Unreadable(_)), Some(value)) if self.holds(value) => Fit::UnsureYes(doubt),
             (Some(doubt @ Doubt::Unreadable(_)), _) => Fit::UnsureNo(doubt),
             (Some(Doubt::Misplaced), Some(value))
                 if self.holds(value) || self.might_hold(value, field, false) =>
