@@ -93,7 +93,7 @@ impl Quota {
         match limit.map(|limit| limit.check(&mut self.new_keys.lock(), now)) {
             Some(decision) if !decision.allowed() => {
                 let detail = format!("You can make {NEW_KEYS_AN_HOUR} keys an hour. Try again in a minute.");
-                Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after()))
+                Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after))
             }
             _ => Ok(()),
         }

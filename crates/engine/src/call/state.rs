@@ -9,9 +9,8 @@ use paystile_ledger::{Effect, Ending, Measurement, Moment, Outcome, Price, Work}
 
 use super::caller::Caller;
 use super::receipt::Receipt;
-use super::throttle::RateStanding;
 use crate::books::{Books, CallState, WaitingSlot};
-use crate::model::{Code, LoggedRequest, Problem, RowWrite, UsageRow};
+use crate::model::{Code, LoggedRequest, Problem, RateDecision, RowWrite, UsageRow};
 
 /// A row keeps this many bytes of its path and query. A refusal is free, so its row must be small.
 const LONGEST_TEXT: usize = 2048;
@@ -32,7 +31,7 @@ pub(super) struct Call {
     pub may_have_run: bool,
     /// Some attempt may have arrived and got no definite answer.
     pub in_doubt: bool,
-    pub rate: Option<RateStanding>,
+    pub rate: Option<RateDecision>,
     /// It counts toward its plan's `max_in_flight`.
     pub in_flight: bool,
     /// Counts the call as waiting until it is admitted.

@@ -1,20 +1,10 @@
 //! A plan's limits on how fast, and how many at once, a customer may call.
 
-use std::time::Duration;
-
 use http::{HeaderMap, HeaderName};
 
 use super::state::Call;
 use crate::access::Access;
-use crate::model::{Code, PlanRules, Problem, RateDecision, RateLimit};
-
-/// Where a customer stands against the rate limit.
-#[derive(Clone, Copy)]
-pub(super) struct RateStanding {
-    limit: u32,
-    remaining: u32,
-    reset: Duration,
-}
+use crate::model::{Code, PlanRules, Problem, RateDecision};
 
 /// The call counts as in flight until it is dropped.
 pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Problem> {
@@ -31,11 +21,7 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
             return Err(Problem::new(Code::RateLimited, detail));
         }
         if let (Some(limit), None) = (limit, &access.shared_limits) {
-            apply_rate_decision(
-                limit,
-                limit.check(&mut state.rate, access.opened.elapsed()),
-                &mut call.rate,
-            )?;
+            apply_rate_decision(limit.check(&mut state.rate, access.opened.elapsed()), &mut call.rate)?;
         }
         state.in_flight += 1;
         call.in_flight = true;
@@ -57,31 +43,26 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
         state.in_flight -= 1;
         call.in_flight = false;
     }
-    apply_rate_decision(limit, decision, &mut call.rate)
+    apply_rate_decision(decision, &mut call.rate)
 }
 
-fn apply_rate_decision(
-    limit: RateLimit,
-    decision: RateDecision,
-    standing: &mut Option<RateStanding>,
-) -> Result<(), Problem> {
-    *standing = Some(RateStanding {
-        limit: limit.requests(),
-        remaining: decision.remaining(),
-        reset: decision.reset(),
-    });
+/// Keeps the decision for the response's headers, and fails if it is a refusal.
+fn apply_rate_decision(decision: RateDecision, kept: &mut Option<RateDecision>) -> Result<(), Problem> {
+    *kept = Some(decision);
     if decision.allowed() {
         return Ok(());
     }
+    let RateDecision { limit, retry_after, .. } = decision;
     let detail =
         format!("Your plan allows {} calls in {:?}. Wait for Retry-After.", limit.requests(), limit.per());
-    Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after()))
+    Err(Problem::new(Code::RateLimited, detail).retry_after(retry_after))
 }
 
-impl RateStanding {
-    pub fn write_to(self, headers: &mut HeaderMap) {
-        let Self { limit, remaining, reset } = self;
-        headers.insert(const { HeaderName::from_static("x-ratelimit-limit") }, limit.into());
+impl RateDecision {
+    /// Tells the caller where they stand against the rate limit.
+    pub(super) fn write_to(self, headers: &mut HeaderMap) {
+        let Self { limit, remaining, reset, .. } = self;
+        headers.insert(const { HeaderName::from_static("x-ratelimit-limit") }, limit.requests().into());
         headers.insert(const { HeaderName::from_static("x-ratelimit-remaining") }, remaining.into());
         headers.insert(
             const { HeaderName::from_static("x-ratelimit-reset") },

@@ -24,9 +24,13 @@ pub(crate) struct RateState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub(crate) struct RateDecision {
-    remaining: u32,
-    reset: Duration,
-    retry_after: Duration,
+    pub limit: RateLimit,
+    /// How many more requests would be allowed at this same instant.
+    pub remaining: u32,
+    /// The time until the whole burst is back. After it, the state can be forgotten.
+    pub reset: Duration,
+    /// The time until a refused request would be allowed; zero for an allowed one.
+    pub retry_after: Duration,
 }
 
 impl RateLimit {
@@ -70,9 +74,10 @@ impl RateLimit {
         let wanted = used.saturating_add(cost);
         if wanted > burst {
             let retry_after = self.duration_of(wanted - burst);
-            return RateDecision { remaining: 0, reset: self.duration_of(used), retry_after };
+            return RateDecision { limit: *self, remaining: 0, reset: self.duration_of(used), retry_after };
         }
         RateDecision {
+            limit: *self,
             remaining: u32::try_from((burst - wanted) / cost).unwrap_or(u32::MAX),
             reset: self.duration_of(wanted),
             retry_after: Duration::ZERO,
@@ -91,21 +96,6 @@ impl RateDecision {
     pub fn allowed(&self) -> bool {
         self.retry_after.is_zero()
     }
-
-    /// How many more requests would be allowed at this same instant.
-    pub fn remaining(&self) -> u32 {
-        self.remaining
-    }
-
-    /// The time until the whole burst is back. After it, the state can be forgotten.
-    pub fn reset(&self) -> Duration {
-        self.reset
-    }
-
-    /// The time until a refused request would be allowed; zero for an allowed one.
-    pub fn retry_after(&self) -> Duration {
-        self.retry_after
-    }
 }
 
 #[cfg(test)]
@@ -121,12 +111,12 @@ mod tests {
         let (limit, mut state) = (RateLimit::new(3, ms(1000)).unwrap(), RateState::default());
         for remaining in [2, 1, 0] {
             let decision = limit.check(&mut state, ms(0));
-            assert_eq!((decision.allowed(), decision.remaining()), (true, remaining));
+            assert_eq!((decision.allowed(), decision.remaining), (true, remaining));
         }
         let refusal = limit.check(&mut state, ms(0));
-        assert_eq!((refusal.allowed(), refusal.reset()), (false, ms(1000)));
-        assert!(!limit.check(&mut state, refusal.retry_after() - Duration::from_nanos(1)).allowed());
-        assert!(limit.check(&mut state, refusal.retry_after()).allowed());
+        assert_eq!((refusal.allowed(), refusal.reset), (false, ms(1000)));
+        assert!(!limit.check(&mut state, refusal.retry_after - Duration::from_nanos(1)).allowed());
+        assert!(limit.check(&mut state, refusal.retry_after).allowed());
     }
 
     #[test]
@@ -141,8 +131,8 @@ mod tests {
     fn a_changed_limit_starts_afresh_and_extremes_do_not_overflow() {
         let mut state = RateState::default();
         let huge = RateLimit::new(u32::MAX, Duration::MAX).unwrap();
-        assert_eq!(huge.check(&mut state, Duration::MAX).remaining(), u32::MAX - 1);
-        assert_eq!(huge.check(&mut state, Duration::ZERO).reset(), Duration::MAX);
-        assert_eq!(RateLimit::new(5, ms(1000)).unwrap().check(&mut state, ms(0)).remaining(), 4);
+        assert_eq!(huge.check(&mut state, Duration::MAX).remaining, u32::MAX - 1);
+        assert_eq!(huge.check(&mut state, Duration::ZERO).reset, Duration::MAX);
+        assert_eq!(RateLimit::new(5, ms(1000)).unwrap().check(&mut state, ms(0)).remaining, 4);
     }
 }
