@@ -44,12 +44,12 @@ pub fn query(query: &IndexQuery) -> Value {
     };
     let code = json!({"term": {"invite_code.keyword": query.invite_code}});
     let mut conditions = vec![json!({"bool": {"should": [part, code]}})];
-    conditions.extend(query.plan().map(|plan| json!({"term": {"plan.keyword": plan}})));
+    conditions.extend(query.filter.plan.as_ref().map(|plan| json!({"term": {"plan.keyword": plan}})));
     conditions.extend(query.before.map(|id| json!({"range": {"position": {"lt": id.position()}}})));
     json!({
         "query": {"bool": {"filter": conditions, "must_not": {"ids": {"values": query.unsent}}}},
         "sort": {"position": "desc"},
-        "size": query.size(),
+        "size": query.size,
         "_source": false,
         "track_total_hits": false,
     })

@@ -71,9 +71,7 @@ impl Grants<'_> {
             .run(|books| async move {
                 let (kind, limit, books) = (filter.kind, paging.rows_to_read(), &books);
                 let read = || async move {
-                    Ok::<_, Problem>(
-                        grants::list(&mut books.usage_reader().await?, customer, kind, before, limit).await?,
-                    )
+                    grants::list(&mut books.usage_reader().await?, customer, kind, before, limit).await
                 };
                 // Listed again once the owners of what is listed have caught up.
                 let owners: Vec<_> =

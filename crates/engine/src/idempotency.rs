@@ -126,15 +126,7 @@ impl Idempotency<'_> {
 
     /// Deletes some keys that are past their time. Returns how many.
     pub async fn forget_expired(self) -> Result<u64, Problem> {
-        self.0
-            .run(|books| async move {
-                books
-                    .change(Actor::System, async |connection| {
-                        claims::delete_expired(connection, books.now()).await
-                    })
-                    .await
-            })
-            .await
+        self.0.write_as_system(|connection, now| Box::pin(claims::delete_expired(connection, now))).await
     }
 }
 

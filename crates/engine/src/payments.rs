@@ -76,15 +76,11 @@ impl Payments<'_> {
     pub async fn list(self, filter: PaymentFilter, paging: Paging) -> Result<Page<Payment>, Problem> {
         let before = paging.after()?;
         let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
-        self.0
-            .run(|books| async move {
-                let mut connection = books.reader().await?;
-                let found =
-                    payments::list(&mut connection, customer, filter.status, before, paging.rows_to_read())
-                        .await?;
-                Ok(paging.page(found, |payment| payment.id))
-            })
-            .await
+        let limit = paging.rows_to_read();
+        let found = self.0.read(move |connection| {
+            Box::pin(payments::list(connection, customer, filter.status, before, limit))
+        });
+        Ok(paging.page(found.await?, |payment| payment.id))
     }
 
     /// Grants a payment that is unmatched, or was dismissed.
@@ -145,7 +141,7 @@ impl Transaction<'_> {
         credits: Credits,
     ) -> Result<(), Problem> {
         let reference = Some(payment.session.session_id.clone());
-        let grant = NewGrant { kind: GrantKind::Payment, credits, reason: None, reference, expires_at: None };
+        let grant = NewGrant { reference, ..NewGrant::new(GrantKind::Payment, credits) };
         self.decide(customer, Command::Grant(grant))?;
         payment.grant_id = Some(GrantId { customer, number: self.account(customer)?.account.grants_made() });
         (payment.status, payment.customer_id, payment.credits) =

@@ -1,5 +1,6 @@
 //! Who is signed in to the portal, and what they may do with keys.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use paystile_ledger::Moment;
@@ -58,9 +59,7 @@ pub struct People<'a>(pub(crate) &'a Access);
 impl People<'_> {
     /// The secret works once, with [`Self::sign_in_by_link`].
     pub async fn make_sign_in_link(self, customer: CustomerId) -> Result<SignInSecret, Problem> {
-        self.0
-            .write(|books, actor| async move { issue_secret(&books, actor, customer, None, true).await })
-            .await
+        self.0.write(|books, actor| issue_secret(books, actor, customer, None, true)).await
     }
 
     pub async fn sign_in_by_link(self, secret: &str) -> Result<SignInSecret, Problem> {
@@ -78,7 +77,7 @@ impl People<'_> {
                         "This link has been used or has expired. Ask for a new one.",
                     )
                 };
-                issue_secret(&books, actor, customer.ok_or_else(spent)?, None, false).await
+                issue_secret(books, actor, customer.ok_or_else(spent)?, None, false).await
             })
             .await
     }
@@ -87,9 +86,7 @@ impl People<'_> {
         let (customer, key) = (caller.customer_id(), caller.key_id());
         self.0
             .for_customer(customer)?
-            .write(
-                |books, actor| async move { issue_secret(&books, actor, customer, Some(key), false).await },
-            )
+            .write(|books, actor| issue_secret(books, actor, customer, Some(key), false))
             .await
     }
 
@@ -106,9 +103,7 @@ impl People<'_> {
         let mut key = None;
         if let Some(id) = sign_in.key {
             // Its `spent` may be a second old, which saves a flush of the journal for every page.
-            let found = self
-                .0
-                .run(|books| async move { Ok(store::keys::get(&mut books.reader().await?, id).await?) });
+            let found = self.0.read(move |connection| Box::pin(store::keys::get(connection, id)));
             key = Some(found.await?.ok_or_else(|| Problem::not_found("key"))?);
         }
         let visitor = Visitor { customer: Customers(self.0).get(sign_in.customer).await?, key };
@@ -128,7 +123,7 @@ impl People<'_> {
 }
 
 async fn issue_secret(
-    books: &Books,
+    books: Arc<Books>,
     actor: Actor,
     customer: CustomerId,
     key: Option<KeyId>,

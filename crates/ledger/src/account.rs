@@ -54,6 +54,13 @@ pub enum Movement {
     CapRenewed { cap: CapId, until: Moment },
 }
 
+impl NewGrant {
+    /// It never expires, and has no reason or reference.
+    pub fn new(kind: GrantKind, credits: Credits) -> Self {
+        Self { kind, credits, reason: None, reference: None, expires_at: None }
+    }
+}
+
 impl Movement {
     pub fn balance_change(&self) -> i64 {
         match self {

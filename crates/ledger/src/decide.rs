@@ -96,13 +96,8 @@ pub fn decide(account: &Account, terms: &Terms, command: Command, now: Moment) -
         Command::Refund { already_refunded: true, .. } => return Err(Refusal::AlreadyRefunded),
         Command::Refund { charged, .. } if charged.is_zero() => return Err(Refusal::NothingToRefund),
         Command::Refund { call, charged, reason, .. } => {
-            let grant = NewGrant {
-                kind: GrantKind::Refund,
-                credits: charged,
-                reason,
-                reference: Some(call),
-                expires_at: None,
-            };
+            let grant =
+                NewGrant { reason, reference: Some(call), ..NewGrant::new(GrantKind::Refund, charged) };
             changes.grant(&account, grant, now)?;
         }
         Command::Expire { number } => {
@@ -133,13 +128,7 @@ pub(crate) fn caught_up<'a>(
         let until = allowance.next_renewal(now).max(Moment(now.0.saturating_add(1)));
         changes.movements.push(Movement::Renewed { every: allowance.every, until });
         let credits = allowance.credits.min(Credits::MAX.saturating_sub(changes.balance));
-        let grant = NewGrant {
-            kind: GrantKind::Allowance,
-            credits,
-            reason: None,
-            reference: None,
-            expires_at: Some(until),
-        };
+        let grant = NewGrant { expires_at: Some(until), ..NewGrant::new(GrantKind::Allowance, credits) };
         // The allowance is skipped if it would take the balance past its largest value.
         let _ = changes.grant(account, grant, now);
     }

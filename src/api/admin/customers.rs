@@ -2,8 +2,6 @@ use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
 use paystile_engine::{Customer, CustomerChange, CustomerFilter, CustomerId, NewCustomer, Page};
-use serde::Deserialize;
-use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
@@ -28,25 +26,15 @@ async fn create_customer(
     Ok((StatusCode::CREATED, Json(app.engine.customers().create(new).await?)))
 }
 
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-struct CustomerQuery {
-    /// Any part of a name or e-mail address, or an invite code.
-    q: Option<String>,
-    plan: Option<String>,
-    external_id: Option<String>,
-}
-
 /// Search customers
-#[utoipa::path(get, path = "/v1/customers", tag = "customers", params(CustomerQuery, PageQuery),
+#[utoipa::path(get, path = "/v1/customers", tag = "customers", params(CustomerFilter, PageQuery),
     responses((status = OK, description = "Newest first", body = Page<Customer>)))]
 async fn list_customers(
     State(app): Shared,
-    Query(CustomerQuery { q, plan, external_id }): Query<CustomerQuery>,
+    Query(filter): Query<CustomerFilter>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Customer>>> {
-    Ok(Json(app.search_customers(CustomerFilter { q, plan, external_id }, page.paging()?).await?))
+    Ok(Json(app.search_customers(filter, page.paging()?).await?))
 }
 
 /// Read a customer

@@ -4,13 +4,15 @@ mod permits;
 
 use std::sync::Arc;
 
-use futures_util::future::OptionFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
+use paystile_ledger::Moment;
 
 use self::permits::{PermitPool, Permits};
 use crate::books::quota::{FreeRequest, Spending, TimeBudget};
 use crate::books::{Books, Threads};
 use crate::model::{Actor, CustomerId, Problem, StoreError};
 use crate::redis::SharedLimits;
+use crate::store::Connection;
 
 #[derive(Clone)]
 pub(crate) struct Access {
@@ -19,15 +21,10 @@ pub(crate) struct Access {
     /// The origin of the rate limits' time.
     pub opened: std::time::Instant,
     permits: Arc<Permits>,
-    requester: Requester,
+    actor: Actor,
+    /// Set when the actor is a customer, whose quotas then apply.
+    request: Option<Arc<FreeRequest>>,
     _threads: Arc<Threads>,
-}
-
-#[derive(Clone)]
-enum Requester {
-    Operator,
-    Anonymous,
-    Customer(CustomerId, Arc<FreeRequest>),
 }
 
 /// Work that can move to the store's threads.
@@ -48,25 +45,26 @@ impl Access {
             shared_limits,
             opened,
             permits,
-            requester: Requester::Operator,
+            actor: Actor::Operator,
+            request: None,
             _threads: Arc::new(threads),
         }
     }
 
     pub fn for_anonymous(&self) -> Self {
-        Self { requester: Requester::Anonymous, ..self.clone() }
+        Self { actor: Actor::Anonymous, request: None, ..self.clone() }
     }
 
     pub fn for_customer(&self, customer: CustomerId) -> Result<Self, Problem> {
         let request = self.books.quotas.of(customer).begin_request()?;
-        Ok(Self { requester: Requester::Customer(customer, Arc::new(request)), ..self.clone() })
+        Ok(Self { actor: Actor::Customer(customer), request: Some(Arc::new(request)), ..self.clone() })
     }
 
     /// Counts a new key, if it is the customer who makes it.
     pub fn count_new_key(&self) -> Result<(), Problem> {
-        match &self.requester {
-            Requester::Customer(_, request) => request.quota.count_new_key(self.opened.elapsed()),
-            _ => Ok(()),
+        match &self.request {
+            Some(request) => request.quota.count_new_key(self.opened.elapsed()),
+            None => Ok(()),
         }
     }
 
@@ -75,12 +73,27 @@ impl Access {
         &self,
         work: impl FnOnce(Arc<Books>, Actor) -> F,
     ) -> Result<T, Problem> {
-        let actor = match self.requester {
-            Requester::Operator => Actor::Operator,
-            Requester::Anonymous => Actor::Anonymous,
-            Requester::Customer(customer, _) => Actor::Customer(customer),
-        };
-        self.run(|books| work(books, actor)).await
+        self.run(|books| work(books, self.actor)).await
+    }
+
+    /// Runs a change that Paystile makes by itself, in a transaction that touches no account. `work` is given the
+    /// time in the books.
+    pub async fn write_as_system<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Connection, Moment) -> BoxFuture<'_, Result<T, StoreError>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.run(|books| async move {
+            books.change(Actor::System, async |connection| work(connection, books.now()).await).await
+        })
+        .await
+    }
+
+    /// Runs a short read on a [`Books::reader`].
+    pub async fn read<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&mut Connection) -> BoxFuture<'_, Result<T, StoreError>> + Send + 'static,
+    ) -> Result<T, Problem> {
+        self.run(|books| async move { Ok(query(&mut books.reader().await?).await?) }).await
     }
 
     /// Runs a short read, or background work.
@@ -88,12 +101,11 @@ impl Access {
         &self,
         work: impl FnOnce(Arc<Books>) -> F,
     ) -> Result<T, Problem> {
-        let (pool, budget) = match &self.requester {
-            Requester::Operator => (&self.permits.operator, None),
-            Requester::Anonymous => (&self.permits.customers, None),
-            Requester::Customer(_, request) => (&self.permits.customers, Some(&request.quota.request_time)),
+        let pool = match self.actor {
+            Actor::Operator => &self.permits.operator,
+            _ => &self.permits.customers,
         };
-        self.run_on(pool, budget, work).await
+        self.run_on(pool, self.request.as_ref().map(|request| &request.quota.request_time), work).await
     }
 
     /// Runs a read that may go through much of a table.
@@ -101,15 +113,14 @@ impl Access {
         &self,
         work: impl FnOnce(Arc<Books>) -> F,
     ) -> Result<T, Problem> {
-        let (pool, budget) = match &self.requester {
-            Requester::Operator => (&self.permits.operator_reports, None),
-            Requester::Anonymous => (&self.permits.customer_reports, None),
-            Requester::Customer(_, request) => {
-                request.count_as_report()?;
-                (&self.permits.customer_reports, Some(&request.quota.report_time))
-            }
+        if let Some(request) = &self.request {
+            request.count_as_report()?;
+        }
+        let pool = match self.actor {
+            Actor::Operator => &self.permits.operator_reports,
+            _ => &self.permits.customer_reports,
         };
-        self.run_on(pool, budget, work).await
+        self.run_on(pool, self.request.as_ref().map(|request| &request.quota.report_time), work).await
     }
 
     /// Runs the read of a stored response.

@@ -187,10 +187,7 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
             Ok(()) => {
                 failures = 0;
                 let locked_out = jobs.iter().filter(|job| job.is_locked_out());
-                books
-                    .committer
-                    .locked_out
-                    .store(Arc::new(locked_out.map(|job| job.request.customer()).collect()));
+                books.committer.locked_out.store(Arc::new(locked_out.map(Job::customer).collect()));
             }
             Err(StoreError::Locked) if locking == Locking::WaitBriefly => {
                 skip_until = Instant::now() + SKIP_FOR;
@@ -220,9 +217,9 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
 
 /// Leaves in `jobs` what is still to do.
 pub(crate) async fn commit(books: &Books, jobs: &mut Vec<Job>, locking: Locking) -> Result<(), StoreError> {
-    let customers: Vec<_> = jobs.iter().map(|job| job.request.customer()).collect();
+    let customers: Vec<_> = jobs.iter().map(Job::customer).collect();
     let transaction = books.transact_with(Actor::System, &customers, locking).await?;
-    jobs.iter_mut().for_each(|job| job.set_aside = transaction.skipped.contains(&job.request.customer()));
+    jobs.iter_mut().for_each(|job| job.set_aside = transaction.skipped.contains(&job.customer()));
     let mut set_aside: Vec<_> = jobs.extract_if(.., |job| job.set_aside).collect();
     let committed = apply_and_commit(transaction, jobs).await;
     jobs.append(&mut set_aside);
@@ -271,14 +268,6 @@ async fn apply_and_commit(mut transaction: Transaction<'_>, jobs: &mut Vec<Job>)
 }
 
 impl Request {
-    fn customer(&self) -> CustomerId {
-        match self {
-            Self::Claim(request) => request.call.customer_id,
-            Self::Hold(request) => request.customer,
-            Self::Settle(settlement) => settlement.row.customer_id,
-        }
-    }
-
     fn claim_name(&self) -> Option<&str> {
         match self {
             Self::Claim(request) => Some(&request.name),
@@ -294,7 +283,11 @@ impl Job {
     }
 
     pub(super) fn customer(&self) -> CustomerId {
-        self.request.customer()
+        match &self.request {
+            Request::Claim(request) => request.call.customer_id,
+            Request::Hold(request) => request.customer,
+            Request::Settle(settlement) => settlement.row.customer_id,
+        }
     }
 
     /// Whether the books stay right if this request is never stored.

@@ -147,11 +147,7 @@ impl Customers<'_> {
     }
 
     pub async fn names(self, ids: Vec<CustomerId>) -> Result<HashMap<CustomerId, String>, Problem> {
-        self.0
-            .run(|books| async move {
-                Ok(customers::names(&mut books.reader().await?, ids).await?.into_iter().collect())
-            })
-            .await
+        self.0.read(|connection| Box::pin(customers::names(connection, ids))).await
     }
 
     pub async fn get(self, id: CustomerId) -> Result<Customer, Problem> {
@@ -171,11 +167,7 @@ impl Customers<'_> {
     pub async fn plan_of_invite(self, code: &str) -> Result<Option<String>, Problem> {
         let code = InviteCode::parse(code, self.0.books.rules.load().invite_digits)
             .map_err(|why| Problem::invalid("code", why))?;
-        self.0
-            .run(|books| async move {
-                Ok(customers::plan_of_invite(&mut books.reader().await?, code.as_str()).await?)
-            })
-            .await
+        self.0.read(|connection| Box::pin(customers::plan_of_invite(connection, code))).await
     }
 
     /// Searches the database alone.
@@ -186,7 +178,7 @@ impl Customers<'_> {
         let search = |books: Arc<Books>| async move {
             let mut connection = books.reader().await?;
             let mut found =
-                customers::search(&mut connection, &filter, before, paging.rows_to_read()).await?;
+                customers::search(&mut connection, &filter, None, before, paging.rows_to_read()).await?;
             drop(connection);
             fill_balances(&books, &mut found).await?;
             Ok(paging.page(found, |customer| customer.id))
@@ -299,7 +291,7 @@ impl Transaction<'_> {
             return Ok(allowance);
         }
         let reason = Some("Opening balance".to_owned());
-        let grant = NewGrant { kind: GrantKind::Manual, credits, reason, reference: None, expires_at: None };
+        let grant = NewGrant { reason, ..NewGrant::new(GrantKind::Manual, credits) };
         Ok(self.decide(customer.id, Command::Grant(grant))?.balance)
     }
 }

@@ -5,7 +5,7 @@
 
 use super::fill_balances;
 use crate::access::Access;
-use crate::model::{Actor, Code, Customer, CustomerFilter, CustomerId, IndexDocument, Page, Paging, Problem};
+use crate::model::{Code, Customer, CustomerFilter, CustomerId, IndexDocument, Page, Paging, Problem};
 use crate::store::{customers, search_index};
 
 const AT_A_TIME: usize = 500;
@@ -34,18 +34,10 @@ pub struct IndexQuery {
     pub before: Option<CustomerId>,
     /// To be left out: the index may be wrong about them.
     pub unsent: Vec<CustomerId>,
-    filter: CustomerFilter,
+    pub filter: CustomerFilter,
+    /// How many hits to ask for.
+    pub size: usize,
     paging: Paging,
-}
-
-impl IndexQuery {
-    pub fn plan(&self) -> Option<&str> {
-        self.filter.plan.as_deref()
-    }
-
-    pub fn size(&self) -> usize {
-        self.paging.rows_to_read()
-    }
 }
 
 /// What the search index needs of the database.
@@ -61,12 +53,8 @@ impl SearchIndex<'_> {
     ) -> Result<Option<IndexQuery>, Problem> {
         let before = paging.after()?;
         filter.check()?;
-        let entries = self
-            .0
-            .run(|books| async move {
-                Ok(search_index::oldest(&mut books.reader().await?, MOST_UNSENT + 1).await?)
-            })
-            .await?;
+        let entries =
+            self.0.read(|connection| Box::pin(search_index::oldest(connection, MOST_UNSENT + 1))).await?;
         let text = filter.q.as_deref().unwrap_or_default().trim();
         Ok((entries.len() <= MOST_UNSENT).then(|| IndexQuery {
             folded_text: customers::fold(text),
@@ -74,6 +62,7 @@ impl SearchIndex<'_> {
             before,
             unsent: entries.iter().map(|entry| entry.customer).collect(),
             filter: filter.clone(),
+            size: paging.rows_to_read(),
             paging: paging.clone(),
         }))
     }
@@ -84,16 +73,14 @@ impl SearchIndex<'_> {
         query: IndexQuery,
         hits: Vec<CustomerId>,
     ) -> Result<Option<Page<Customer>>, Problem> {
-        let size = query.size();
+        let IndexQuery { before, unsent, filter, size, paging, .. } = query;
         let cut_off_at = hits.last().copied().filter(|_| hits.len() >= size);
-        let IndexQuery { before, unsent, filter, paging, .. } = query;
         let candidates = [hits, unsent].concat();
         self.0
             .run(|books| async move {
                 let mut connection = books.reader().await?;
                 let mut found =
-                    customers::search_among(&mut connection, &filter, Some(&candidates), before, size)
-                        .await?;
+                    customers::search(&mut connection, &filter, Some(&candidates), before, size).await?;
                 drop(connection);
                 if cut_off_at.is_some_and(|last| found.iter().filter(|found| found.id >= last).count() < size)
                 {
@@ -124,15 +111,7 @@ impl SearchIndex<'_> {
 
     /// Call it only once searches of the index see the documents.
     pub async fn mark_indexed(self, sent: UnsentCustomers) -> Result<(), Problem> {
-        self.0
-            .run(|books| async move {
-                books
-                    .change(Actor::System, async |connection| {
-                        search_index::delete(connection, &sent.entries).await
-                    })
-                    .await
-            })
-            .await
+        self.0.write_as_system(|connection, _| Box::pin(search_index::delete(connection, sent.entries))).await
     }
 
     /// Queues every customer under a new version, so that it replaces whatever the index has. Says how many.
@@ -163,6 +142,6 @@ impl SearchIndex<'_> {
 
     /// How many customers the index has yet to receive.
     pub async fn backlog(self) -> Result<u64, Problem> {
-        self.0.run(|books| async move { Ok(search_index::count(&mut books.reader().await?).await?) }).await
+        self.0.read(|connection| Box::pin(search_index::count(connection))).await
     }
 }

@@ -1,8 +1,8 @@
 use std::collections::BTreeMap;
 
 use paystile_ledger::{Contract, Credits, Moment};
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Code, CustomerId, Problem, text};
 
@@ -41,9 +41,12 @@ pub struct Customer {
     pub created_at: Moment,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct CustomerFilter {
-    /// Any part of a name or e-mail address, or a whole invite code.
+    // An invite code matches only whole.
+    /// Any part of a name or e-mail address, or an invite code.
     pub q: Option<String>,
     pub plan: Option<String>,
     pub external_id: Option<String>,

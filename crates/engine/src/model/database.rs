@@ -1,8 +1,6 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Deserialize;
-
 /// Where the books are kept.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Database {
@@ -22,8 +20,7 @@ impl fmt::Debug for Database {
 }
 
 /// What a receipt survives on SQLite. PostgreSQL follows its own `synchronous_commit`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Durability {
     #[default]
     Process,

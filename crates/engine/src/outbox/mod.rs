@@ -42,11 +42,7 @@ impl Outbox<'_> {
     }
 
     pub async fn delivered(self, id: DeliveryId) -> Result<(), Problem> {
-        self.0
-            .run(|books| async move {
-                books.change(Actor::System, async |connection| outbox::delete(connection, id).await).await
-            })
-            .await
+        self.0.write_as_system(move |connection, _| Box::pin(outbox::delete(connection, id))).await
     }
 
     /// Gives up where there is no `retry_after`. Does nothing if the lease has passed to someone else.
@@ -57,13 +53,9 @@ impl Outbox<'_> {
         retry_after: Option<Duration>,
     ) -> Result<(), Problem> {
         self.0
-            .run(|books| async move {
-                let due_at = retry_after.map(|wait| books.now().plus(wait));
-                books
-                    .change(Actor::System, async |connection| {
-                        outbox::record_failure(connection, &delivery, &error, due_at).await
-                    })
-                    .await
+            .write_as_system(move |connection, now| {
+                let due_at = retry_after.map(|wait| now.plus(wait));
+                Box::pin(outbox::record_failure(connection, delivery, error, due_at))
             })
             .await
     }

@@ -79,7 +79,7 @@ impl Outbox<'_> {
     }
 
     pub async fn count(self) -> Result<Vec<DeliveryCount>, Problem> {
-        self.0.run(|books| async move { Ok(outbox::count(&mut books.reader().await?, PREFIX).await?) }).await
+        self.0.read(|connection| Box::pin(outbox::count(connection, PREFIX))).await
     }
 
     /// One step towards an outbox with nothing stray, old or past its bound. Returns how many rows it changed.

@@ -240,7 +240,7 @@ impl<'a> Batch<'a> {
         for (row, is_new) in rows {
             let alone = std::slice::from_ref(&row);
             let write = if is_new { usage::insert(alone, &chunks) } else { usage::rewrite(alone.iter()) };
-            match connection.execute(write).await {
+            match connection.execute_and_count(write).await {
                 Ok(0) => {
                     rejected.push((row, StoreError::Rejected("it amends a row that is not stored".into())))
                 }

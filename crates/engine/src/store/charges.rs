@@ -19,7 +19,7 @@ pub async fn insert(connection: &mut Connection, row: &UsageRow) -> Result<(), S
         row.price,
         row.charged,
     );
-    connection.execute(insert).await.map(drop)
+    connection.execute(insert).await
 }
 
 /// The charge's usage row, as it was made.

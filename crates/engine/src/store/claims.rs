@@ -115,7 +115,7 @@ pub async fn orphans(connection: &mut Connection) -> Result<Vec<Claim>, StoreErr
 }
 
 pub async fn any_due(connection: &mut Connection, now: Moment) -> Result<bool, StoreError> {
-    Ok(connection.value::<i64>(sql!("SELECT 1 FROM claims WHERE due_at <= $1 LIMIT 1", now)).await?.is_some())
+    connection.has_rows(sql!("SELECT 1 FROM claims WHERE due_at <= $1 LIMIT 1", now)).await
 }
 
 pub async fn take_due(
@@ -132,14 +132,11 @@ pub async fn take_due(
 /// A node that stopped may have taken checks and undos that it never finished.
 pub async fn make_all_due(connection: &mut Connection, now: Moment) -> Result<(), StoreError> {
     let waiting = connection.unlocked("SELECT name FROM claims WHERE due_at > $1");
-    connection
-        .execute(sql!(format!("UPDATE claims SET due_at = $1 WHERE name IN ({waiting})"), now))
-        .await
-        .map(drop)
+    connection.execute(sql!(format!("UPDATE claims SET due_at = $1 WHERE name IN ({waiting})"), now)).await
 }
 
 pub async fn delete_expired(connection: &mut Connection, now: Moment) -> Result<u64, StoreError> {
     let expired = connection.unlocked("SELECT name FROM claims WHERE expires_at <= $1 LIMIT 2000");
     let text = format!("DELETE FROM claims WHERE name IN ({expired})");
-    connection.execute(sql!(text, now)).await
+    connection.execute_and_count(sql!(text, now)).await
 }

@@ -86,8 +86,12 @@ impl Connection {
         Ok(self.pipeline(vec![statement]).await?.pop().unwrap_or_default())
     }
 
+    pub(super) async fn execute(&mut self, statement: Sql<'_>) -> Result<(), StoreError> {
+        self.run(statement).await.map(drop)
+    }
+
     /// Returns how many rows changed.
-    pub(super) async fn execute(&mut self, statement: Sql<'_>) -> Result<u64, StoreError> {
+    pub(super) async fn execute_and_count(&mut self, statement: Sql<'_>) -> Result<u64, StoreError> {
         Ok(self.run(statement).await?.changed)
     }
 
@@ -110,6 +114,10 @@ impl Connection {
     /// The one value of a query; no row and NULL are both `None`.
     pub(super) async fn value<T: FromValue>(&mut self, statement: Sql<'_>) -> Result<Option<T>, StoreError> {
         Ok(self.first(statement, Row::take::<Option<T>>).await?.flatten())
+    }
+
+    pub(super) async fn has_rows(&mut self, query: Sql<'_>) -> Result<bool, StoreError> {
+        Ok(!self.run(query).await?.rows.is_empty())
     }
 
     /// SQLite's one writer needs no lock on rows.
@@ -136,11 +144,11 @@ impl Connection {
     }
 
     pub async fn begin(&mut self) -> Result<(), StoreError> {
-        self.execute(self.begin_writing()).await.map(drop)
+        self.execute(self.begin_writing()).await
     }
 
     pub async fn begin_reading(&mut self) -> Result<(), StoreError> {
-        self.execute(self.begin_snapshot()).await.map(drop)
+        self.execute(self.begin_snapshot()).await
     }
 
     pub async fn roll_back(&mut self) -> Result<(), StoreError> {
@@ -148,10 +156,10 @@ impl Connection {
     }
 
     pub async fn ping(&mut self) -> Result<(), StoreError> {
-        self.execute(Sql::new("SELECT 1")).await.map(drop)
+        self.execute(Sql::new("SELECT 1")).await
     }
 
     pub async fn commit(&mut self) -> Result<(), StoreError> {
-        self.execute(Sql::new("COMMIT")).await.map(drop)
+        self.execute(Sql::new("COMMIT")).await
     }
 }

@@ -1,4 +1,6 @@
-use paystile_ledger::Credits;
+use std::collections::HashMap;
+
+use paystile_ledger::{Credits, InviteCode};
 use unicode_normalization::UnicodeNormalization;
 
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
@@ -75,23 +77,15 @@ pub async fn insert(connection: &mut Connection, customers: &[Customer]) -> Resu
 }
 
 pub async fn update(connection: &mut Connection, customer: &Customer) -> Result<(), StoreError> {
-    connection.execute(UPDATE.of([row_of(customer)])).await.map(drop)
+    connection.execute(UPDATE.of([row_of(customer)])).await
 }
 
 pub async fn get(connection: &mut Connection, id: CustomerId) -> Result<Option<Customer>, StoreError> {
     connection.first(sql!(format!("SELECT {FIELDS} FROM customers WHERE id = $1"), id), read).await
 }
 
+/// `among` confines the search to those customers.
 pub async fn search(
-    connection: &mut Connection,
-    filter: &CustomerFilter,
-    before: Option<CustomerId>,
-    limit: usize,
-) -> Result<Vec<Customer>, StoreError> {
-    search_among(connection, filter, None, before, limit).await
-}
-
-pub async fn search_among(
     connection: &mut Connection,
     filter: &CustomerFilter,
     among: Option<&[CustomerId]>,
@@ -198,14 +192,17 @@ pub async fn taken(
     connection.all(sql!(text, Value::list(values.iter().map(String::as_str))), Row::take).await
 }
 
-pub async fn plan_of_invite(connection: &mut Connection, code: &str) -> Result<Option<String>, StoreError> {
-    connection.value(sql!("SELECT plan FROM customers WHERE invite_code = $1", code)).await
+pub async fn plan_of_invite(
+    connection: &mut Connection,
+    code: InviteCode,
+) -> Result<Option<String>, StoreError> {
+    connection.value(sql!("SELECT plan FROM customers WHERE invite_code = $1", code.as_str())).await
 }
 
 pub async fn names(
     connection: &mut Connection,
     ids: Vec<CustomerId>,
-) -> Result<Vec<(CustomerId, String)>, StoreError> {
+) -> Result<HashMap<CustomerId, String>, StoreError> {
     let query = sql!("SELECT id, name FROM customers WHERE id = ANY($1)", Value::list(ids));
-    connection.all(query, |row| Ok((row.take()?, row.take()?))).await
+    connection.all(query, |row| Ok((row.take()?, row.take()?))).await.map(HashMap::from_iter)
 }

@@ -61,8 +61,5 @@ pub async fn release_orphans(connection: &mut Connection) -> Result<(), StoreErr
         "SELECT seq, tail FROM holds WHERE {} FOR UPDATE SKIP LOCKED",
         nodes::is_gone(connection, &nodes::of_tail())
     );
-    connection
-        .execute(Sql::new(format!("DELETE FROM holds WHERE (seq, tail) IN ({orphans})")))
-        .await
-        .map(drop)
+    connection.execute(Sql::new(format!("DELETE FROM holds WHERE (seq, tail) IN ({orphans})"))).await
 }

@@ -159,18 +159,14 @@ pub async fn revoke(connection: &mut Connection, id: KeyId, now: Moment) -> Resu
     connection
         .execute(sql!("UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL", id, now))
         .await
-        .map(drop)
 }
 
 pub async fn set_expiry(connection: &mut Connection, id: KeyId, expiry: Moment) -> Result<(), StoreError> {
-    connection.execute(sql!("UPDATE keys SET expires_at = $2 WHERE id = $1", id, expiry)).await.map(drop)
+    connection.execute(sql!("UPDATE keys SET expires_at = $2 WHERE id = $1", id, expiry)).await
 }
 
 pub async fn set_name(connection: &mut Connection, key: &Key) -> Result<(), StoreError> {
-    connection
-        .execute(sql!("UPDATE keys SET name = $2 WHERE id = $1", key.id, key.name.as_deref()))
-        .await
-        .map(drop)
+    connection.execute(sql!("UPDATE keys SET name = $2 WHERE id = $1", key.id, key.name.as_deref())).await
 }
 
 /// Stores the key's expiry, and lets no earlier key of its line outlive it.
@@ -178,13 +174,13 @@ pub async fn set_expiry_of_line(connection: &mut Connection, key: &Key) -> Resul
     let text = format!(
         "UPDATE keys SET expires_at = $4 WHERE {IN_LINE} AND (id = $3 OR id < $3 AND expires_at > $4)"
     );
-    connection.execute(sql!(text, key.customer_id, key.first_id, key.id, key.expires_at)).await.map(drop)
+    connection.execute(sql!(text, key.customer_id, key.first_id, key.id, key.expires_at)).await
 }
 
 pub async fn set_routes_of_line(connection: &mut Connection, key: &Key) -> Result<(), StoreError> {
     let (text, routes) =
         (format!("UPDATE keys SET routes = $3 WHERE {IN_LINE}"), key.routes.as_ref().map(Json));
-    connection.execute(sql!(text, key.customer_id, key.first_id, routes)).await.map(drop)
+    connection.execute(sql!(text, key.customer_id, key.first_id, routes)).await
 }
 
 pub async fn set_cap_of_line(connection: &mut Connection, key: &Key) -> Result<(), StoreError> {

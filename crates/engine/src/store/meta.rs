@@ -28,7 +28,7 @@ fn new_identity() -> Result<[u8; 16], StoreError> {
 pub async fn insert(connection: &mut Connection) -> Result<(), StoreError> {
     let identity = new_identity()?;
     let insert = sql!("INSERT INTO meta (schema_version, identity) VALUES (0, $1)", &identity[..]);
-    connection.execute(insert).await.map(drop)
+    connection.execute(insert).await
 }
 
 /// A restore asks this of every earlier schema too.
@@ -47,31 +47,25 @@ pub async fn journal_mark(connection: &mut Connection) -> Result<JournalMark, St
 }
 
 pub async fn set_journal_position(connection: &mut Connection, position: u64) -> Result<(), StoreError> {
-    connection.execute(sql!("UPDATE meta SET journal_position = $1", position)).await.map(drop)
+    connection.execute(sql!("UPDATE meta SET journal_position = $1", position)).await
 }
 
 pub async fn start_journal(connection: &mut Connection, webhooks: &[String]) -> Result<(), StoreError> {
-    connection
-        .execute(sql!("UPDATE meta SET journal_in_use = 1, webhooks = $1", Json(webhooks)))
-        .await
-        .map(drop)
+    connection.execute(sql!("UPDATE meta SET journal_in_use = 1, webhooks = $1", Json(webhooks))).await
 }
 
 pub async fn end_journal(connection: &mut Connection) -> Result<(), StoreError> {
-    connection.execute(Sql::new("UPDATE meta SET journal_in_use = 0")).await.map(drop)
+    connection.execute(Sql::new("UPDATE meta SET journal_in_use = 0")).await
 }
 
 /// Makes a copy a database of its own, which no journal of the original fits.
 pub async fn disown_journal(connection: &mut Connection) -> Result<(), StoreError> {
     let identity = new_identity()?;
-    connection
-        .execute(sql!("UPDATE meta SET journal_in_use = 0, identity = $1", &identity[..]))
-        .await
-        .map(drop)
+    connection.execute(sql!("UPDATE meta SET journal_in_use = 0, identity = $1", &identity[..])).await
 }
 
 pub async fn note_time(connection: &mut Connection, now: Moment) -> Result<(), StoreError> {
-    connection.execute(sql!("UPDATE meta SET time_reached = $1 WHERE time_reached < $1", now)).await.map(drop)
+    connection.execute(sql!("UPDATE meta SET time_reached = $1 WHERE time_reached < $1", now)).await
 }
 
 /// No id, grant or booked day is later than this. Each part is the end of an index.

@@ -46,11 +46,11 @@ pub async fn renew(
 }
 
 pub async fn leave(connection: &mut Connection, node: u32) -> Result<(), StoreError> {
-    connection.execute(sql!("DELETE FROM nodes WHERE id = $1", node)).await.map(drop)
+    connection.execute(sql!("DELETE FROM nodes WHERE id = $1", node)).await
 }
 
 /// Returns how many nodes were taken for dead. It goes by `renewed_at`, the caller's own last renewal, because
 /// an outage may deliver this statement late, when every lease has lapsed.
 pub async fn remove_lapsed(connection: &mut Connection, renewed_at: i64) -> Result<u64, StoreError> {
-    connection.execute(sql!("DELETE FROM nodes WHERE lease_end < $1", renewed_at)).await
+    connection.execute_and_count(sql!("DELETE FROM nodes WHERE lease_end < $1", renewed_at)).await
 }

@@ -57,7 +57,7 @@ pub async fn add(
     messages: &[Message],
     destinations: &[String],
 ) -> Result<(), StoreError> {
-    connection.execute(insert(messages, destinations)).await.map(drop)
+    connection.execute(insert(messages, destinations)).await
 }
 
 pub async fn any_due(
@@ -65,10 +65,7 @@ pub async fn any_due(
     destination: &str,
     now: Moment,
 ) -> Result<bool, StoreError> {
-    Ok(connection
-        .value::<DeliveryId>(sql!(format!("SELECT id {DUE} LIMIT 1"), destination, now))
-        .await?
-        .is_some())
+    connection.has_rows(sql!(format!("SELECT id {DUE} LIMIT 1"), destination, now)).await
 }
 
 pub async fn take_due(
@@ -85,22 +82,22 @@ pub async fn take_due(
 
 /// For the start of the only process that a database has.
 pub async fn end_leases(connection: &mut Connection) -> Result<(), StoreError> {
-    connection.execute(Sql::new("UPDATE outbox SET leased_until = 0 WHERE leased_until > 0")).await.map(drop)
+    connection.execute(Sql::new("UPDATE outbox SET leased_until = 0 WHERE leased_until > 0")).await
 }
 
 pub async fn delete(connection: &mut Connection, id: DeliveryId) -> Result<(), StoreError> {
-    connection.execute(sql!("DELETE FROM outbox WHERE id = $1", id)).await.map(drop)
+    connection.execute(sql!("DELETE FROM outbox WHERE id = $1", id)).await
 }
 
 pub async fn record_failure(
     connection: &mut Connection,
-    taken: &Delivery,
-    error: &str,
+    taken: Delivery,
+    error: String,
     due_at: Option<Moment>,
 ) -> Result<(), StoreError> {
     let text = "UPDATE outbox SET failures = failures + 1, last_error = $1, due_at = $2, leased_until = 0
                 WHERE id = $3 AND leased_until = $4";
-    connection.execute(sql!(text, error, due_at, taken.id, taken.leased_until)).await.map(drop)
+    connection.execute(sql!(text, error, due_at, taken.id, taken.leased_until)).await
 }
 
 /// Ends the lease too, so that the failure of a try that is running cannot put the delivery off again.
@@ -159,7 +156,7 @@ pub async fn any_still_failing(
 ) -> Result<bool, StoreError> {
     let text =
         "SELECT id FROM outbox WHERE destination = $1 AND due_at IS NOT NULL AND failures >= $2 LIMIT 1";
-    Ok(connection.value::<DeliveryId>(sql!(text, destination, failures)).await?.is_some())
+    connection.has_rows(sql!(text, destination, failures)).await
 }
 
 /// Some of those that are not among the newest `keep`.
@@ -177,7 +174,7 @@ pub async fn oldest(
 }
 
 pub async fn delete_all(connection: &mut Connection, ids: Vec<DeliveryId>) -> Result<u64, StoreError> {
-    connection.execute(sql!("DELETE FROM outbox WHERE id = ANY($1)", Value::list(ids))).await
+    connection.execute_and_count(sql!("DELETE FROM outbox WHERE id = ANY($1)", Value::list(ids))).await
 }
 
 pub async fn delete_failed(
@@ -187,7 +184,7 @@ pub async fn delete_failed(
 ) -> Result<u64, StoreError> {
     let old = "SELECT id FROM outbox WHERE destination = $1 AND due_at IS NULL AND created_at < $2 LIMIT $3";
     let text = format!("DELETE FROM outbox WHERE id IN ({})", connection.unlocked(old));
-    connection.execute(sql!(text, destination, made_before, ROWS_A_STEP)).await
+    connection.execute_and_count(sql!(text, destination, made_before, ROWS_A_STEP)).await
 }
 
 /// Fails some of those that have been due since `since`.
@@ -199,5 +196,5 @@ pub async fn give_up(
 ) -> Result<u64, StoreError> {
     let overdue = connection.unlocked(&format!("SELECT id {DUE} LIMIT $4"));
     let text = format!("UPDATE outbox SET due_at = NULL, last_error = $3 WHERE id IN ({overdue})");
-    connection.execute(sql!(text, destination, since, why, ROWS_A_STEP)).await
+    connection.execute_and_count(sql!(text, destination, since, why, ROWS_A_STEP)).await
 }

@@ -53,7 +53,7 @@ pub async fn insert(connection: &mut Connection, payment: &Payment) -> Result<bo
         payment.customer_id,
         payment.grant_id.map(|grant| grant.number),
     );
-    Ok(connection.execute(statement).await? == 1)
+    Ok(connection.execute_and_count(statement).await? == 1)
 }
 
 /// Holds the payment until the transaction ends.
@@ -71,7 +71,7 @@ pub async fn update(connection: &mut Connection, payment: &Payment) -> Result<()
         payment.grant_id.map(|grant| grant.number),
         payment.id,
     );
-    connection.execute(statement).await.map(drop)
+    connection.execute(statement).await
 }
 
 pub async fn list(

@@ -22,7 +22,7 @@ pub async fn delete_earlier(connection: &mut Connection, customers: &[CustomerId
         format!("SELECT id FROM outbox WHERE destination = '{DESTINATION}' AND message_id = ANY($1)");
     let text = format!("DELETE FROM outbox WHERE id IN ({})", connection.unlocked(&earlier));
     let delete = sql!(text, Value::list(customers.iter().map(ToString::to_string)));
-    connection.execute(Sql { ad_hoc: true, ..delete }).await.map(drop)
+    connection.execute(Sql { ad_hoc: true, ..delete }).await
 }
 
 pub async fn add(
@@ -32,7 +32,7 @@ pub async fn add(
 ) -> Result<(), StoreError> {
     let rows =
         customers.iter().map(|id| values![DESTINATION, id.to_string(), "customer.changed", "", at, at]);
-    connection.execute(outbox::INSERT.of(rows)).await.map(drop)
+    connection.execute(outbox::INSERT.of(rows)).await
 }
 
 pub async fn oldest(connection: &mut Connection, most: usize) -> Result<Vec<Entry>, StoreError> {
@@ -43,9 +43,9 @@ pub async fn oldest(connection: &mut Connection, most: usize) -> Result<Vec<Entr
     connection.all(sql!(text, DESTINATION, most), read).await
 }
 
-pub async fn delete(connection: &mut Connection, entries: &[Entry]) -> Result<(), StoreError> {
+pub async fn delete(connection: &mut Connection, entries: Vec<Entry>) -> Result<(), StoreError> {
     let ids = Value::list(entries.iter().map(|entry| entry.id));
-    connection.execute(sql!("DELETE FROM outbox WHERE id = ANY($1)", ids)).await.map(drop)
+    connection.execute(sql!("DELETE FROM outbox WHERE id = ANY($1)", ids)).await
 }
 
 pub async fn count(connection: &mut Connection) -> Result<u64, StoreError> {

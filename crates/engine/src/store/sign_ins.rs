@@ -61,9 +61,9 @@ pub async fn find(
 }
 
 pub async fn delete(connection: &mut Connection, hash: KeyHash) -> Result<(), StoreError> {
-    connection.execute(sql!("DELETE FROM sign_ins WHERE hash = $1", &hash.0[..])).await.map(drop)
+    connection.execute(sql!("DELETE FROM sign_ins WHERE hash = $1", &hash.0[..])).await
 }
 
 pub async fn delete_all_of(connection: &mut Connection, customer: CustomerId) -> Result<(), StoreError> {
-    connection.execute(sql!("DELETE FROM sign_ins WHERE customer_id = $1", customer)).await.map(drop)
+    connection.execute(sql!("DELETE FROM sign_ins WHERE customer_id = $1", customer)).await
 }

@@ -21,18 +21,12 @@ impl Sums {
     /// Adds a journal entry that the database does not have yet.
     pub fn add(&mut self, entry: &Entry) {
         for movement in &entry.movements {
-            let change = match movement {
-                Movement::Granted { grant, .. } => {
-                    self.granted = self.granted.saturating_add(grant.credits.signed());
-                    grant.credits.signed()
-                }
-                Movement::Expired { credits, .. } => {
-                    self.expired = self.expired.saturating_add(credits.signed());
-                    -credits.signed()
-                }
-                Movement::Spent { credits, .. } => -credits.signed(),
-                Movement::Renewed { .. } | Movement::CountedToCap { .. } | Movement::CapRenewed { .. } => 0,
-            };
+            let change = movement.balance_change();
+            match movement {
+                Movement::Granted { .. } => self.granted = self.granted.saturating_add(change),
+                Movement::Expired { .. } => self.expired = self.expired.saturating_sub(change),
+                _ => {}
+            }
             self.balance = self.balance.saturating_add(change);
             self.left_in_grants = self.left_in_grants.saturating_add(change);
         }

@@ -3,7 +3,7 @@
 use paystile_ledger::Day;
 
 use super::sql::Sql;
-use super::value::{FromValue, Value};
+use super::value::{FromValue, Row, Value};
 use super::{Connection, StoreError};
 use crate::model::{CustomerId, SummaryFilter, Totals};
 
@@ -47,15 +47,16 @@ pub async fn summary<G: Group>(
     query.and(&format!("{column} {beyond} ?"), after.map(Into::<Value<'static>>::into));
     let rank = if by_credits { "sum(charged) DESC, sum(calls) DESC," } else { "" };
     query.bind(&format!(" GROUP BY {column} ORDER BY {rank} {column} {order} LIMIT ?"), limit);
-    let read = |row: &mut super::value::Row| {
-        let group = row.take::<G>()?.to_string();
-        Ok(Totals {
-            group,
-            calls: row.take()?,
-            errors: row.take()?,
-            credits: row.take()?,
-            duration_ms: row.take()?,
-        })
-    };
-    connection.all(query, read).await
+    connection.all(query, |row| read(row.take::<G>()?.to_string(), row)).await
+}
+
+/// Reads the sums that follow the group's own column.
+pub(super) fn read(group: String, row: &mut Row) -> Result<Totals, StoreError> {
+    Ok(Totals {
+        group,
+        calls: row.take()?,
+        errors: row.take()?,
+        credits: row.take()?,
+        duration_ms: row.take()?,
+    })
 }

@@ -56,7 +56,7 @@ pub async fn begin(target: &mut Connection, tables: &[Table]) -> Result<(), Stor
     target.begin().await?;
     target.script("SET LOCAL idle_in_transaction_session_timeout = 0; LOCK TABLE customers, nodes").await?;
     for table in tables.iter().map(|table| table.name.as_str()).chain(["nodes"]) {
-        if target.value::<i64>(Sql::new(format!("SELECT 1 FROM {table} LIMIT 1"))).await?.is_some() {
+        if target.has_rows(Sql::new(format!("SELECT 1 FROM {table} LIMIT 1"))).await? {
             let why = format!(
                 "the target is in use: its table `{table}` has rows. Give an empty database that no gateway serves from"
             );

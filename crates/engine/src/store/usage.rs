@@ -147,7 +147,7 @@ pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<Us
 
 /// Closes the rows of streams whose node has stopped. A keyed one is closed with its claim.
 pub async fn interrupt_orphaned_streams(connection: &mut Connection) -> Result<(), StoreError> {
-    connection.execute(interrupt(connection)).await.map(drop)
+    connection.execute(interrupt(connection)).await
 }
 
 pub(super) fn interrupt(connection: &Connection) -> Sql<'static> {

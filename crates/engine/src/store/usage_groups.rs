@@ -3,7 +3,7 @@
 use super::sql::Sql;
 use super::usage_search::{Index, LABEL, Search, Span};
 use super::value::Row;
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, totals};
 use crate::model::{KeyId, LabelName, Totals};
 
 /// Each with the group that the page before ended on.
@@ -23,7 +23,7 @@ pub async fn summary(
     let mut probe = Sql::new("SELECT seq");
     add_source(&mut probe, connection, &search, by, span);
     probe.bind(" LIMIT 1 OFFSET ?", most_rows);
-    if connection.value::<i64>(probe).await?.is_some() {
+    if connection.has_rows(probe).await? {
         return Ok(None);
     }
 
@@ -55,13 +55,7 @@ pub async fn summary(
             Grouping::Key(_) => row.take::<KeyId>()?.to_string(),
             Grouping::Label(..) => row.take()?,
         };
-        Ok(Totals {
-            group,
-            calls: row.take()?,
-            errors: row.take()?,
-            credits: row.take()?,
-            duration_ms: row.take()?,
-        })
+        totals::read(group, row)
     };
     connection.all(query, read).await.map(Some)
 }

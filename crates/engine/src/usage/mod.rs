@@ -12,7 +12,7 @@ pub use statements::{GrantedByKind, Statement, StatementFilter};
 use crate::access::Access;
 use crate::model::page::id_filter;
 use crate::model::{
-    Actor, CustomerId, GroupBy, Page, Paging, Problem, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
+    CustomerId, GroupBy, Page, Paging, Problem, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
 use crate::store::totals::{self, Group};
 use crate::store::usage_groups::{self, Grouping};
@@ -107,13 +107,8 @@ impl Usage<'_> {
     /// Deletes some usage rows older than `retention`. Returns how many.
     pub async fn delete_old(self, retention: Duration) -> Result<u64, Problem> {
         self.0
-            .run(|books| async move {
-                let cutoff = books.now().minus(retention);
-                books
-                    .change(Actor::System, async |connection| {
-                        retention::delete_some(connection, cutoff).await
-                    })
-                    .await
+            .write_as_system(move |connection, now| {
+                Box::pin(retention::delete_some(connection, now.minus(retention)))
             })
             .await
     }

@@ -86,6 +86,7 @@ impl Usage<'_> {
                         customers::search(
                             &mut connection,
                             &CustomerFilter::default(),
+                            None,
                             before,
                             paging.rows_to_read(),
                         )
