@@ -59,13 +59,13 @@ impl Metrics {
             |name, help, labels| registered(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let gauge =
             |name, help, labels| registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels)?);
+        let single_counter = |name, help| registered(&registry, IntCounter::new(name, help)?);
+        let single_gauge = |name, help| registered(&registry, IntGauge::new(name, help)?);
         let durations = HistogramOpts::new("call_duration_seconds", "Time from a call's arrival to its end.");
-        let backlog =
-            IntGauge::new("journal_backlog_bytes", "Charges in the journal that are not yet in SQLite.")?;
-        let config_is_current = IntGauge::new("config_is_current", "0 if the last reload was refused.")?;
+        let config_is_current = single_gauge("config_is_current", "0 if the last reload was refused.")?;
         config_is_current.set(1);
         Ok(Self {
-            config_is_current: registered(&registry, config_is_current)?,
+            config_is_current,
             calls: counter("calls_total", "Calls made with a valid key.", &["route", "outcome"])?,
             credits: counter("credits_charged_total", "Credits taken from balances.", &["route"])?,
             problems: counter(
@@ -77,20 +77,17 @@ impl Metrics {
                 &registry,
                 HistogramVec::new(durations.buckets(DURATION_BUCKETS.into()), &["upstream"])?,
             )?,
-            backlog: registered(&registry, backlog)?,
-            calls_rejected: registered(
-                &registry,
-                IntCounter::new(
-                    "store_rejections_total",
-                    "Calls whose row or charge the database rejected.",
-                )?,
+            backlog: single_gauge(
+                "journal_backlog_bytes",
+                "Charges in the journal that are not yet in SQLite.",
             )?,
-            nodes_that_differ: registered(
-                &registry,
-                IntGauge::new(
-                    "nodes_with_other_config",
-                    "Live nodes whose routes or plans differ from this one's.",
-                )?,
+            calls_rejected: single_counter(
+                "store_rejections_total",
+                "Calls whose row or charge the database rejected.",
+            )?,
+            nodes_that_differ: single_gauge(
+                "nodes_with_other_config",
+                "Live nodes whose routes or plans differ from this one's.",
             )?,
             missing_plans: counter(
                 "missing_plan_refusals_total",
@@ -130,13 +127,13 @@ impl Metrics {
                 "Searches meant for the index, by what answered them.",
                 &["source"],
             )?,
-            index_backlog: registered(
-                &registry,
-                IntGauge::new("search_index_backlog", "Changed customers that the search index lacks.")?,
+            index_backlog: single_gauge(
+                "search_index_backlog",
+                "Changed customers that the search index lacks.",
             )?,
-            index_failures: registered(
-                &registry,
-                IntCounter::new("search_index_failures_total", "Failed tries at updating the search index.")?,
+            index_failures: single_counter(
+                "search_index_failures_total",
+                "Failed tries at updating the search index.",
             )?,
             registry,
         })

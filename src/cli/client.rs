@@ -55,12 +55,8 @@ impl AdminClient {
         self.send(request.header(ACCEPT, "application/x-ndjson").body(json)).await
     }
 
-    pub async fn patch(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<Value> {
-        self.patch_and_clear(path, body, &[]).await
-    }
-
     /// Sends each of `cleared` as `null`.
-    pub async fn patch_and_clear(
+    pub async fn patch(
         &self,
         path: &[&str],
         body: &impl Serialize,

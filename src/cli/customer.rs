@@ -109,13 +109,14 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
         Command::Show(Id { id }) => api.get(&["customers", &id], &()).await?,
         Command::Update { customer, changes } => {
             let clears = changes.no_prices || changes.prices == Some(Value::Null);
-            api.patch_and_clear(&["customers", &customer.id], &changes, clears.then_some("prices").as_slice())
-                .await?
+            api.patch(&["customers", &customer.id], &changes, clears.then_some("prices").as_slice()).await?
         }
         Command::Suspend(Id { id }) => {
-            api.patch(&["customers", &id], &json!({"status": "suspended"})).await?
+            api.patch(&["customers", &id], &json!({"status": "suspended"}), &[]).await?
         }
-        Command::Activate(Id { id }) => api.patch(&["customers", &id], &json!({"status": "active"})).await?,
+        Command::Activate(Id { id }) => {
+            api.patch(&["customers", &id], &json!({"status": "active"}), &[]).await?
+        }
     };
     admin.show(&customer, FIELDS)
 }

@@ -142,8 +142,9 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
             key.key = key.key_file.as_deref().map(read_key).transpose()?;
             show_issued(admin, &admin.api.post(&["customers", &customer.id, "keys"], &key).await?)
         }
-        Command::Update { id, details, cleared } => admin
-            .show(&admin.api.patch_and_clear(&["keys", &id], &details, &cleared.fields()).await?, COLUMNS),
+        Command::Update { id, details, cleared } => {
+            admin.show(&admin.api.patch(&["keys", &id], &details, &cleared.fields()).await?, COLUMNS)
+        }
         Command::Rotate { id, grace } => {
             let grace = grace.map(|text| text.parse::<u64>().map_or_else(|_| json!(text), Value::from));
             show_issued(admin, &admin.api.post(&["keys", &id, "rotate"], &json!({"grace": grace})).await?)

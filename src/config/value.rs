@@ -213,10 +213,7 @@ fn is_variable_name(name: &str) -> bool {
 
 /// Such as "500ms" or "90d", up to ten years.
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    any_duration(text).filter(|duration| *duration <= MAX_DURATION)
-}
-
-fn any_duration(text: &str) -> Option<Duration> {
     let span: Span = text.parse().ok()?;
-    span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
+    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+    duration.try_into().ok().filter(|duration| *duration <= MAX_DURATION)
 }

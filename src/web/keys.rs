@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use maud::{Markup, html};
-use paystile_engine::{Key, NewKey, Page, Problem};
+use paystile_engine::{IssuedKey, Key, NewKey, Page, Problem};
 use paystile_ledger::Moment;
 
 use super::Ui;
@@ -64,6 +64,10 @@ pub fn form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
             }
         }
     }
+}
+
+pub fn shown_once(ui: &Ui, issued: &IssuedKey) -> Markup {
+    widgets::secret(ui, "key-shown-once", issued.key.as_deref().unwrap_or_default())
 }
 
 pub fn read(fields: &Fields) -> Result<NewKey, Problem> {

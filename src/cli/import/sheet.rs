@@ -25,11 +25,6 @@ paystile_ledger::named_enum! {
     }
 }
 
-const COLUMNS: [Column; 8] = {
-    use Column::*;
-    [Name, Email, ExternalId, Plan, InviteCode, Credits, Key, KeySha256]
-};
-
 #[derive(Clone, Copy, PartialEq)]
 enum Heading {
     Known(Column),
@@ -111,7 +106,7 @@ fn read_headings(names: &StringRecord, ignored: &[String]) -> anyhow::Result<Vec
             Heading::Blank
         } else if ignored.iter().any(|other| plain(other) == plain(name)) {
             Heading::Ignored
-        } else if let Some(column) = COLUMNS.into_iter().find(|column| plain(column.as_str()) == plain(name))
+        } else if let Some(&column) = Column::ALL.iter().find(|column| plain(column.as_str()) == plain(name))
         {
             ensure!(
                 !headings.contains(&Heading::Known(column)),
@@ -120,7 +115,7 @@ fn read_headings(names: &StringRecord, ignored: &[String]) -> anyhow::Result<Vec
             );
             Heading::Known(column)
         } else {
-            let known = COLUMNS.map(Column::as_str).join(", ");
+            let known = Vec::from_iter(Column::ALL.iter().map(|column| column.as_str())).join(", ");
             bail!("the column {name:?} is none of {known}; rename it, or leave it out with --ignore-column")
         };
         headings.push(heading);

@@ -123,14 +123,7 @@ pub async fn rotate_key(State(app): Shared, ui: Ui, Id(id): Id<KeyId>) -> PageRe
 }
 
 async fn show_key(app: &App, ui: &Ui, issued: IssuedKey) -> PageResult {
-    page(
-        app,
-        ui,
-        issued.details.customer_id,
-        widgets::secret(ui, "key-shown-once", &issued.key.unwrap_or_default()),
-        None,
-    )
-    .await
+    page(app, ui, issued.details.customer_id, keys::shown_once(ui, &issued), None).await
 }
 
 pub async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> PageResult {

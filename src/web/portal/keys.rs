@@ -5,18 +5,16 @@ use paystile_engine::{Code, Engine, KeyId, Problem, Visitor};
 use super::AREA;
 use super::sign_in::{self, SignedIn};
 use crate::api::extract::Id;
-use crate::app::App;
 use crate::web::form::{Fields, Refused};
-use crate::web::{PageResult, Shared, Ui, done, keys, widgets};
+use crate::web::{PageResult, Shared, Ui, done, keys};
 
 const PATH: &str = "/_paystile/keys";
 
-pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
-    page(&app, &ui, &visitor, &engine, html! {}, None).await
+pub async fn show(ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
+    page(&ui, &visitor, &engine, html! {}, None).await
 }
 
 async fn page(
-    app: &App,
     ui: &Ui,
     visitor: &Visitor,
     engine: &Engine,
@@ -27,7 +25,7 @@ async fn page(
     let body = html! {
         (notice)
         section.card {
-            (keys::table(ui, AREA, &issued, app.engine.now(), |key| visitor.may_change(key)))
+            (keys::table(ui, AREA, &issued, engine.now(), |key| visitor.may_change(key)))
             @if visitor.may_issue_keys() { (keys::form(ui, PATH, refused)) } @else { p.hint { (ui.t("limited-key")) } }
         }
     };
@@ -38,30 +36,14 @@ fn limited(ui: &Ui) -> Problem {
     Problem::new(Code::RouteNotAllowed, ui.t("limited-key"))
 }
 
-pub async fn issue(
-    State(app): Shared,
-    ui: Ui,
-    SignedIn(visitor, engine): SignedIn,
-    fields: Fields,
-) -> PageResult {
+pub async fn issue(ui: Ui, SignedIn(visitor, engine): SignedIn, fields: Fields) -> PageResult {
     if !visitor.may_issue_keys() {
         return Err(limited(&ui).into());
     }
     match async { engine.keys().issue(visitor.customer.id, keys::read(&fields)?).await }.await {
-        Ok(issued) => {
-            page(
-                &app,
-                &ui,
-                &visitor,
-                &engine,
-                widgets::secret(&ui, "key-shown-once", &issued.key.unwrap_or_default()),
-                None,
-            )
-            .await
-        }
+        Ok(issued) => page(&ui, &visitor, &engine, keys::shown_once(&ui, &issued), None).await,
         Err(problem) => {
-            page(&app, &ui, &visitor, &engine, html! {}, Some(&Refused { form: keys::FORM, fields, problem }))
-                .await
+            page(&ui, &visitor, &engine, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await
         }
     }
 }
@@ -82,15 +64,14 @@ pub async fn rotate(
 ) -> PageResult {
     require_changeable(&ui, &visitor, &engine, id).await?;
     let issued = engine.keys().rotate(id, keys::GRACE).await?;
-    let secret = issued.key.unwrap_or_default();
+    let notice = keys::shown_once(&ui, &issued);
     // Move the session to the new key, since the old one is about to expire.
     let mut ticket = None;
     if visitor.signed_in_with(id) {
-        ticket = sign_in::ticket_for(&app, &secret).await.ok();
+        ticket = sign_in::ticket_for(&app, &issued.key.unwrap_or_default()).await.ok();
         visitor.key = Some(issued.details);
     }
-    let page =
-        page(&app, &ui, &visitor, &engine, widgets::secret(&ui, "key-shown-once", &secret), None).await?;
+    let page = page(&ui, &visitor, &engine, notice, None).await?;
     Ok(match ticket {
         Some(ticket) => sign_in::keep(&app, &ui, &ticket, page),
         None => page,
