@@ -10,7 +10,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
 
 server = MCPServer("Library")
-stalled = anyio.Event()
+stalled, stopped = anyio.Event(), anyio.Event()
 
 
 class Title(BaseModel):
@@ -33,7 +33,10 @@ async def search(query: str, context: Context) -> str:
 async def report(stall: bool = False) -> str:
     if stall:
         stalled.set()
-        await anyio.sleep_forever()
+        try:
+            await anyio.sleep_forever()
+        finally:
+            stopped.set()
     return "All is well"
 
 
@@ -53,6 +56,14 @@ async def wait_until_stalled() -> str:
     await stalled.wait()
     stalled = anyio.Event()
     return "A report has stalled"
+
+
+@server.resource("library://stopped")
+async def wait_until_stopped() -> str:
+    global stopped
+    await stopped.wait()
+    stopped = anyio.Event()
+    return "The report has stopped"
 
 
 @server.resource("library://hours")

@@ -19,12 +19,14 @@ UNITS = {
 class Model(Mock):
     def do_GET(self):
         model = {"name": "models/large"}
-        self.send_json({"models": [model]} if self.path == "/v1beta/models" else model)
+        self.send_json({"models": [model]} if self.path.endswith("/models") else model)
 
     def do_POST(self):
         prompt = self.read_json()["contents"][0]["parts"][0]["text"]
         if "X-Goog-Api-Key" in self.headers:
-            self.send_json({"error": {"code": 400, "message": "The customer's key reached the upstream"}}, 400)
+            self.send_json(
+                {"error": {"code": 400, "message": "The customer's key reached the upstream"}}, 400
+            )
             return
         match self.path.partition(":")[2]:
             case "generateContent":
@@ -70,7 +72,9 @@ def generate(client, model):
 
 
 def stream(client, model, prompt="How?"):
-    return "".join(chunk.text for chunk in client.models.generate_content_stream(model=model, contents=prompt))
+    return "".join(
+        chunk.text for chunk in client.models.generate_content_stream(model=model, contents=prompt)
+    )
 
 
 each_way = pytest.mark.parametrize("ask", [generate, stream])
@@ -82,6 +86,13 @@ def test_a_reply_is_charged_by_its_tokens(gateway, ask, model):
     customer, client = connect(gateway)
     assert ask(client, model) == TEXT
     assert_charged(gateway, customer, f"{ask.__name__}-{model}", UNITS, cost(UNITS, RATES[model]))
+
+
+def test_the_beta_version_costs_the_same(gateway):
+    customer = gateway.customer(CREDITS)
+    options = {"base_url": gateway.url, "api_version": "v1beta"}
+    assert generate(genai.Client(api_key=customer.key, http_options=options), "large") == TEXT
+    assert_charged(gateway, customer, "generate-large", UNITS, cost(UNITS, RATES["large"]))
 
 
 def test_a_stream_as_one_json_array_costs_the_same(gateway):

@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 import pytest
 import requests
-from conftest import PATIENCE_SECONDS
+from conftest import PATIENCE_SECONDS, wait_for
 from mcp import Client, MCPError
 from mcp.client.oauth import BearerAuth
 from mcp.types import ElicitResult
@@ -33,7 +33,9 @@ def gateways(start_server, start_recipe):
         return re.search(r"running on (http://\S+)", "\n".join(lines))
 
     command = [sys.executable, Path(__file__).with_name("mcp_server.py")]
-    return {form: start_recipe("mcp", start_server([*command, form], find_url)[1]) for form in ("json", "sse")}
+    return {
+        form: start_recipe("mcp", start_server([*command, form], find_url)[1]) for form in ("json", "sse")
+    }
 
 
 @pytest.fixture(params=["json", "sse"])
@@ -75,7 +77,7 @@ async def test_connecting_and_listing_need_no_credits(gateway, mode):
         assert (client.protocol_version >= "2026-07-28") == (mode == "auto")
         tools = (await client.list_tools()).tools
         assert {tool.name for tool in tools} == {"search", "report", "translate", "publish"}
-        assert len((await client.list_resources()).resources) == 2
+        assert len((await client.list_resources()).resources) == 3
         assert (await client.list_resource_templates()).resource_templates == []
         assert (await client.list_prompts()).prompts == []
     rows = gateway.rows(customer)
@@ -86,9 +88,14 @@ async def test_connecting_and_listing_need_no_credits(gateway, mode):
 async def test_a_subscription_needs_no_credits(gateways):
     gateway = gateways["sse"]
     customer = gateway.customer(0)
-    async with connect(gateway, customer, "auto") as client, client.listen(tools_list_changed=True) as changes:
+    async with (
+        connect(gateway, customer, "auto") as client,
+        client.listen(tools_list_changed=True) as changes,
+    ):
         assert changes.honored.tools_list_changed
-    assert ("subscriptions", "served") in [(row["route"], row["outcome"]) for row in gateway.rows(customer, 2)]
+    assert ("subscriptions", "served") in [
+        (row["route"], row["outcome"]) for row in gateway.rows(customer, 2)
+    ]
 
 
 @each_mode
@@ -169,14 +176,22 @@ async def test_a_missing_key_is_a_readable_refusal(gateways):
 
 
 @each_mode
-async def test_cancelling_a_running_tool_does_not_make_it_free(gateways, mode):
+async def test_cancelling_a_running_tool_stops_it_and_does_not_make_it_free(gateways, mode):
     gateway = gateways["sse"]
     customer = gateway.customer(CREDITS)
-    async with connect(gateway, customer, mode) as client, anyio.create_task_group() as calls:
-        calls.start_soon(client.call_tool, "report", {"stall": True})
-        await client.read_resource("library://stalled")
-        calls.cancel_scope.cancel()
-    assert charges(gateway, customer) == {"report": REPORT, "resources-and-prompts": RESOURCE}
+    async with connect(gateway, customer, mode) as client:
+        async with anyio.create_task_group() as calls:
+            calls.start_soon(client.call_tool, "report", {"stall": True})
+            await client.read_resource("library://stalled")
+            calls.cancel_scope.cancel()
+        with anyio.fail_after(PATIENCE_SECONDS):
+            await client.read_resource("library://stopped")
+
+    def row_of_the_report():
+        return any(row["route"] == "report" for row in gateway.rows(customer))
+
+    wait_for(row_of_the_report)
+    assert charges(gateway, customer) == {"report": REPORT, "resources-and-prompts": 2 * RESOURCE}
 
 
 @pytest.mark.parametrize(
