@@ -41,10 +41,26 @@ metered = {{ max = 500, units = [
   {{ json = "/usage/completion_tokens", credits = 4, per = 1000 }},
 ] }}
 
+[[routes]]
+name = "ask-large"
+method = "POST"
+path = "/v1/responses"
+when = [{{ json = "/model", equals = ["large", "large-*"] }}]
+price = 0
+
+[routes.metered]
+format = "openai"
+per = 1000
+input = 3000
+cached_input = 300
+output = 15_000
+max = 2_000_000
+min_balance = 1000
+
 [plans.pro]
 title = "Pro"
 page = "## For fleets\\n\\nWelcome to **Pro**.\\n\\n- Cheaper commands\\n- Credits every month"
-prices = {{ command = 4 }}
+prices = {{ command = 4, ask-large = {{ rates = {{ output = 12_000 }} }} }}
 allowance = {{ credits = 10000, every = "month", time_zone = "Asia/Seoul" }}
 
 [[webhooks]]

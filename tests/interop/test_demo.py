@@ -15,7 +15,7 @@ def tour(start_server, binary):
 
 
 def test_each_curl_line_works_in_a_shell(tour):
-    first, account, log, command, stream, failure, unlock = (
+    first, account, log, command, readings, stream, failure, unlock = (
         line for line in tour if line.lstrip().startswith("curl ")
     )
 
@@ -28,9 +28,12 @@ def test_each_curl_line_works_in_a_shell(tour):
     assert '"balance":99' in paste(account)
     assert '"outcome":"served"' in paste(log)
     assert "x-credits-charged: 5\n" in paste(command)
+    two_devices = paste(readings)
+    assert "x-credits-charged: 4\n" in two_devices
+    assert "boiler-3" in two_devices and "freezer-2" in two_devices
     assert "x-credits-pending: 2\n" in paste(stream)
     assert "x-credits-charged: 0\n" in paste(failure)
-    assert '"balance":92' in paste(account)
+    assert '"balance":88' in paste(account)
     assert '"code":"upstream_timeout"' in paste(unlock)
 
     (loop,) = (line for line in tour if line.lstrip().startswith("for "))

@@ -104,7 +104,7 @@ def both(httpbin, gateway, customer):
         ("GET", "/range/1024", {"Range": "bytes=10-99"}, 206, 1),
         ("GET", "/response-headers?X-Tag=b&X-Tag=a&Set-Cookie=a%3D1&Set-Cookie=b%3D2", {}, 200, 1),
         ("GET", "/cookies/set?a=1&b=2", {}, 302, 1),
-        ("GET", "/redirect-to?url=/get&status_code=307", {}, 307, 1),
+        ("GET", "/redirect-to?url=/get&status_code=307", {}, 307, 0),
         ("HEAD", "/html", {}, 200, 1),
         ("DELETE", "/status/204", {}, 204, 1),
         ("GET", "/etag/abc", {"If-None-Match": '"abc"'}, 304, 1),

@@ -164,6 +164,26 @@ def test_a_sign_in_link_works_once(console, open_browser, gateway):
     expect(title(second)).to_have_text("Sign in to your account")
 
 
+@pytest.mark.parametrize(("plan", "output"), [("default", "15,000"), ("pro", "12,000")])
+def test_the_price_list_shows_a_models_condition_and_each_rate(open_browser, gateway, plan, output):
+    page = open_browser()
+    page.goto(shop.sign_in_link(gateway, gateway.customer(100, plan=plan).id))
+    follow(page, "Prices")
+    _, request, price = page.get_by_role("row", name="ask-large").get_by_role("cell").all()
+    expect(request.locator("code")).to_have_text(["POST /v1/responses", "/model = large | large-*"])
+    expect(price.locator("p")).to_have_text(
+        [
+            "+ 3,000 per 1,000 of input",
+            "+ 300 per 1,000 of cached_input",
+            "+ 3,000 per 1,000 of cache_write",
+            f"+ {output} per 1,000 of output",
+            "at most 2,000,000",
+            "2,000,000 if the response has no counts",
+            "needs a balance of 1,000",
+        ]
+    )
+
+
 def test_a_customer_rotates_a_key_and_revokes_the_old_one(open_browser, gateway):
     customer = gateway.customer(100)
     page = open_browser()
