@@ -21,7 +21,13 @@ def dist() -> Path:
     if shutil.which("cargo") is None:
         raise BenchError("cargo is not installed; install Rust, or pass --binary")
     # Cargo says where the binary is, wherever its target directory has been moved to.
-    command = ["cargo", "build", "--profile=dist", "--bin=paystile", "--message-format=json-render-diagnostics"]
+    command = [
+        "cargo",
+        "build",
+        "--profile=dist",
+        "--bin=paystile",
+        "--message-format=json-render-diagnostics",
+    ]
     done = subprocess.run(command, cwd=REPOSITORY, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode != 0:
         raise BenchError("the build failed")

@@ -33,7 +33,10 @@ def run(session: Session) -> None:
     chosen = gateway.start(session, upstream, name="Chosen", tables=routes)
     headers, body = {"Content-Type": "application/json"}, _body(MODELS[-1])
     contenders = {
-        paystile.process.name: (paystile, Load(paystile.add_customers(CUSTOMERS), PATH, "POST", headers, body))
+        paystile.process.name: (
+            paystile,
+            Load(paystile.add_customers(CUSTOMERS), PATH, "POST", headers, body),
+        )
         for paystile in (plain, chosen)
     }
 

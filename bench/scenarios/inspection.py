@@ -8,7 +8,6 @@ from http.client import HTTPConnection, HTTPException
 from statistics import median
 
 from harness import gateway, nginx, report
-from harness.errors import BenchError
 from harness.machine import HOST
 from harness.server import Server
 from harness.session import Session
