@@ -36,9 +36,9 @@ async fn a_request_that_is_refused_costs_nothing(store: Store) {
     let unknown = gateway.post(&customer, "/chat", json!({"model": "huge"})).await;
     let problem = unknown.assert_problem(400, "no_matching_route");
     assert_eq!(problem["accepted"], json!({"/model": ["large", "large-*", "small"]}));
-    assert_eq!(
-        problem["error"],
-        json!({"message": problem["detail"], "type": "no_matching_route", "code": "no_matching_route"})
+    assert_fields(
+        &problem["error"],
+        json!({"message": problem["detail"], "type": "no_matching_route", "code": "no_matching_route"}),
     );
     assert!(text(&problem["detail"]).contains("large, large-*, small") && !unknown.text().contains("secret"));
     assert_fields(&gateway.row(&unknown).await, json!({"outcome": "refused", "reason": "no_matching_route"}));

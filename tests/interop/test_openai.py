@@ -114,6 +114,5 @@ def test_a_402_is_readable(gateway):
     error = raised.value
     assert (error.status_code, error.code) == (402, "insufficient_credits")
     assert "this call needs 1 and your balance is 0" in str(error)
-    top_up_url = error.response.json()["top_up_url"]
-    assert top_up_url == f"{gateway.url}/_paystile/"
-    assert top_up_url in error.body["message"]
+    assert error.body["top_up_url"] == f"{gateway.url}/_paystile/"
+    assert error.body["top_up_url"] in error.body["message"]

@@ -18,8 +18,9 @@ struct Problem {
     message: String,
     /// The field at fault, if one is.
     field: Option<String>,
-    /// `message`, `type` and `code` again, where OpenAI's clients look for them.
-    error: std::collections::BTreeMap<String, String>,
+    /// The other fields again, with the code as `type`, where OpenAI's clients look for them.
+    #[schema(value_type = Object)]
+    error: (),
 }
 
 /// The routes of `open` need no token.

@@ -27,6 +27,7 @@ impl Recipe {
             return text.to_owned();
         };
         // People paste the base URL that their SDK uses.
+        let prefix = if matches!(self, Self::Gemini) && url.ends_with("/v1") { "/v1" } else { prefix };
         let base = url.strip_suffix(prefix).filter(|base| !base.ends_with('/')).inspect(|_| {
             output::note(format!(
                 "note: {prefix} is left off the upstream's URL, since each route's path has it"

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use paystile_ledger::Refusal;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::StoreError;
 
@@ -174,10 +174,11 @@ impl Problem {
         body.insert("code".into(), self.code.as_str().into());
         body.insert("detail".into(), self.detail.as_ref().into());
         body.insert("message".into(), self.detail.as_ref().into());
-        // Where older OpenAI clients look.
-        let code = self.code.as_str();
-        body.insert("error".into(), json!({"message": self.detail, "type": code, "code": code}));
         body.extend(self.members.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        // OpenAI's clients show only this object if it is there, so it repeats everything.
+        let mut error = body.clone();
+        error.insert("type".into(), self.code.as_str().into());
+        body.insert("error".into(), error.into());
 
         let mut response = Response::new(Bytes::from(Value::Object(body).to_string()));
         *response.status_mut() = status;
