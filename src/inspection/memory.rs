@@ -4,9 +4,11 @@
 //! of each pool.
 
 use std::collections::HashMap;
+use std::ops::{DerefMut, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use memmap2::MmapMut;
 use parking_lot::Mutex;
 use paystile_engine::CustomerId;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -38,7 +40,8 @@ struct Pool {
 
 /// A body, with the room that it has been given.
 pub struct Buffer {
-    pub bytes: Vec<u8>,
+    storage: Box<dyn DerefMut<Target = [u8]> + Send + Sync>,
+    length: usize,
     room: u64,
     /// Of its customer's share, and of the pool.
     permits: [OwnedSemaphorePermit; 2],
@@ -62,14 +65,20 @@ impl InspectionMemory {
         self.largest_small / 4
     }
 
-    /// Waits for room for a body of up to `length` bytes. `None` is never returned, as no semaphore is closed.
+    /// Waits for room for a body of up to `length` bytes. `None` if the system has no memory for it.
     pub async fn buffer(&self, customer: CustomerId, length: u64) -> Option<Buffer> {
         let pool = if length <= self.largest_small { &self.small } else { &self.large };
         let blocks = u32::try_from(blocks(length)).ok()?;
         let own = pool.share_of(customer).acquire_many_owned(blocks).await.ok()?;
         let shared = Arc::clone(&pool.free).acquire_many_owned(blocks).await.ok()?;
-        let bytes = Vec::with_capacity(usize::try_from(length).ok()? + ROOM_FOR_EDIT);
-        Some(Buffer { bytes, room: length, permits: [own, shared] })
+        let size = usize::try_from(length).ok()? + ROOM_FOR_EDIT;
+        // The allocator keeps large blocks for a while after they are freed, which would take memory past the limit.
+        let storage: Box<dyn DerefMut<Target = [u8]> + Send + Sync> = if length > LARGEST_SMALL {
+            Box::new(MmapMut::map_anon(size).ok()?)
+        } else {
+            Box::new(vec![0; size])
+        };
+        Some(Buffer { storage, length: 0, room: length, permits: [own, shared] })
     }
 }
 
@@ -94,7 +103,20 @@ fn blocks(bytes: u64) -> usize {
 
 impl Buffer {
     pub fn has_room_for(&self, more: usize) -> bool {
-        (self.bytes.len() + more) as u64 <= self.room
+        (self.length + more) as u64 <= self.room
+    }
+
+    /// It must have room for `data`.
+    pub fn extend(&mut self, data: &[u8]) {
+        self.replace(self.length..self.length, data);
+    }
+
+    /// Always has room for one edit that asks for the usage.
+    pub fn replace(&mut self, range: Range<usize>, data: &[u8]) {
+        let end = range.start + data.len();
+        self.storage.copy_within(range.end..self.length, end);
+        self.storage[range.start..end].copy_from_slice(data);
+        self.length = self.length - range.len() + data.len();
     }
 
     /// Whether its pool is full. A call that waits has been promised all that was free.
@@ -104,9 +126,9 @@ impl Buffer {
 
     /// Gives back the room that a body of unknown length has turned out not to need.
     pub fn shrink(&mut self) {
-        let unused = blocks(self.room) - blocks(self.bytes.len() as u64).min(blocks(self.room));
-        if unused > 0 {
-            self.bytes.shrink_to(self.bytes.len() + ROOM_FOR_EDIT);
+        // Only the pages of a mapping that were written take memory.
+        if self.room > LARGEST_SMALL {
+            let unused = blocks(self.room).saturating_sub(blocks(self.length as u64));
             self.permits.iter_mut().for_each(|permit| drop(permit.split(unused)));
         }
     }
@@ -119,6 +141,6 @@ impl Buffer {
 
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
-        &self.bytes
+        &self.storage[..self.length]
     }
 }

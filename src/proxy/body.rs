@@ -60,7 +60,7 @@ pub async fn read(
     let mut since = Instant::now();
     loop {
         let frame = timeout(GRACE / 4, body.frame()).await;
-        if buffer.is_room_wanted() && is_too_slow(buffer.bytes.len(), since.elapsed()) {
+        if buffer.is_room_wanted() && is_too_slow(buffer.as_ref().len(), since.elapsed()) {
             let detail = "Your request's body came too slowly while the gateway was busy. You were not charged. Try again.";
             return Err(Problem::new(Code::InspectionBusy, detail).into());
         }
@@ -72,10 +72,10 @@ pub async fn read(
         if !buffer.has_room_for(data.len()) {
             // Room for the largest at once, since two bodies that each wait to grow could wait for each other.
             let start = std::mem::replace(&mut buffer, room(largest).await?);
-            buffer.bytes.extend_from_slice(&start.bytes);
+            buffer.extend(start.as_ref());
             since = Instant::now();
         }
-        buffer.bytes.extend_from_slice(&data);
+        buffer.extend(&data);
     }
     buffer.shrink();
     Ok(buffer)

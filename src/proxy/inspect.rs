@@ -13,7 +13,7 @@ use super::error::CallError;
 use super::exchange::{Exchange, kept_parameters};
 use super::jsonrpc;
 use crate::inspection::{Buffer, Inspected, RequestInspector, openai};
-use crate::routing::{Buyer, choose_route, price_request, unclear};
+use crate::routing::{Buyer, price_request, unclear};
 
 /// A longer body is parsed on another thread, so that the worker's other calls do not wait for it.
 const LONGEST_PARSED_IN_PLACE: usize = 128 << 10;
@@ -31,7 +31,7 @@ impl Exchange<'_> {
 
         let caller = call.caller().clone();
         let (buyer, routes) = (KeyHolder(&caller), &self.context.snapshot.config.routes);
-        let route = choose_route(routes.alternatives(self.context.route), &request.facts, &buyer)?;
+        let route = routes.choose(self.context.route, &request.facts, &buyer)?;
         (self.context.route, self.has_route) = (route, true);
         let price = price_request(route, &request.facts, &buyer);
         let query = self.head.uri.query().and_then(|query| kept_parameters(query, &route.log_query));
@@ -45,9 +45,9 @@ impl Exchange<'_> {
         if route.format() == Some(Format::OpenAi)
             && let Some(buffer) = &mut buffer
             && let Some((range, text)) =
-                openai::ask_for_usage(self.head.uri.path(), &buffer.bytes, &request).map_err(unclear)?
+                openai::ask_for_usage(self.head.uri.path(), buffer.as_ref(), &request).map_err(unclear)?
         {
-            buffer.bytes.splice(range, text.bytes());
+            buffer.replace(range, text.as_bytes());
             self.head.headers.remove(CONTENT_LENGTH);
             self.hides_usage = true;
         }
@@ -79,16 +79,16 @@ impl Exchange<'_> {
         let largest = server.max_inspected_body.min(server.max_request_body);
         let customer = call.caller().customer_id();
         let buffer = body::read(body, memory, customer, largest, self.context.route.timeout).await?;
-        let length = buffer.bytes.len();
+        let length = buffer.as_ref().len();
         if length <= LONGEST_PARSED_IN_PLACE {
             return Ok((
-                inspector.inspect(&head.uri, &head.headers, &buffer.bytes, length as u64),
+                inspector.inspect(&head.uri, &head.headers, buffer.as_ref(), length as u64),
                 Some(buffer),
             ));
         }
         let _parser = memory.parsers.acquire().await;
         let (inspector, uri, headers) = (Arc::clone(inspector), head.uri.clone(), head.headers.clone());
-        let parse = move || (inspector.inspect(&uri, &headers, &buffer.bytes, length as u64), Some(buffer));
+        let parse = move || (inspector.inspect(&uri, &headers, buffer.as_ref(), length as u64), Some(buffer));
         let stopped = |_| {
             Problem::new(Code::InspectionBusy, "The gateway could not read your request. Try again.").into()
         };

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use paystile_engine::{Code, Problem};
-use paystile_ledger::{Format, Measure, Price, RequestFacts, Selector, Side, Unclear, Unpriceable, choose};
+use paystile_ledger::{
+    Format, Measure, Price, RequestFacts, Selector, Shortlist, Side, Unclear, Unpriceable, choose,
+};
 
 use super::route::Route;
 use crate::inspection::{Needs, RequestInspector, openai};
@@ -19,6 +21,7 @@ pub const GOOGLE_KEY_HEADER: &str = "x-goog-api-key";
 pub struct Group {
     /// Positions in `Routes::all`, in the order in which they are tried.
     pub(super) members: Vec<usize>,
+    shortlist: Option<Shortlist>,
     /// Set if any of them depends on what the request says.
     pub inspector: Option<Arc<RequestInspector>>,
     /// Whether the API key may come in `x-goog-api-key`.
@@ -41,10 +44,27 @@ impl Group {
     pub(super) fn add(&mut self, index: usize, all: &[Route]) {
         self.members.push(index);
         self.members.sort_by_key(|&member| all[member].when.is_empty());
+        self.shortlist =
+            Shortlist::new(self.members.iter().map(|&member| (member, all[member].when.as_slice())));
         self.takes_google_key |= all[index].format() == Some(Format::Gemini);
         let mut needs = Needs::default();
         self.members.iter().for_each(|&member| add_needs(&all[member], &mut needs));
         self.inspector = RequestInspector::new(needs);
+    }
+
+    pub(super) fn choose<'a>(
+        &self,
+        all: &'a [Route],
+        request: &RequestFacts,
+        buyer: &impl Buyer,
+    ) -> Result<&'a Route, Problem> {
+        let tried =
+            self.shortlist.as_ref().and_then(|shortlist| shortlist.of(request)).unwrap_or(&self.members);
+        let options = tried.iter().map(|&member| (&all[member], all[member].when.as_slice()));
+        let chosen =
+            choose(options, request, |other, chosen| buyer.may_call(chosen) && buyer.gains_by(chosen, other));
+        let allowed = self.members.iter().map(|&member| &all[member]).filter(|route| buyer.may_call(route));
+        chosen.map_err(unclear)?.ok_or_else(|| no_match(allowed))
     }
 }
 
@@ -62,18 +82,6 @@ fn add_needs(route: &Route, needs: &mut Needs) {
     }
     needs.noted.extend(route.labels.iter().map(|(_, selector)| selector.clone()));
     needs.noted.extend((route.speaks_jsonrpc && !route.public).then(|| JSONRPC_ID.clone()));
-}
-
-/// The route that a request takes among those of one group. The buyer may not be allowed to call it.
-pub fn choose_route<'a>(
-    routes: impl Iterator<Item = &'a Route> + Clone,
-    request: &RequestFacts,
-    buyer: &impl Buyer,
-) -> Result<&'a Route, Problem> {
-    let options = routes.clone().map(|route| (route, route.when.as_slice()));
-    let chosen =
-        choose(options, request, |other, chosen| buyer.may_call(chosen) && buyer.gains_by(chosen, other));
-    chosen.map_err(unclear)?.ok_or_else(|| no_match(routes.filter(|route| buyer.may_call(route))))
 }
 
 /// The buyer's price for this request to the route.

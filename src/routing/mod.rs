@@ -16,10 +16,12 @@ mod trie;
 use std::collections::{BTreeSet, HashMap};
 
 use compact_str::CompactString;
-pub use group::{Buyer, GOOGLE_KEY_HEADER, Group, JSONRPC_ID, choose_route, price_request, unclear};
+pub use group::{Buyer, GOOGLE_KEY_HEADER, Group, JSONRPC_ID, price_request, unclear};
 use http::Method;
 pub use idempotency::{Idempotency, StatusCheck, Undo};
 use pattern::Pattern;
+use paystile_engine::Problem;
+use paystile_ledger::RequestFacts;
 pub use route::Route;
 pub use template::PathTemplate;
 pub use timeouts::Timeouts;
@@ -116,6 +118,16 @@ impl Routes {
     /// The routes with this route's method and path, itself included, in the order in which they are tried.
     pub fn alternatives<'a>(&'a self, route: &Route) -> impl Iterator<Item = &'a Route> + Clone + use<'a> {
         self.groups[route.group].members.iter().map(|&index| &self.routes[index])
+    }
+
+    /// The route that a request takes among the alternatives of `route`. The buyer may not be allowed to call it.
+    pub fn choose(
+        &self,
+        route: &Route,
+        request: &RequestFacts,
+        buyer: &impl Buyer,
+    ) -> Result<&Route, Problem> {
+        self.group_of(route).choose(&self.routes, request, buyer)
     }
 
     /// Whether any route of this path sends refusals as JSON-RPC errors.

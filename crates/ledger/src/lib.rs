@@ -33,7 +33,8 @@ pub use pricing::{
     OnHangup, Price, Side, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable, Work,
 };
 pub use select::{
-    Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Text, Unclear, Value, choose,
+    Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Shortlist, Text, Unclear, Value,
+    choose,
 };
 pub use terms::{Allowance, Overdraft, Period, Terms};
 

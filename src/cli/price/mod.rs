@@ -16,7 +16,7 @@ use paystile_ledger::{Ending, Format, LastEvent, Measurement, Outcome, Price, Se
 use super::ConfigFile;
 use crate::config::{Config, parse_method};
 use crate::inspection::openai;
-use crate::routing::{Buyer, Miss, Route, choose_route, price_request, unclear};
+use crate::routing::{Buyer, Miss, Route, price_request, unclear};
 use crate::{input, output};
 
 const LARGEST_FILE: usize = 1 << 30;
@@ -99,7 +99,7 @@ fn price_of_request<'a>(options: &Options, config: &'a Config) -> anyhow::Result
     }
     let request = inspector.map(|inspector| inspector.inspect(uri, &headers, &body, length));
     let facts = request.as_ref().map(|request| request.facts.clone()).unwrap_or_default();
-    let route = choose_route(config.routes.alternatives(found.route), &facts, &buyer).map_err(refused)?;
+    let route = config.routes.choose(found.route, &facts, &buyer).map_err(refused)?;
     let price = price_request(route, &facts, &buyer).map_err(refused)?;
     if let Some(request) = request.filter(|_| route.format() == Some(Format::OpenAi)) {
         openai::ask_for_usage(uri.path(), &body, &request).map_err(unclear).map_err(refused)?;

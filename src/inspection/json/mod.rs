@@ -127,7 +127,7 @@ impl Scanner {
             let mut used = 1;
             match self.state {
                 State::Text => {
-                    used = memchr2(b'"', b'\\', data).unwrap_or(data.len());
+                    used = if self.token.is_ignored() { with_escapes(data) } else { without_escapes(data) };
                     self.token.add(&data[..used]);
                     match data.get(used) {
                         Some(b'"') => self.end_token(self.offset + used + 1, on_document),
@@ -278,6 +278,20 @@ impl Scanner {
     pub fn items_held(&self) -> usize {
         self.token.capacity() + self.path.capacity() + self.document.found.capacity()
     }
+}
+
+/// How much of `data` is a string's text, up to a quote or a backslash.
+fn without_escapes(data: &[u8]) -> usize {
+    memchr2(b'"', b'\\', data).unwrap_or(data.len())
+}
+
+/// The same, but past every backslash whose next byte is in `data`.
+fn with_escapes(data: &[u8]) -> usize {
+    let mut length = without_escapes(data);
+    while let [b'\\', _, rest @ ..] = &data[length..] {
+        length += 2 + without_escapes(rest);
+    }
+    length
 }
 
 fn is_delimiter(byte: u8) -> bool {

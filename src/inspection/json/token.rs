@@ -27,6 +27,10 @@ impl Token {
         self.start.clear();
     }
 
+    pub fn is_ignored(&self) -> bool {
+        !self.is_kept && !self.measures_text
+    }
+
     pub fn add(&mut self, bytes: &[u8]) {
         if self.measures_text && !self.is_prose {
             let is_base64 = |(at, byte): (u64, &u8)| {

@@ -5,7 +5,7 @@ use paystile_ledger::Price;
 
 use crate::config::Config;
 use crate::inspection::openai;
-use crate::routing::{Buyer, Route, choose_route, price_request};
+use crate::routing::{Buyer, Route, price_request};
 
 pub const JSON: (&str, &str) = ("content-type", "application/json");
 pub const FORM: (&str, &str) = ("content-type", "application/x-www-form-urlencoded");
@@ -49,7 +49,7 @@ pub fn cost(
     let uri: Uri = format!("/?{query}").parse().unwrap();
     let inspector = config.routes.group_of(first).inspector.as_ref().unwrap();
     let facts = inspector.inspect(&uri, &headers, body, body.len() as u64).facts;
-    let route = choose_route(config.routes.alternatives(first), &facts, &Anyone);
+    let route = config.routes.choose(first, &facts, &Anyone);
     let price = route.and_then(|route| price_request(route, &facts, &Anyone));
     price.map(|price| price.known().get()).map_err(|problem| problem.code().as_str())
 }
@@ -346,4 +346,25 @@ fn a_prompt_is_measured_however_it_is_written() {
         let facts = inspector.inspect(&Uri::default(), &HeaderMap::new(), body.as_bytes(), length).facts;
         assert_eq!(facts.prompt_length, expected.unwrap_or(length), "{body:.30}");
     }
+}
+
+#[test]
+fn routes_keep_their_order_whatever_kinds_of_condition_they_mix() {
+    let route = |price, when| format!("price = {price}\nwhen = [{{ json = {when} }}]");
+    let routes = [
+        route(2, "'/m', equals = ['a', 'A']"),
+        route(3, "'/fast'"),
+        route(4, "'/m', equals = ['b', 'ca']"),
+        route(5, "'/m', equals = 'c*'"),
+    ];
+    check_json(
+        &config(&routes.each_ref().map(String::as_str)),
+        &[
+            (r#"{"m":"A","fast":true}"#, Ok(2)),
+            (r#"{"m":"b","fast":true}"#, Ok(3)),
+            (r#"{"m":"ca"}"#, Ok(4)),
+            (r#"{"m":"cb"}"#, Ok(5)),
+            (r#"{"m":"d"}"#, Err("no_matching_route")),
+        ],
+    );
 }

@@ -11,7 +11,7 @@ use crate::model::{
     PaymentStatus,
 };
 
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default, Hash, PartialEq)]
 pub(crate) enum Value<'a> {
     #[default]
     Null,

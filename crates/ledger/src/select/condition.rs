@@ -51,6 +51,14 @@ impl Condition {
         self.equals.iter().any(|expected| expected.matches(value, self.is_typed()))
     }
 
+    /// If only a string that folds to one of a few texts can match it or resemble it, those texts.
+    pub(super) fn exact_texts(&self) -> Option<impl Iterator<Item = &CompactString>> {
+        let is_exact = self.is_typed()
+            && !self.equals.is_empty()
+            && self.equals.iter().all(|own| own.kind == Kind::Text);
+        is_exact.then(|| self.equals.iter().map(|expected| &expected.folded))
+    }
+
     /// Only JSON has numbers and booleans. Elsewhere they are text.
     fn is_typed(&self) -> bool {
         matches!(self.selector, Selector::Json(_))

@@ -5,6 +5,7 @@ mod condition;
 mod doubt;
 mod request;
 mod selector;
+mod shortlist;
 mod value;
 
 pub use choice::choose;
@@ -12,4 +13,5 @@ pub use condition::{Condition, Expected};
 pub use doubt::{Doubt, Unclear};
 pub use request::{Field, RequestFacts};
 pub use selector::{Pointer, Selector};
+pub use shortlist::Shortlist;
 pub use value::{Text, Value};

@@ -60,6 +60,14 @@ impl Field {
         self.value.as_ref()
     }
 
+    /// The folded text of a string that can be read in no other way.
+    pub(super) fn only_reading(&self) -> Option<&CompactString> {
+        match (&self.value, self.doubt, self.readings.as_slice()) {
+            (Some(Value::Text(text)), None, [only]) if !text.is_cut => Some(only),
+            _ => None,
+        }
+    }
+
     pub(super) fn readings(&self) -> &[CompactString] {
         &self.readings
     }

@@ -109,11 +109,19 @@ impl SqliteConnection {
         let mut statement = driver.prepare_cached(&sql.for_sqlite())?;
         let mut result = QueryResult::default();
         if let Some(bulk) = sql.bulk {
+            let mut last: &[Value<'_>] = &[];
             for (count, row) in sql.values.chunks(bulk.columns.len()).enumerate() {
                 if count % ROWS_BETWEEN_YIELDS == 0 && self.should_yield() {
                     std::thread::yield_now();
                 }
-                result.changed += statement.execute(rusqlite::params_from_iter(row))? as u64;
+                // SQLite keeps a parameter until it is bound again, and most columns repeat from row to row.
+                for (index, value) in
+                    row.iter().enumerate().filter(|&(index, value)| last.get(index) != Some(value))
+                {
+                    statement.raw_bind_parameter(index + 1, value)?;
+                }
+                result.changed += statement.raw_execute()? as u64;
+                last = row;
             }
             return Ok(result);
         }
