@@ -145,6 +145,9 @@ pub fn rules(config: &Config) -> Rules {
             .filter(|route| !route.public)
             .map(|route| (route.name.to_string(), route.price.clone()))
             .collect(),
+        currency: config.books.currency,
+        time_zone: Some(config.books.time_zone.clone()),
+        calendar: Default::default(),
         invite_digits: config.invite_digits,
         search_index: config.search_index.is_some(),
         stored_responses: config.server.stored_responses,
@@ -162,7 +165,8 @@ fn billing_hash(config: &Config) -> String {
         format!("{call:?} {:?}", (route.public, Vec::from_iter(prices)))
     });
     let plans = config.plans.iter().map(|(name, plan)| format!("{name} {:?}", plan.rules));
-    hex::encode(Sha256::digest(format!("{:?}", BTreeSet::from_iter(routes.chain(plans)))))
+    let books = (config.books.currency.map(|currency| currency.code()), config.books.time_zone.iana_name());
+    hex::encode(Sha256::digest(format!("{books:?} {:?}", BTreeSet::from_iter(routes.chain(plans)))))
 }
 
 pub fn settings(config: &Config) -> Settings {

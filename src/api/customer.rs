@@ -50,12 +50,12 @@ impl FromRequestParts<Arc<App>> for KeyOwner {
     }
 }
 
-pub fn own_usage(customer: CustomerId, query: UsageQuery) -> Result<UsageFilter, Problem> {
+pub fn own_usage(engine: &Engine, customer: CustomerId, query: UsageQuery) -> Result<UsageFilter, Problem> {
     let own = customer.to_string();
     // Asking for another customer matches nothing, like any unknown id.
     let customer =
         if query.customer.as_ref().is_none_or(|asked| *asked == own) { own } else { String::new() };
-    Ok(UsageFilter { customer: Some(customer), ..query.filter()? })
+    Ok(UsageFilter { customer: Some(customer), ..query.filter(&engine.calendar())? })
 }
 
 pub async fn own_row(engine: &Engine, customer: CustomerId, id: UsageId) -> Result<UsageRow, Problem> {
@@ -95,7 +95,7 @@ async fn list_usage(
     query: UsageQuery,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(engine.usage().search(own_usage(caller.customer_id(), query)?, page.paging()?).await?))
+    Ok(Json(engine.usage().search(own_usage(&engine, caller.customer_id(), query)?, page.paging()?).await?))
 }
 
 async fn export_usage(
@@ -103,7 +103,7 @@ async fn export_usage(
     query: UsageQuery,
     page: PageQuery,
 ) -> ApiResult<Response> {
-    Ok(usage::export(engine, own_usage(caller.customer_id(), query)?, page).await?)
+    Ok(usage::export(engine.clone(), own_usage(&engine, caller.customer_id(), query)?, page).await?)
 }
 
 async fn show_usage(KeyOwner(caller, engine): KeyOwner, Id(id): Id<UsageId>) -> ApiResult<Json<UsageRow>> {

@@ -6,7 +6,7 @@ use axum::extract::FromRequestParts;
 use axum::response::Response;
 use http::request::Parts;
 use paystile_engine::{Engine, LabelName, Problem, UsageFilter};
-use paystile_ledger::{Day, Moment, Outcome, status_range};
+use paystile_ledger::{Calendar, Day, Moment, Outcome, status_range};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
@@ -36,6 +36,7 @@ const COLUMNS: &[&str] = &[
     "duration_ms",
     "attempts",
     "labels",
+    "refunded",
 ];
 
 #[derive(Clone, Default, Deserialize, IntoParams)]
@@ -55,9 +56,9 @@ pub struct UsageQuery {
     #[param(value_type = Option<Outcome>, inline)]
     pub outcome: Option<String>,
     pub idempotency_key: Option<String>,
-    /// Calls at or after this RFC 3339 time, or from the start of this UTC date.
+    /// Calls at or after this RFC 3339 time, or from the start of this date.
     pub from: Option<String>,
-    /// Calls before this RFC 3339 time, or to the end of this UTC date.
+    /// Calls before this RFC 3339 time, or to the end of this date.
     pub to: Option<String>,
     // A `u64` would be described as signed.
     #[param(value_type = Option<usize>, maximum = 18_446_744_073_709_551_615_u64)]
@@ -94,12 +95,12 @@ pub fn label_filters(
 }
 
 impl UsageQuery {
-    pub fn filter(self) -> Result<UsageFilter, Problem> {
+    pub fn filter(self, calendar: &Calendar) -> Result<UsageFilter, Problem> {
         let status = |text: &str| {
             status_range(text)
                 .ok_or_else(|| Problem::invalid("status", "must be a status or a class, such as 404 or 5xx"))
         };
-        let (from, to) = period(self.from.as_deref(), self.to.as_deref())?;
+        let (from, to) = period(self.from.as_deref(), self.to.as_deref(), calendar)?;
         Ok(UsageFilter {
             status: self.status.as_deref().map(status).transpose()?,
             outcome: parsed("outcome", self.outcome.as_deref())?,
@@ -118,13 +119,17 @@ impl UsageQuery {
 }
 
 /// The start and the exclusive end of a period given in times or dates.
-fn period(from: Option<&str>, to: Option<&str>) -> Result<(Option<Moment>, Option<Moment>), Problem> {
+pub fn period(
+    from: Option<&str>,
+    to: Option<&str>,
+    calendar: &Calendar,
+) -> Result<(Option<Moment>, Option<Moment>), Problem> {
     let bound = |field, text: &str, of_day: fn(Day) -> Day| {
         // An unescaped `+09:00` arrives as ` 09:00`.
         let time = || text.parse().or_else(|_| text.replace(' ', "+").parse());
         let why = "must be a date or an RFC 3339 time, such as 2030-01-31 or 2030-01-31T09:00:00Z";
         text.parse()
-            .map(|day| of_day(day).start())
+            .map(|day| calendar.start(of_day(day)))
             .or_else(|_| time())
             .map_err(|_| Problem::invalid(field, why))
     };
@@ -132,10 +137,14 @@ fn period(from: Option<&str>, to: Option<&str>) -> Result<(Option<Moment>, Optio
     Ok((from, to.map(|text| bound("to", text, Day::next)).transpose()?))
 }
 
-/// The first and last UTC days that a period touches.
-pub fn days(from: Option<&str>, to: Option<&str>) -> Result<(Option<Day>, Option<Day>), Problem> {
-    let (from, to) = period(from, to)?;
-    Ok((from.map(Moment::day), to.map(|end| Moment(end.0 - 1).day())))
+/// The first and last days that a period touches.
+pub fn days(
+    from: Option<&str>,
+    to: Option<&str>,
+    calendar: &Calendar,
+) -> Result<(Option<Day>, Option<Day>), Problem> {
+    let (from, to) = period(from, to, calendar)?;
+    Ok((from.map(|start| calendar.day(start)), to.map(|end| calendar.day(Moment(end.0 - 1)))))
 }
 
 pub async fn export(engine: Engine, filter: UsageFilter, page: PageQuery) -> Result<Response, Problem> {

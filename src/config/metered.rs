@@ -11,12 +11,17 @@ use super::value::Value;
 use super::{ConfigError, selectors};
 
 const KEYS: &[&str] = &["max", "fallback", "hold", "min_balance", "units", "format"];
-const FORMAT_KEYS: &[&str] = &["per", "input", "output", "cached_input", "cache_write"];
-const UNIT_KEYS: &[&str] = &["name", "from", "measure", "minus", "default", "credits", "per"];
+const FORMAT_KEYS: &[&str] = &["per", "input", "output", "cached_input", "cache_write", "cost"];
+const UNIT_KEYS: &[&str] = &["name", "from", "measure", "minus", "default", "credits", "cost", "per"];
 
 const TOKENS_PER_RATE: NonZeroU64 = NonZeroU64::MIN.saturating_add(999_999);
 
-pub fn read(value: &Value<'_>, price: Credits) -> Result<Tariff, ConfigError> {
+/// `token_costs` is the route's `cost`, if that is a table.
+pub fn read(
+    value: &Value<'_>,
+    price: Credits,
+    token_costs: Option<&Value<'_>>,
+) -> Result<Tariff, ConfigError> {
     let table = value.table(&[KEYS, FORMAT_KEYS].concat())?;
     let max = table.required("max", "give the most that one call may cost")?.credits()?;
     if max < price.max(Credits::ONE) {
@@ -41,6 +46,12 @@ pub fn read(value: &Value<'_>, price: Credits) -> Result<Tariff, ConfigError> {
         }
         (None, None) => Vec::new(),
     };
+    if let Some(costs) = table.get("cost").or(token_costs).filter(|_| format.is_some()) {
+        if table.get("cost").is_some() && token_costs.is_some() {
+            return Err(costs.error("the route's own `cost` is such a table too; keep one of them"));
+        }
+        read_token_costs(costs, &mut units)?;
+    }
     table.optional("units", |value| value.list(|item| add_unit(item, &mut units)))?;
     if units.is_empty() {
         let hint = r#"list what to count, as in [{ json = "/usage/total_tokens", credits = 1, per = 1000 }]"#;
@@ -63,6 +74,17 @@ fn token_rates(table: &Table<'_>) -> Result<TokenRates, ConfigError> {
         cached_input: table.optional("cached_input", Value::credits)?,
         cache_write: table.optional("cache_write", Value::credits)?,
     })
+}
+
+/// A cost that is left out is that of `input`, except that of `output`.
+fn read_token_costs(value: &Value<'_>, units: &mut [Unit]) -> Result<(), ConfigError> {
+    let table = value.table(&Vec::from_iter(units.iter().map(|unit| unit.name.as_str())))?;
+    let input = table.required("input", "give what `per` input tokens cost you")?.credits()?;
+    table.required("output", "give what `per` output tokens cost you")?;
+    for unit in units {
+        unit.own_cost = table.optional(&unit.name, Value::credits)?.unwrap_or(input);
+    }
+    Ok(())
 }
 
 fn per(value: &Value<'_>) -> Result<NonZeroU64, ConfigError> {
@@ -116,6 +138,7 @@ fn unit(value: &Value<'_>) -> Result<Unit, ConfigError> {
         default: default.map(UnitCount::new),
         credits: table.required("credits", "give what `per` units cost")?.credits()?,
         per: table.optional("per", per)?.unwrap_or(NonZeroU64::MIN),
+        own_cost: table.optional("cost", Value::credits)?.unwrap_or_default(),
         follows_input: false,
     })
 }

@@ -1,5 +1,6 @@
 //! The config file. Each table has a file here with its type, its defaults and a `read` that checks it.
 
+mod books;
 mod document;
 mod error;
 mod idempotency;
@@ -24,6 +25,7 @@ mod webhooks;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use books::Books;
 use document::Document;
 pub use error::ConfigError;
 pub use paystile_engine::parse_database;
@@ -42,11 +44,12 @@ use crate::routing::{Route, RouteError, Routes};
 pub const DEFAULT_FILE: &str = "paystile.toml";
 
 const TABLES: &[&str] =
-    &["server", "upstreams", "routes", "plans", "invites", "webhooks", "stripe", "search_index"];
+    &["server", "books", "upstreams", "routes", "plans", "invites", "webhooks", "stripe", "search_index"];
 
 #[derive(Debug, Clone)]
 pub struct Config {
     pub server: Server,
+    pub books: Books,
     pub upstreams: Vec<Upstream>,
     pub routes: Routes,
     /// Always has `default`.
@@ -75,6 +78,7 @@ impl Config {
         routes.add(Route::new("all", "/{*rest}", price))?;
         Ok(Self {
             server: Server::defaults(Path::new(DEFAULT_FILE)),
+            books: Books::default(),
             upstreams: vec![upstream],
             routes,
             plans: plans::defaults(),
@@ -94,6 +98,7 @@ impl Config {
         let plans = plans::read(&root, &mut routes)?;
         Ok(Self {
             server,
+            books: books::read(&root)?,
             upstreams,
             routes,
             plans,

@@ -114,20 +114,20 @@ fn terms(plan: &Table<'_>) -> Result<Terms, ConfigError> {
         enforce: plan.optional("enforce", Value::boolean)?.unwrap_or(default.enforce),
         allowance: plan.optional("allowance", allowance)?,
         low_balance: plan.optional("low_balance", Value::credits)?,
+        ..default
     })
 }
 
 fn allowance(value: &Value<'_>) -> Result<Allowance, ConfigError> {
-    let table = value.table(&["credits", "every", "time_zone"])?;
+    let table = value.table(&["credits", "every", "time_zone", "on_upgrade"])?;
     let credits = table.required("credits", "give the credits of each period")?.credits()?;
     if credits.is_zero() {
         return Err(table.error("credits", "must be at least 1; leave `allowance` out for none"));
     }
-    let zone =
-        |name: &str| TimeZone::get(name).map_err(|_| r#"expected an IANA time zone, such as "Asia/Seoul""#);
     Ok(Allowance {
         credits,
         every: table.required("every", r#"give "day" or "month""#)?.parsed(str::parse)?,
-        time_zone: table.optional("time_zone", |value| value.parsed(zone))?.unwrap_or(TimeZone::UTC),
+        time_zone: table.optional("time_zone", Value::time_zone)?.unwrap_or(TimeZone::UTC),
+        on_upgrade: table.optional("on_upgrade", |value| value.parsed(str::parse))?.unwrap_or_default(),
     })
 }

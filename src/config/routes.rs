@@ -20,6 +20,7 @@ const KEYS: &[&str] = &[
     "when",
     "upstream",
     "price",
+    "cost",
     "metered",
     "public",
     "sandbox",
@@ -39,6 +40,7 @@ const KEYS: &[&str] = &[
 /// Config keys that a public route cannot have, since its calls have no customer and no usage row.
 const AUTHENTICATED_ONLY: &[&str] = &[
     "when",
+    "cost",
     "metered",
     "charge_on",
     "free_if",
@@ -126,10 +128,14 @@ fn read_one(
 }
 
 fn price(table: &Table<'_>, fixed: Credits) -> Result<Price, ConfigError> {
-    let tariff = table.optional("metered", |value| metered::read(value, fixed))?;
+    // With a format, `cost` may be the table of its tokens' costs.
+    let token_costs = table.get("cost").filter(|cost| cost.node.is_table());
+    let tariff = table.optional("metered", |value| metered::read(value, fixed, token_costs))?;
     let is_model = tariff.as_ref().is_some_and(|tariff| tariff.format().is_some());
+    let own_cost = table.get("cost").filter(|_| !is_model || token_costs.is_none()).map(Value::credits);
     let default_charge_on = if is_model { ChargeOn::successes() } else { ChargeOn::default() };
     Ok(Price {
+        own_cost: own_cost.transpose()?.unwrap_or_default(),
         tariff: tariff.map(Arc::new),
         charge_on: table.optional("charge_on", charge_on)?.unwrap_or(default_charge_on),
         free_if: table

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo};
 use paystile_ledger::Credits;
 use toml::de::DeValue;
@@ -147,6 +148,11 @@ impl<'a> Value<'a> {
     pub fn positive_duration(&self) -> Result<Duration, ConfigError> {
         let duration = self.duration()?;
         if duration.is_zero() { Err(self.error("must be longer than zero")) } else { Ok(duration) }
+    }
+
+    pub fn time_zone(&self) -> Result<TimeZone, ConfigError> {
+        let zone = |name: &str| TimeZone::get(name).ok().filter(|zone| zone.iana_name().is_some());
+        self.parsed(|name| zone(name).ok_or(r#"expected an IANA time zone, such as "Asia/Seoul""#))
     }
 
     /// A number of bytes.

@@ -48,7 +48,7 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
             plan: Some(plan.to_owned()),
             invite_code: Some(if keys.is_empty() { INVITE_CODE } else { "auto" }.to_owned()),
             credits: Some(Credits::new(credits)?),
-            external_id: None,
+            ..NewCustomer::default()
         });
         let key = NewKey { name: Some("production".to_owned()), ..NewKey::default() };
         keys.push(engine.keys().issue(customer.await?.id, key).await?);

@@ -16,6 +16,7 @@ pub async fn run(app: Arc<App>) {
     loop {
         until_done(|| app.engine.idempotency().forget_expired()).await;
         until_done(|| app.engine.grants().catch_up_some()).await;
+        until_done(|| app.engine.refunds().finish_abandoned()).await;
         until_done(|| app.engine.outbox().tidy()).await;
         let retention = app.snapshot.load().config.server.usage_retention;
         until_done(|| app.engine.usage().delete_old(retention)).await;

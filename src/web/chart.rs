@@ -60,7 +60,7 @@ pub struct Days(Vec<Totals>);
 
 impl Days {
     pub async fn read(engine: &Engine, customer: Option<String>, count: u16) -> Result<Self, Problem> {
-        let today = engine.now().day();
+        let today = engine.today();
         let first = Day(today.0 - i64::from(count) + 1);
         let filter = SummaryFilter { customer, from: Some(first), to: Some(today), route: None };
         let found =
@@ -82,6 +82,10 @@ impl Days {
             calls: sum(|day| day.calls),
             errors: sum(|day| day.errors),
             credits: sum(|day| day.credits),
+            refunded: sum(|day| day.refunded),
+            forgiven: sum(|day| day.forgiven),
+            cost: sum(|day| day.cost),
+            earned: Some(sum(|day| day.earned.unwrap_or(0))),
             duration_ms: sum(|day| day.duration_ms),
         }
     }

@@ -8,7 +8,7 @@ use axum::extract::{FromRequest, Request};
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use paystile_engine::{Paging, Problem};
-use paystile_ledger::{Credits, Day, InvalidCredits, Moment};
+use paystile_ledger::{Calendar, Credits, Day, InvalidCredits, Moment};
 
 use super::{Failed, Ui};
 use crate::api::extract::{parsed, read_body};
@@ -59,9 +59,9 @@ impl Fields {
         credits.transpose().map_err(|why| Problem::invalid(name, why))
     }
 
-    /// The end of the UTC day that a date field names.
-    pub fn end_of_day(&self, name: &str) -> Result<Option<Moment>, Problem> {
-        Ok(self.parsed::<Day>(name)?.map(|day| day.next().start()))
+    /// The end of the day that a date field names.
+    pub fn end_of_day(&self, name: &str, calendar: &Calendar) -> Result<Option<Moment>, Problem> {
+        Ok(self.parsed::<Day>(name)?.map(|day| calendar.start(day.next())))
     }
 
     pub fn paging(&self, cursor: &str) -> Result<Paging, Problem> {

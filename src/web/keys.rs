@@ -70,11 +70,11 @@ pub fn shown_once(ui: &Ui, issued: &IssuedKey) -> Markup {
     widgets::secret(ui, "key-shown-once", issued.key.as_deref().unwrap_or_default())
 }
 
-pub fn read(fields: &Fields) -> Result<NewKey, Problem> {
+pub fn read(fields: &Fields, calendar: &paystile_ledger::Calendar) -> Result<NewKey, Problem> {
     let routes = fields.get("routes").map(|names| names.split([',', ' ']).filter(|name| !name.is_empty()));
     Ok(NewKey {
         name: fields.text("name"),
-        expires_at: fields.end_of_day("expires_at")?,
+        expires_at: fields.end_of_day("expires_at", calendar)?,
         routes: routes.map(|names| names.map(str::to_owned).collect()),
         cap: fields.credits("cap")?,
         ..NewKey::default()

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::model::{CustomerId, Problem, UsageRow, text};
-use crate::store::{Connection, charges, grants};
+use crate::store::{Connection, charges, grants, usage};
 
 /// The route of a charge that names none. No route can have this name.
 const NO_ROUTE: &str = "(charge)";
@@ -74,13 +74,17 @@ impl Charges<'_> {
     }
 }
 
-/// The row that has this reference, from tables that retention leaves alone.
+/// The row that has this reference, even if retention has deleted it from the log.
 async fn earlier(
     connection: &mut Connection,
     customer: CustomerId,
     reference: &str,
 ) -> Result<Option<UsageRow>, Problem> {
     let Some(row) = charges::by_reference(connection, customer, reference).await? else { return Ok(None) };
+    if let Some(logged) = usage::rows(connection, &[row.id]).await?.pop() {
+        return Ok(Some(logged));
+    }
     let refund = grants::by_reference(connection, customer, GrantKind::Refund, &row.id.to_string()).await?;
-    Ok(Some(UsageRow { refunded_at: refund.map(|grant| grant.created_at), ..row }))
+    let refunded = refund.as_ref().map_or(Credits::ZERO, |grant| grant.credits);
+    Ok(Some(UsageRow { refunded_at: refund.map(|grant| grant.created_at), refunded, ..row }))
 }

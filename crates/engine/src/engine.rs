@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use paystile_ledger::Moment;
+use paystile_ledger::{Calendar, Day, Moment};
 
 use crate::access::Access;
 use crate::books::{Books, Status};
@@ -17,6 +17,8 @@ use crate::outbox::Outbox;
 use crate::payments::Payments;
 use crate::people::People;
 use crate::redis::{RedisStatus, SharedLimits};
+use crate::refunds::Refunds;
+use crate::repayments::Repayments;
 use crate::settings::Settings;
 use crate::usage::Usage;
 
@@ -76,6 +78,14 @@ impl Engine {
         Charges(&self.0)
     }
 
+    pub fn refunds(&self) -> Refunds<'_> {
+        Refunds(&self.0)
+    }
+
+    pub fn repayments(&self) -> Repayments<'_> {
+        Repayments(&self.0)
+    }
+
     pub fn payments(&self) -> Payments<'_> {
         Payments(&self.0)
     }
@@ -96,7 +106,7 @@ impl Engine {
         Outbox(&self.0)
     }
 
-    /// Refuses rules that lack a plan which a customer is on.
+    /// Refuses rules that lack a plan which a customer is on, or that change the currency of booked money.
     pub async fn set_rules(&self, rules: Rules) -> Result<(), StoreError> {
         Arc::clone(&self.0.books).set_rules(rules).await
     }
@@ -104,6 +114,15 @@ impl Engine {
     /// The time in the books. It stands still rather than go back.
     pub fn now(&self) -> Moment {
         self.0.books.now()
+    }
+
+    /// When the days of the books start.
+    pub fn calendar(&self) -> Calendar {
+        self.0.books.calendar()
+    }
+
+    pub fn today(&self) -> Day {
+        self.0.books.today()
     }
 
     /// What the clock says, for comparing with other machines.

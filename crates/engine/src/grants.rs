@@ -1,13 +1,12 @@
-use paystile_ledger::{Changes, Command, Credits, GrantKind, Moment, Movement, NewGrant};
+use paystile_ledger::{Command, Credits, GrantKind, Moment, Money, NewGrant};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::books::Transaction;
 use crate::model::page::id_filter;
-use crate::model::{CustomerId, Grant, GrantId, Page, Paging, Problem, UsageId, text};
-use crate::store::{grants, usage};
-use crate::usage::Usage;
+use crate::model::{CustomerId, Grant, GrantId, Page, Paging, Problem, text};
+use crate::store::grants;
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct Granted {
@@ -33,15 +32,21 @@ pub struct GrantRequest {
     pub reference: Option<String>,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Moment>,
+    /// What was paid for it, in the currency's smallest unit. It is earned as the credits are spent.
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
+    pub amount: Option<Money>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct GrantFilter {
     pub customer: Option<String>,
     pub kind: Option<GrantKind>,
+    pub from: Option<Moment>,
+    /// Exclusive.
+    pub to: Option<Moment>,
 }
 
-/// Grants, refunds and expiry.
+/// Grants and their expiry.
 #[derive(Clone, Copy)]
 pub struct Grants<'a>(pub(crate) &'a Access);
 
@@ -53,6 +58,7 @@ impl Grants<'_> {
             reason: text::optional_line("reason", request.reason.as_deref(), 500)?,
             reference: text::optional_line("reference", request.reference.as_deref(), 255)?,
             expires_at: request.expires_at,
+            amount: self.0.books.rules.load().check_amount(request.amount)?,
         };
         self.0
             .write(|books, actor| async move {
@@ -71,12 +77,20 @@ impl Grants<'_> {
             .run(|books| async move {
                 let (kind, limit, books) = (filter.kind, paging.rows_to_read(), &books);
                 let read = || async move {
-                    grants::list(&mut books.usage_reader().await?, customer, kind, before, limit).await
+                    grants::list(
+                        &mut books.usage_reader().await?,
+                        customer,
+                        kind,
+                        (filter.from, filter.to),
+                        before,
+                        limit,
+                    )
+                    .await
                 };
                 // Listed again once the owners of what is listed have caught up.
                 let owners: Vec<_> =
                     read().await?.iter().map(|grant| grant.customer_id).chain(customer).collect();
-                books.balances(&owners).await?;
+                books.standings(&owners).await?;
                 Ok(paging.page(read().await?, |grant| grant.id))
             })
             .await
@@ -108,65 +122,12 @@ impl Grants<'_> {
     /// Expires grants and renews allowances of some idle customers, so that the books and webhooks have them on
     /// time. Returns for how many.
     pub async fn catch_up_some(self) -> Result<u64, Problem> {
-        self.0
-            .run(|books| async move {
-                let rules = books.rules.load_full();
-                let allowances = rules
-                    .plans
-                    .iter()
-                    .filter_map(|(name, plan)| Some((name.as_str(), plan.terms.allowance.as_ref()?.every)));
-                let behind = grants::customers_behind(
-                    &mut books.usage_reader().await?,
-                    &allowances.collect::<Vec<_>>(),
-                    books.now(),
-                )
-                .await?;
-                Ok(books.catch_up(&behind).await?.len() as u64)
-            })
-            .await
-    }
-
-    /// Grants back what a call was charged, once.
-    pub async fn refund(self, call: UsageId, reason: Option<String>) -> Result<Granted, Problem> {
-        let reason = text::optional_line("reason", reason.as_deref(), 500)?;
-        let customer = Usage(self.0).get(call).await?.customer_id;
-        self.0
-            .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
-                let row = usage::rows(&mut transaction.connection, &[call]).await?.pop();
-                let changes = transaction.refund(row.ok_or_else(|| Problem::not_found("call"))?, reason)?;
-                transaction.commit().await?;
-                Granted::last_of(customer, changes)
-            })
-            .await
-    }
-}
-
-impl Granted {
-    /// The grant that a command made, after any allowance that came due.
-    fn last_of(customer: CustomerId, mut changes: Changes) -> Result<Self, Problem> {
-        let Some(Movement::Granted { number, grant, at }) = changes.movements.pop() else {
-            return Err(Problem::not_found("grant"));
-        };
-        let NewGrant { kind, credits, reason, reference, expires_at } = *grant;
-        let grant = Grant {
-            id: GrantId { customer, number },
-            customer_id: customer,
-            kind,
-            credits,
-            remaining: credits,
-            reason,
-            reference,
-            created_at: at,
-            expires_at,
-            expired: Credits::ZERO,
-        };
-        Ok(Self { grant, balance: changes.balance, is_new: true })
+        self.0.run(|books| async move { books.catch_up_some().await }).await
     }
 }
 
 impl Transaction<'_> {
-    /// A repeat of an earlier grant returns that one. The same reference with another amount is left for the
+    /// A repeat of an earlier grant returns that one. The same reference with other credits or money is left for the
     /// unique constraint to refuse.
     pub(crate) async fn grant_once(
         &mut self,
@@ -176,7 +137,7 @@ impl Transaction<'_> {
         if let Some(reference) = &new.reference
             && let Some(grant) =
                 grants::by_reference(&mut self.connection, customer, new.kind, reference).await?
-            && grant.credits == new.credits
+            && (grant.credits, grant.amount) == (new.credits, new.amount)
         {
             return Ok(Granted {
                 grant,
@@ -184,6 +145,9 @@ impl Transaction<'_> {
                 is_new: false,
             });
         }
-        Granted::last_of(customer, self.decide(customer, Command::Grant(new))?)
+        let changes = self.decide(customer, Command::Grant(new))?;
+        let grant =
+            Grant::last_made(customer, &changes.movements).ok_or_else(|| Problem::not_found("grant"))?;
+        Ok(Granted { grant, balance: changes.balance, is_new: true })
     }
 }

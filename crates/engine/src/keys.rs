@@ -37,7 +37,7 @@ pub struct NewKey {
     /// No call starts that would take the key's charges past this.
     #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub cap: Option<Credits>,
-    /// Renews the cap at the start of each UTC day or month.
+    /// Renews the cap at the start of each day or month of the books.
     pub cap_every: Option<Period>,
     /// An existing key to adopt, in place of a new one.
     pub key: Option<String>,
@@ -86,7 +86,9 @@ impl KeyChange {
         }
         let old = key.spending_cap();
         let cap = match self.cap.unwrap_or(key.cap) {
-            Some(limit) => old.limited_to(limit, self.cap_every.unwrap_or(key.cap_every), now),
+            Some(limit) => {
+                old.limited_to(limit, self.cap_every.unwrap_or(key.cap_every), now, &rules.calendar)
+            }
             None if self.cap_every.flatten().is_some() => {
                 return Err(Problem::invalid("cap_every", "needs a `cap` to renew"));
             }
@@ -208,7 +210,7 @@ impl Keys<'_> {
         self.0
             .run(|books| async move {
                 let key = keys::get(&mut books.usage_reader().await?, id).await?;
-                Ok(key.ok_or_else(|| Problem::not_found("key"))?.renewed_by(books.now()))
+                Ok(key.ok_or_else(|| Problem::not_found("key"))?.renewed_by(books.now(), &books.calendar()))
             })
             .await
     }
@@ -223,7 +225,10 @@ impl Keys<'_> {
                     .ok_or_else(|| Problem::not_found("customer"))?;
                 let found = keys::list(&mut connection, customer, before, paging.rows_to_read()).await?;
                 let now = books.now();
-                Ok(paging.page(found.into_iter().map(|key| key.renewed_by(now)).collect(), |key| key.id))
+                Ok(paging.page(
+                    found.into_iter().map(|key| key.renewed_by(now, &books.calendar())).collect(),
+                    |key| key.id,
+                ))
             })
             .await
     }
@@ -280,7 +285,7 @@ impl Transaction<'_> {
     async fn live_key(&mut self, id: KeyId) -> Result<Key, Problem> {
         let key = keys::get(&mut self.connection, id).await?.filter(|key| key.is_live(self.now));
         let ended = || Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.");
-        Ok(key.ok_or_else(ended)?.renewed_by(self.now))
+        Ok(key.ok_or_else(ended)?.renewed_by(self.now, &self.rules().calendar))
     }
 
     async fn add_key(&mut self, mut details: Key, adopted: Option<KeyHash>) -> Result<IssuedKey, Problem> {

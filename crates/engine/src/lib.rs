@@ -16,6 +16,8 @@ mod outbox;
 mod payments;
 mod people;
 mod redis;
+mod refunds;
+mod repayments;
 mod settings;
 mod store;
 mod tls;
@@ -39,15 +41,18 @@ pub use idempotency::{FollowUpStep, Idempotency, UnknownCall};
 pub use keys::{IssuedKey, KeyChange, Keys, NewKey};
 pub use model::{
     Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Database, Delivery, DeliveryCount,
-    DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, GroupBy, Idempotent,
-    IndexDocument, Key, KeyId, LabelName, Labels, LoggedRequest, MOST_LABELS, Message, Page, Paging,
-    PaidSession, Payment, PaymentId, PaymentStatus, PlanRules, Prices, Problem, RateLimit, Rules, StoreError,
-    StoredResponse, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
+    DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, GrantedByKind, GroupBy,
+    Idempotent, IndexDocument, Key, KeyId, LabelName, Labels, LoggedRequest, MOST_LABELS, Message, Page,
+    Paging, PaidSession, Payment, PaymentId, PaymentStatus, PlanRules, Prices, Problem, RateLimit,
+    RepaymentRecord, Rules, StoreError, StoredResponse, SummaryFilter, Totals, UsageFilter, UsageId,
+    UsageRow,
 };
 pub use outbox::{Outbox, ReceiverHealth, webhook_destination};
 pub use payments::{Assignment, PaymentFilter, Payments};
 pub use people::{People, SignIn, SignInSecret, Visitor};
 pub use redis::{Redis, RedisStatus};
+pub use refunds::{BulkRefund, RefundRequest, RefundTotals, Refunded, Refunds};
+pub use repayments::{Debts, Repaid, RepaymentRequest, Repayments};
 pub use settings::{Settings, parse_database};
 pub use tls::Authorities;
-pub use usage::{GrantedByKind, Statement, StatementFilter, Usage};
+pub use usage::{MoneyFigures, Statement, StatementFigures, StatementFilter, Usage};

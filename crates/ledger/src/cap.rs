@@ -1,9 +1,8 @@
 //! A key's spending cap, and when it renews.
 
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::{Credits, Moment, Period};
+use crate::{Calendar, Credits, Moment, Period};
 
 /// Names a spending cap, which a key shares with the keys that replace it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -26,9 +25,8 @@ pub struct CapRenewal {
 }
 
 impl CapRenewal {
-    /// The one place that says whose days a cap follows.
-    fn after(now: Moment, every: Period) -> Self {
-        Self { every, at: every.next_start(now, &TimeZone::UTC) }
+    fn after(now: Moment, every: Period, calendar: &Calendar) -> Self {
+        Self { every, at: calendar.next_start(every, now) }
     }
 }
 
@@ -39,23 +37,25 @@ impl Cap {
 
     /// With other terms. What is spent stays spent, so no change renews a cap early. A lifted cap has counted
     /// nothing, and starts from 0.
-    pub fn limited_to(self, limit: Credits, every: Option<Period>, now: Moment) -> Self {
-        let spent = if self.limit.is_some() { self.as_of(now).spent } else { Credits::ZERO };
-        let renewal = every.map(|every| CapRenewal::after(now, every));
+    pub fn limited_to(self, limit: Credits, every: Option<Period>, now: Moment, calendar: &Calendar) -> Self {
+        let spent = if self.limit.is_some() { self.spent_at(now) } else { Credits::ZERO };
+        let renewal = every.map(|every| CapRenewal::after(now, every, calendar));
         Self { id: self.id, limit: Some(limit), spent, renewal }
     }
 
     /// The books record a renewal only with the period's first charge, so every reader goes through this.
-    pub fn as_of(mut self, now: Moment) -> Self {
-        if let Some(until) = self.due_renewal(now) {
+    pub fn as_of(mut self, now: Moment, calendar: &Calendar) -> Self {
+        if let Some(until) = self.due_renewal(now, calendar) {
             self.renew(until);
         }
         self
     }
 
     /// If its period has ended, the end of the one that `now` is in.
-    pub(crate) fn due_renewal(&self, now: Moment) -> Option<Moment> {
-        self.renewal.filter(|renewal| renewal.at <= now).map(|ended| CapRenewal::after(now, ended.every).at)
+    pub(crate) fn due_renewal(&self, now: Moment, calendar: &Calendar) -> Option<Moment> {
+        self.renewal
+            .filter(|renewal| renewal.at <= now)
+            .map(|ended| CapRenewal::after(now, ended.every, calendar).at)
     }
 
     pub(crate) fn renew(&mut self, until: Moment) {
@@ -64,6 +64,10 @@ impl Cap {
     }
 
     pub(crate) fn left(self, now: Moment) -> Option<Credits> {
-        self.limit.map(|limit| limit.saturating_sub(self.as_of(now).spent))
+        self.limit.map(|limit| limit.saturating_sub(self.spent_at(now)))
+    }
+
+    fn spent_at(self, now: Moment) -> Credits {
+        if self.renewal.is_some_and(|renewal| renewal.at <= now) { Credits::ZERO } else { self.spent }
     }
 }

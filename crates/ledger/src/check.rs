@@ -80,7 +80,7 @@ pub fn check_and_hold(
         return Ok(Admission::Run(None));
     }
     let price = if quote.metered_hold.is_some() { quote.price.max(Credits::ONE) } else { quote.price };
-    let balance = caught_up(account, terms, now, &mut Default::default()).balance();
+    let balance = caught_up(account, terms, now, &mut Default::default()).standing().available();
     let cap_left = account.cap_left(quote.cap, now);
     if let Some(left) = cap_left.filter(|&left| left < price) {
         return Err(Refusal::CapReached { price, left });

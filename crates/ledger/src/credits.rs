@@ -45,6 +45,12 @@ impl Credits {
         self.checked_add(other).unwrap_or(Self::MAX)
     }
 
+    /// The share `part` / `whole` of it, rounded down. It is all of it if `part` is not below `whole`.
+    pub(crate) fn share(self, part: u64, whole: u64) -> Self {
+        let share = (u128::from(self.0) * u128::from(part)).checked_div(whole.into());
+        share.and_then(|share| u64::try_from(share).ok()).map_or(self, |share| Self(share.min(self.0)))
+    }
+
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

@@ -3,7 +3,10 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Account, CapId, Credits, GrantKind, Moment, Movement, NewGrant, Outcome, Terms};
+use crate::{
+    Account, CapId, Credits, GrantKind, Moment, Money, Movement, NewGrant, OnUpgrade, OpenGrant, Outcome,
+    Repayment, RepaymentKind, Terms,
+};
 
 /// The only ways in which a balance changes. Each first expires grants and renews the allowance.
 #[derive(Clone, Debug)]
@@ -17,12 +20,12 @@ pub enum Command {
         outcome: Outcome,
         cap: Option<CapId>,
     },
-    /// Grants back what a call was charged. It does not restore a key's cap.
-    Refund {
-        call: String,
-        charged: Credits,
-        already_refunded: bool,
-        reason: Option<String>,
+    Refund(Refund),
+    Repay(Repayment),
+    SetCreditLimit(Credits),
+    /// For a customer who has just moved to this plan, and whose allowances for this period came to `granted`.
+    TopUp {
+        granted: Credits,
     },
     /// Expires what is left of a grant now.
     Expire {
@@ -30,12 +33,26 @@ pub enum Command {
     },
 }
 
+/// Gives back what was charged: first by lowering what the customer owes, and then as a grant. It changes no money,
+/// and does not restore a key's cap.
+#[derive(Clone, Debug, Default)]
+pub struct Refund {
+    /// A call's id, or the reference of a refund of many calls.
+    pub reference: String,
+    pub charged: Credits,
+    /// `None` stands for all that was charged.
+    pub credits: Option<Credits>,
+    pub already_refunded: bool,
+    pub reason: Option<String>,
+    pub expires_at: Option<Moment>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
     pub movements: SmallVec<[Movement; 2]>,
     pub events: Vec<Event>,
     pub charged: Credits,
-    /// The part of the price that the balance could not cover.
+    /// The part of the price that the balance and the credit limit could not cover.
     pub forgiven: Credits,
     /// A billable call was left free because its plan is not enforced.
     pub waived: bool,
@@ -59,6 +76,10 @@ pub enum Event {
         threshold: Credits,
     },
     Depleted,
+    LimitReached {
+        credit_limit: Credits,
+        owed: Credits,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -79,6 +100,10 @@ pub enum Refusal {
     AlreadyRefunded,
     #[error("This call was not charged, so there is nothing to refund.")]
     NothingToRefund,
+    #[error("must be at most {0}, which is what the call was charged")]
+    RefundTooLarge(Credits),
+    #[error("The customer owes only {0} credits. Grant any more that they have paid for.")]
+    RepaymentTooLarge(Credits),
 }
 
 pub fn decide(account: &Account, terms: &Terms, command: Command, now: Moment) -> Result<Changes, Refusal> {
@@ -90,19 +115,16 @@ pub fn decide(account: &Account, terms: &Terms, command: Command, now: Moment) -
         Command::CatchUp => {}
         Command::Grant(grant) => changes.grant(&account, grant, now)?,
         Command::Settle { price, outcome: Outcome::Served, cap } if terms.enforce => {
-            changes.charge(&account, price, cap, now)
+            changes.charge(&account, terms, price, cap, now)
         }
         Command::Settle { outcome, .. } => changes.waived = outcome == Outcome::Served,
-        Command::Refund { already_refunded: true, .. } => return Err(Refusal::AlreadyRefunded),
-        Command::Refund { charged, .. } if charged.is_zero() => return Err(Refusal::NothingToRefund),
-        Command::Refund { call, charged, reason, .. } => {
-            let grant =
-                NewGrant { reason, reference: Some(call), ..NewGrant::new(GrantKind::Refund, charged) };
-            changes.grant(&account, grant, now)?;
-        }
+        Command::Refund(refund) => changes.refund(&account, refund, now)?,
+        Command::Repay(repayment) => changes.repay(&account, repayment)?,
+        Command::SetCreditLimit(credits) => changes.movements.push(Movement::LimitSet { credits }),
+        Command::TopUp { granted } => changes.top_up(&account, terms, granted, now),
         Command::Expire { number } => {
             if let Some(grant) = account.open_grants().iter().find(|grant| grant.number == number) {
-                changes.expire(number, grant.remaining, now);
+                changes.expire(grant, now);
             }
         }
     }
@@ -122,7 +144,7 @@ pub(crate) fn caught_up<'a>(
     }
     changes.balance = account.balance();
     for grant in account.open_grants().iter().filter(|grant| grant.has_expired(now)) {
-        changes.expire(grant.number, grant.remaining, grant.expires_at.unwrap_or(now));
+        changes.expire(grant, grant.expires_at.unwrap_or(now));
     }
     if let Some(allowance) = terms.allowance.as_ref().filter(|_| account.is_owed_allowance(terms, now)) {
         let until = allowance.next_renewal(now).max(Moment(now.0.saturating_add(1)));
@@ -138,7 +160,7 @@ pub(crate) fn caught_up<'a>(
 }
 
 impl Changes {
-    fn grant(&mut self, account: &Account, grant: NewGrant, now: Moment) -> Result<(), Refusal> {
+    pub(crate) fn grant(&mut self, account: &Account, grant: NewGrant, now: Moment) -> Result<(), Refusal> {
         if grant.credits.is_zero() {
             return Err(Refusal::EmptyGrant);
         }
@@ -157,37 +179,105 @@ impl Changes {
         Ok(())
     }
 
-    fn expire(&mut self, number: u32, credits: Credits, at: Moment) {
+    fn expire(&mut self, grant: &OpenGrant, at: Moment) {
+        let (number, credits, amount) = (grant.number, grant.remaining, grant.unearned());
         self.balance = self.balance.saturating_sub(credits);
+        self.movements.extend((amount > Money::ZERO).then_some(Movement::MoneyExpired { number, amount }));
         self.movements.push(Movement::Expired { number, credits, at });
     }
 
-    /// Takes the price, and stops at zero. A key's cap decides only which calls start, so it may be passed here.
-    fn charge(&mut self, account: &Account, price: Credits, cap: Option<CapId>, now: Moment) {
-        self.charged = price.min(self.balance);
-        self.forgiven = price.saturating_sub(self.charged);
-        self.balance = self.balance.saturating_sub(self.charged);
-        let mut owed = self.charged;
+    fn refund(&mut self, account: &Account, refund: Refund, now: Moment) -> Result<(), Refusal> {
+        let Refund { reference, charged, credits, already_refunded, reason, expires_at } = refund;
+        let credits = match credits.unwrap_or(charged) {
+            _ if already_refunded => return Err(Refusal::AlreadyRefunded),
+            _ if charged.is_zero() => return Err(Refusal::NothingToRefund),
+            _ if expires_at.is_some_and(|expiry| expiry <= now) => return Err(Refusal::AlreadyExpired),
+            Credits::ZERO => return Err(Refusal::EmptyGrant),
+            credits if credits > charged => return Err(Refusal::RefundTooLarge(charged)),
+            credits => credits,
+        };
+        let repaid = credits.min(account.standing().owed);
+        if !repaid.is_zero() {
+            let reference = reference.clone();
+            self.repay(
+                account,
+                Repayment { kind: RepaymentKind::Refund, credits: repaid, amount: None, reference },
+            )?;
+        }
+        let rest = NewGrant::new(GrantKind::Refund, credits.saturating_sub(repaid));
+        if !rest.credits.is_zero() {
+            self.grant(account, NewGrant { reason, reference: Some(reference), expires_at, ..rest }, now)?;
+        }
+        Ok(())
+    }
+
+    fn repay(&mut self, account: &Account, repayment: Repayment) -> Result<(), Refusal> {
+        let owed = account.standing().owed;
+        if repayment.credits > owed {
+            return Err(Refusal::RepaymentTooLarge(owed));
+        }
+        if repayment.credits.is_zero() && repayment.kind != RepaymentKind::Subscription {
+            return Err(Refusal::EmptyGrant);
+        }
+        self.movements.push(Movement::Repaid(Box::new(repayment)));
+        Ok(())
+    }
+
+    fn top_up(&mut self, account: &Account, terms: &Terms, granted: Credits, now: Moment) {
+        // If the period has only now been renewed, it has had the whole of this plan's allowance.
+        let is_renewed = self.movements.iter().any(|movement| matches!(movement, Movement::Renewed { .. }));
+        let allowance =
+            terms.allowance.as_ref().filter(|own| own.on_upgrade == OnUpgrade::TopUp && !is_renewed);
+        let Some(allowance) = allowance else { return };
+        let grant = NewGrant::new(GrantKind::Allowance, allowance.credits.saturating_sub(granted));
+        // It is skipped if it is empty, or would take the balance past its largest value.
+        let _ = self.grant(
+            account,
+            NewGrant { expires_at: Some(account.allowance_end(allowance.every)), ..grant },
+            now,
+        );
+    }
+
+    /// Takes the price from the balance, and then from the credit limit. A key's cap decides only which calls
+    /// start, so it may be passed here.
+    fn charge(&mut self, account: &Account, terms: &Terms, price: Credits, cap: Option<CapId>, now: Moment) {
+        let mut due = price;
         for grant in account.open_grants() {
-            if owed.is_zero() {
+            if due.is_zero() {
                 break;
             }
-            let credits = owed.min(grant.remaining);
-            self.movements.push(Movement::Spent {
-                number: grant.number,
-                credits,
-                uses_it_up: credits == grant.remaining,
-            });
-            owed = owed.saturating_sub(credits);
+            let (number, credits) = (grant.number, due.min(grant.remaining));
+            let amount = grant.earned_by(credits);
+            self.movements.extend((amount > Money::ZERO).then_some(Movement::Earned { number, amount }));
+            self.movements.push(Movement::Spent { number, credits, uses_it_up: credits == grant.remaining });
+            self.balance = self.balance.saturating_sub(credits);
+            due = due.saturating_sub(credits);
         }
+        if !due.is_zero() {
+            self.forgiven = due.saturating_sub(self.borrow(account, due));
+        }
+        self.charged = price.saturating_sub(self.forgiven);
         if let Some(cap) = cap.filter(|_| !self.charged.is_zero()) {
-            let renewal = account.cap(cap).and_then(|known| known.due_renewal(now));
+            let renewal = account.cap(cap).and_then(|known| known.due_renewal(now, &terms.calendar));
             self.movements.extend(renewal.map(|until| Movement::CapRenewed { cap, until }));
             self.movements.push(Movement::CountedToCap { cap, credits: self.charged });
         }
     }
 
-    fn note_crossings(&mut self, from: Credits, terms: &Terms) {
+    /// Returns how much of `wanted` the credit limit allows.
+    fn borrow(&mut self, account: &Account, wanted: Credits) -> Credits {
+        let standing = account.standing();
+        let credits = wanted.min(standing.unused_limit());
+        if !credits.is_zero() {
+            self.movements.push(Movement::Borrowed { credits });
+            let reached =
+                Event::LimitReached { credit_limit: standing.credit_limit, owed: standing.credit_limit };
+            self.events.extend((credits == standing.unused_limit()).then_some(reached));
+        }
+        credits
+    }
+
+    pub(crate) fn note_crossings(&mut self, from: Credits, terms: &Terms) {
         let balance = self.balance;
         if let Some(threshold) =
             terms.low_balance.filter(|&threshold| balance <= threshold && threshold < from)

@@ -16,7 +16,7 @@ pub fn hold_later_charge(
         return Ok(None);
     }
     let (balance, held) =
-        (caught_up(account, terms, now, &mut Default::default()).balance(), holds.on_balance);
+        (caught_up(account, terms, now, &mut Default::default()).standing().available(), holds.on_balance);
     if balance.saturating_sub(held) < price {
         return Err(Refusal::CannotPay { price, balance, held });
     }

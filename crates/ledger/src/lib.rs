@@ -3,6 +3,7 @@
 //! [`decide`] turns a [`Command`] into [`Changes`]; a store saves them, and [`Account::apply`] folds them in.
 
 mod account;
+mod calendar;
 mod cap;
 mod check;
 mod credits;
@@ -12,31 +13,38 @@ mod invite;
 mod last_event;
 mod later_charge;
 mod moment;
+mod money;
 mod outcome;
 mod pricing;
+mod reversal;
 mod select;
 mod terms;
 
-pub use account::{Account, GrantKind, Movement, NewGrant, OpenGrant, Renewals};
+pub use account::{
+    Account, GrantKind, Movement, NewGrant, OpenGrant, PaidFor, Renewals, Repayment, RepaymentKind, Standing,
+};
+pub use calendar::Calendar;
 pub use cap::{Cap, CapId, CapRenewal};
 pub use check::{Admission, HeldUp, Hold, Holds, Quote, check_and_hold};
 pub use credits::{Credits, InvalidCredits};
-pub use decide::{Changes, Command, Event, Refusal, decide};
+pub use decide::{Changes, Command, Event, Refund, Refusal, decide};
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
 pub use last_event::LastEvent;
 pub use later_charge::hold_later_charge;
 pub use moment::{Day, Moment};
+pub use money::{CreditValue, Currency, Money};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
 pub use pricing::{
     BYTES_PER_TOKEN, Contract, Cost, Format, InvalidContract, InvalidTariff, Limits, Measure, Measurement,
     OnHangup, Price, Side, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable, Work,
 };
+pub use reversal::{Purchase, Share, reverse};
 pub use select::{
     Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Shortlist, Text, Unclear, Value,
     choose,
 };
-pub use terms::{Allowance, Overdraft, Period, Terms};
+pub use terms::{Allowance, OnUpgrade, Overdraft, Period, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.
 // A name is a `tt`, since utoipa overlooks a `rename` that comes as a `literal`.

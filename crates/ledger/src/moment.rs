@@ -15,12 +15,12 @@ const FIRST_DAY: Date = Date::constant(1970, 1, 1);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Moment(pub i64);
 
-/// A UTC day, counted from 1970.
+/// A date, counted from 1970. A [`Calendar`](crate::Calendar) says when it starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Day(pub i64);
 
 impl Moment {
-    pub fn day(self) -> Day {
+    pub fn utc_day(self) -> Day {
         Day(self.0.div_euclid(MILLIS_A_DAY))
     }
 
@@ -48,7 +48,7 @@ fn whole_millis(duration: Duration) -> i64 {
 }
 
 impl Day {
-    pub fn start(self) -> Moment {
+    pub fn utc_start(self) -> Moment {
         Moment(self.0.saturating_mul(MILLIS_A_DAY))
     }
 
@@ -56,8 +56,16 @@ impl Day {
         Self(self.0 - i64::from(self.date().day()) + 1)
     }
 
-    fn date(self) -> Date {
-        FIRST_DAY.saturating_add(SignedDuration::from_secs(self.start().0 / 1000))
+    pub(crate) fn of(date: Date) -> Self {
+        Self(date.duration_since(FIRST_DAY).as_hours() / 24)
+    }
+
+    pub(crate) fn date(self) -> Date {
+        FIRST_DAY.saturating_add(SignedDuration::from_secs(self.utc_start().0 / 1000))
+    }
+
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
     }
 
     pub fn next(self) -> Self {
@@ -98,7 +106,7 @@ impl FromStr for Day {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let date = Date::strptime("%Y-%m-%d", text).ok().filter(|date| date.year() >= 0);
         let date = date.ok_or("must be a date, such as 2030-01-31")?;
-        Ok(Self(date.duration_since(FIRST_DAY).as_hours() / 24))
+        Ok(Self::of(date))
     }
 }
 

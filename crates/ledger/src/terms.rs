@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use crate::{Credits, Moment};
+use crate::{Calendar, Credits, Moment};
 
 crate::named_enum! {
     /// What happens to calls that race for the last credits.
@@ -19,6 +19,16 @@ crate::named_enum! {
     Period { Day = "day", Month = "month" }
 }
 
+crate::named_enum! {
+    /// When a customer who moves to a plan gets its allowance, if this period has had one already.
+    #[derive(Default)]
+    OnUpgrade {
+        #[default]
+        NextPeriod = "next_period",
+        TopUp = "top_up",
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Terms {
     pub overdraft: Overdraft,
@@ -26,11 +36,18 @@ pub struct Terms {
     pub enforce: bool,
     pub allowance: Option<Allowance>,
     pub low_balance: Option<Credits>,
+    /// The books' days, by which keys' caps renew.
+    pub calendar: Calendar,
 }
 
 impl Terms {
-    pub const DEFAULT: Self =
-        Self { overdraft: Overdraft::Forgive, enforce: true, allowance: None, low_balance: None };
+    pub const DEFAULT: Self = Self {
+        overdraft: Overdraft::Forgive,
+        enforce: true,
+        allowance: None,
+        low_balance: None,
+        calendar: Calendar::UTC,
+    };
 }
 
 impl Default for Terms {
@@ -44,6 +61,7 @@ pub struct Allowance {
     pub credits: Credits,
     pub every: Period,
     pub time_zone: TimeZone,
+    pub on_upgrade: OnUpgrade,
 }
 
 impl Allowance {

@@ -49,9 +49,9 @@ proptest! {
     ) {
         prop_assert_eq!(day.to_string().parse(), Ok(day));
         prop_assert_eq!(day.first_of_month().to_string(), format!("{}01", &day.to_string()[..8]));
-        let moment = Moment(day.start().0 + millis).min(Moment(jiff::Timestamp::MAX.as_millisecond()));
+        let moment = Moment(day.utc_start().0 + millis).min(Moment(jiff::Timestamp::MAX.as_millisecond()));
         prop_assert_eq!(moment.to_string().parse(), Ok(moment));
-        prop_assert!(moment.to_string().starts_with(&moment.day().to_string()));
+        prop_assert!(moment.to_string().starts_with(&moment.utc_day().to_string()));
     }
 
     #[test]

@@ -1,22 +1,19 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, Grant, GrantFilter, GrantId, GrantRequest, Granted, Page, UsageId};
+use paystile_engine::{CustomerId, Grant, GrantFilter, GrantId, GrantRequest, Granted, Page};
 use paystile_ledger::GrantKind;
 use serde::Deserialize;
-use utoipa::{IntoParams, ToSchema};
+use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
+use crate::api::usage::period;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(grant_credits))
-        .routes(routes!(list_grants))
-        .routes(routes!(expire_grant))
-        .routes(routes!(refund_call))
+    Routes::new().routes(routes!(grant_credits)).routes(routes!(list_grants)).routes(routes!(expire_grant))
 }
 
 /// Grant credits
@@ -42,6 +39,10 @@ struct GrantQuery {
     customer: Option<String>,
     #[param(value_type = Option<GrantKind>, inline)]
     kind: Option<String>,
+    /// Grants made at or after this RFC 3339 time, or from the start of this date.
+    from: Option<String>,
+    /// Grants made before this RFC 3339 time, or to the end of this date.
+    to: Option<String>,
 }
 
 /// List grants
@@ -52,7 +53,9 @@ async fn list_grants(
     Query(query): Query<GrantQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Grant>>> {
-    let filter = GrantFilter { kind: parsed("kind", query.kind.as_deref())?, customer: query.customer };
+    let (from, to) = period(query.from.as_deref(), query.to.as_deref(), &app.engine.calendar())?;
+    let filter =
+        GrantFilter { kind: parsed("kind", query.kind.as_deref())?, customer: query.customer, from, to };
     Ok(Json(app.engine.grants().list(filter, page.paging()?).await?))
 }
 
@@ -62,22 +65,4 @@ async fn list_grants(
 async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> ApiResult<StatusCode> {
     app.engine.grants().expire(id).await?;
     Ok(StatusCode::NO_CONTENT)
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct RefundRequest {
-    #[schema(min_length = 1, max_length = 500)]
-    reason: Option<String>,
-}
-
-/// Grant back what a call was charged
-#[utoipa::path(post, path = "/v1/usage/{id}/refund", tag = "credits", params(("id" = String, Path)),
-    request_body = Option<RefundRequest>, responses((status = CREATED, description = "The grant", body = Granted)))]
-async fn refund_call(
-    State(app): Shared,
-    Id(id): Id<UsageId>,
-    Body(RefundRequest { reason }): Body<RefundRequest>,
-) -> ApiResult<(StatusCode, Json<Granted>)> {
-    Ok((StatusCode::CREATED, Json(app.engine.grants().refund(id, reason).await?)))
 }

@@ -7,6 +7,8 @@ pub mod import;
 mod keys;
 mod openapi;
 mod payments;
+mod refunds;
+mod repayments;
 mod search_index;
 mod service;
 pub mod statements;
@@ -41,6 +43,8 @@ pub fn routes(token: AdminToken) -> Router<Arc<App>> {
         .merge(keys::routes())
         .merge(grants::routes())
         .merge(charges::routes())
+        .merge(refunds::routes())
+        .merge(repayments::routes())
         .merge(statements::routes())
         .merge(usage::routes())
         .merge(upstreams::routes())

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use paystile_engine::{Engine, Page, Problem, Statement, StatementFilter};
+use paystile_engine::{Engine, Page, Problem, Statement, StatementFigures, StatementFilter};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -25,10 +25,22 @@ pub const COLUMNS: &[&str] = &[
     "expired",
     "closing",
     "forgiven",
+    "borrowed",
+    "repaid",
+    "owed",
+    "money.opening",
+    "money.sold",
+    "money.earned",
+    "money.expired",
+    "money.returned",
+    "money.closing",
 ];
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_statements)).routes(routes!(export_statements))
+    Routes::new()
+        .routes(routes!(list_statements))
+        .routes(routes!(total_of_statements))
+        .routes(routes!(export_statements))
 }
 
 #[derive(Clone, Deserialize, IntoParams)]
@@ -37,10 +49,10 @@ pub fn routes() -> Routes {
 pub struct StatementQuery {
     /// A customer's id.
     pub customer: Option<String>,
-    /// The first UTC date. By default, the first of the month.
+    /// The first date. By default, the first of the month.
     #[param(format = Date)]
     pub from: Option<String>,
-    /// The last UTC date. By default, today.
+    /// The last date. By default, today.
     #[param(format = Date)]
     pub to: Option<String>,
 }
@@ -61,7 +73,7 @@ pub async fn export(
     page: PageQuery,
 ) -> Result<Response, Problem> {
     // Fix the end date now, so that an export that runs past midnight covers a single period.
-    filter.to = filter.to.or(filter.from.max(Some(engine.now().day())));
+    filter.to = filter.to.or(filter.from.max(Some(engine.today())));
     let read = move |paging| {
         let (engine, filter) = (engine.clone(), filter.clone());
         async move { engine.usage().statements(filter, paging).await }
@@ -78,6 +90,16 @@ async fn list_statements(
     page: PageQuery,
 ) -> ApiResult<Json<Page<Statement>>> {
     Ok(Json(app.engine.usage().statements(query.filter()?, page.paging()?).await?))
+}
+
+/// The sum of every customer's statement
+#[utoipa::path(get, path = "/v1/statements/total", tag = "credits", params(StatementQuery),
+    responses((status = OK, description = "The total line", body = StatementFigures)))]
+async fn total_of_statements(
+    State(app): Shared,
+    Query(query): Query<StatementQuery>,
+) -> ApiResult<Json<StatementFigures>> {
+    Ok(Json(app.engine.usage().statement_total(query.filter()?).await?))
 }
 
 /// Export the statements

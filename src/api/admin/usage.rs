@@ -30,7 +30,7 @@ async fn list_usage(
     query: UsageQuery,
     page: PageQuery,
 ) -> ApiResult<Json<Page<UsageRow>>> {
-    Ok(Json(app.engine.usage().search(query.filter()?, page.paging()?).await?))
+    Ok(Json(app.engine.usage().search(query.filter(&app.engine.calendar())?, page.paging()?).await?))
 }
 
 /// Export the usage log
@@ -39,7 +39,7 @@ async fn list_usage(
 #[utoipa::path(get, path = "/v1/usage.csv", tag = "usage", params(UsageQuery),
     responses((status = OK, description = "Every matching row", body = String, content_type = "text/csv")))]
 async fn export_usage(State(app): Shared, query: UsageQuery, page: PageQuery) -> ApiResult<Response> {
-    Ok(usage::export(app.engine.clone(), query.filter()?, page).await?)
+    Ok(usage::export(app.engine.clone(), query.filter(&app.engine.calendar())?, page).await?)
 }
 
 /// Read one call
@@ -60,13 +60,13 @@ struct SummaryQuery {
     customer: Option<String>,
     /// A route's name.
     route: Option<String>,
-    /// The first UTC day: a date, or an RFC 3339 time in it.
+    /// The first day: a date, or an RFC 3339 time in it.
     from: Option<String>,
-    /// The last UTC day: a date, or an RFC 3339 time that ends the period.
+    /// The last day: a date, or an RFC 3339 time that ends the period.
     to: Option<String>,
 }
 
-/// Sum up calls, errors and credits
+/// Sum up calls, errors, credits, costs and money
 #[utoipa::path(get, path = "/v1/usage/summary", tag = "usage", params(SummaryQuery, PageQuery),
     responses((status = OK, description = "One item for each group", body = Page<Totals>)))]
 async fn summarise_usage(
@@ -75,7 +75,7 @@ async fn summarise_usage(
     page: PageQuery,
 ) -> ApiResult<Json<Page<Totals>>> {
     let by = parsed("group_by", query.group_by.as_deref())?.unwrap_or(GroupBy::Day);
-    let (from, to) = usage::days(query.from.as_deref(), query.to.as_deref())?;
+    let (from, to) = usage::days(query.from.as_deref(), query.to.as_deref(), &app.engine.calendar())?;
     let filter = SummaryFilter { customer: query.customer, route: query.route, from, to };
     Ok(Json(app.engine.usage().summary(by, filter, page.paging()?).await?))
 }

@@ -12,7 +12,7 @@ use crate::app::ConfigSnapshot;
 use crate::proxy::Reply;
 
 const EXPOSED: &str = "X-Transaction-Id, X-Request-Id, X-Credits-Charged, X-Credits-Pending, X-Credits-Remaining, \
-    X-Duration-Ms, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, X-Should-Retry, Retry-After, \
+    X-Credits-Owed, X-Duration-Ms, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, X-Should-Retry, Retry-After, \
     Idempotent-Replayed";
 
 pub fn allowed_origin(allowed: &[String], request: &HeaderMap) -> Option<HeaderValue> {

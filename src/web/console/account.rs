@@ -26,7 +26,10 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
     let customer = engine.customers().get(id).await?;
     let granted = engine
         .grants()
-        .list(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
+        .list(
+            GrantFilter { customer: own.clone(), ..GrantFilter::default() },
+            ui.query.paging(grants::CURSOR)?,
+        )
         .await?;
     let issued = engine.keys().list(id, ui.query.paging(keys::CURSOR)?).await?;
     let calls = engine
@@ -92,7 +95,8 @@ pub async fn grant(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: F
             credits: fields.credits("credits")?.unwrap_or_default(),
             reason: fields.text("reason"),
             reference: fields.text("reference"),
-            expires_at: fields.end_of_day("expires_at")?,
+            expires_at: fields.end_of_day("expires_at", &app.engine.calendar())?,
+            amount: None,
         };
         app.engine.grants().create(id, request).await
     };
@@ -110,7 +114,7 @@ pub async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> PageResult
 }
 
 pub async fn issue_key(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    match async { app.engine.keys().issue(id, keys::read(&fields)?).await }.await {
+    match async { app.engine.keys().issue(id, keys::read(&fields, &app.engine.calendar())?).await }.await {
         Ok(issued) => show_key(&app, &ui, issued).await,
         Err(problem) => {
             page(&app, &ui, id, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await

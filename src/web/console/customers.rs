@@ -72,6 +72,7 @@ pub async fn create(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
             plan: fields.text("plan"),
             invite_code: fields.text("invite_code"),
             credits: fields.credits("credits")?,
+            credit_limit: None,
         };
         app.engine.customers().create(new).await
     };
@@ -104,6 +105,7 @@ pub async fn change(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: 
         invite_code: Some(fields.text("invite_code")),
         status: None,
         prices: None,
+        credit_limit: None,
     };
     match app.engine.customers().change(id, change).await {
         Ok(_) => done(&path(id), "saved"),

@@ -20,7 +20,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         PERIODS.into_iter().find(|days| ui.query.text("days") == Some(days.to_string())).unwrap_or(30);
     let days = Days::read(engine, None, count).await?;
     let period = SummaryFilter {
-        from: Some(Day(engine.now().day().0 - i64::from(count) + 1)),
+        from: Some(Day(engine.today().0 - i64::from(count) + 1)),
         ..SummaryFilter::default()
     };
     let routes = engine.usage().leaders(GroupBy::Route, period.clone(), LEADERS).await?;

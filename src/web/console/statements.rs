@@ -41,18 +41,18 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         || ui.query.clone(),
         |first| {
             Fields::from_iter([
-                ("from", Some(&*first.from)),
-                ("to", Some(&*first.to)),
+                ("from", Some(&*first.figures.from)),
+                ("to", Some(&*first.figures.to)),
                 ("customer", ui.query.get("customer")),
             ])
         },
     );
     let form = Form::new(&ui, "period", shown, refused.as_ref());
     let rows = found.items.iter().map(|line| {
-        let granted = line.granted;
+        let granted = line.figures.granted;
         html! {
             td.clip { a href=(customers::path(line.customer_id)) { (line.name) } }
-            @for figure in [line.opening, granted.manual, granted.allowance, granted.payment, granted.refund, line.charged, line.expired, line.closing, line.forgiven] {
+            @for figure in [line.figures.opening, granted.manual, granted.allowance, granted.payment, granted.refund, line.figures.charged, line.figures.expired, line.figures.closing, line.figures.forgiven] {
                 td.number { (number(figure)) }
             }
         }

@@ -10,8 +10,11 @@ use crate::web::{PageResult, Shared, Ui, done, usage, widgets};
 
 pub async fn search(State(app): Shared, ui: Ui) -> PageResult {
     let found = async {
-        let page =
-            app.engine.usage().search(usage::query(&ui.query)?.filter()?, ui.query.paging("cursor")?).await?;
+        let page = app
+            .engine
+            .usage()
+            .search(usage::query(&ui.query)?.filter(&app.engine.calendar())?, ui.query.paging("cursor")?)
+            .await?;
         let names =
             app.engine.customers().names(page.items.iter().map(|row| row.customer_id).collect()).await?;
         Ok((page, Some(names)))
@@ -29,8 +32,12 @@ pub async fn search(State(app): Shared, ui: Ui) -> PageResult {
 }
 
 pub async fn export(State(app): Shared, ui: Ui) -> PageResult {
-    Ok(api::usage::export(app.engine.clone(), usage::query(&ui.query)?.filter()?, PageQuery::default())
-        .await?)
+    Ok(api::usage::export(
+        app.engine.clone(),
+        usage::query(&ui.query)?.filter(&app.engine.calendar())?,
+        PageQuery::default(),
+    )
+    .await?)
 }
 
 fn path(id: UsageId) -> String {
@@ -53,7 +60,7 @@ pub fn resolve_buttons(ui: &Ui, row: &UsageRow) -> Markup {
 }
 
 pub async fn refund(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {
-    app.engine.grants().refund(id, None).await?;
+    app.engine.refunds().refund(id, Default::default()).await?;
     done(&path(id), "refunded")
 }
 

@@ -14,7 +14,10 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
     let own = Some(customer.id.to_string());
     let granted = engine
         .grants()
-        .list(GrantFilter { customer: own.clone(), kind: None }, ui.query.paging(grants::CURSOR)?)
+        .list(
+            GrantFilter { customer: own.clone(), ..GrantFilter::default() },
+            ui.query.paging(grants::CURSOR)?,
+        )
         .await?;
     let expiring = engine.grants().expiring(customer.id).await?;
     let days = Days::read(&engine, own, 30).await?;

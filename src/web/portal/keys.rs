@@ -40,7 +40,9 @@ pub async fn issue(ui: Ui, SignedIn(visitor, engine): SignedIn, fields: Fields) 
     if !visitor.may_issue_keys() {
         return Err(limited(&ui).into());
     }
-    match async { engine.keys().issue(visitor.customer.id, keys::read(&fields)?).await }.await {
+    match async { engine.keys().issue(visitor.customer.id, keys::read(&fields, &engine.calendar())?).await }
+        .await
+    {
         Ok(issued) => page(&ui, &visitor, &engine, keys::shown_once(&ui, &issued), None).await,
         Err(problem) => {
             page(&ui, &visitor, &engine, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await

@@ -1,6 +1,6 @@
 use axum::extract::State;
 use maud::html;
-use paystile_engine::{Problem, UsageFilter, UsageId, Visitor};
+use paystile_engine::{Engine, Problem, UsageFilter, UsageId, Visitor};
 
 use super::AREA;
 use super::sign_in::SignedIn;
@@ -10,13 +10,13 @@ use crate::api::extract::{Id, PageQuery};
 use crate::api::prices::price_list;
 use crate::web::{PageResult, Shared, Ui, usage};
 
-fn filter(ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
-    own_usage(visitor.customer.id, usage::query(&ui.query)?)
+fn filter(engine: &Engine, ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
+    own_usage(engine, visitor.customer.id, usage::query(&ui.query)?)
 }
 
 pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
     let found = async {
-        Ok((engine.usage().search(filter(&ui, &visitor)?, ui.query.paging("cursor")?).await?, None))
+        Ok((engine.usage().search(filter(&engine, &ui, &visitor)?, ui.query.paging("cursor")?).await?, None))
     };
     let routes = price_list(&app.snapshot.load().config, &visitor.customer.plan, |_| None)
         .into_iter()
@@ -26,7 +26,7 @@ pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor, engine): Signe
 }
 
 pub async fn export(ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
-    Ok(api::usage::export(engine.clone(), filter(&ui, &visitor)?, PageQuery::default()).await?)
+    Ok(api::usage::export(engine.clone(), filter(&engine, &ui, &visitor)?, PageQuery::default()).await?)
 }
 
 pub async fn show(ui: Ui, SignedIn(visitor, engine): SignedIn, Id(id): Id<UsageId>) -> PageResult {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use paystile_ledger::{
-    Account, Admission, CapId, Changes, Command, Credits, Effect, Hold, Moment, Outcome, Quote, Terms,
+    Account, Admission, CapId, Changes, Command, Effect, Hold, Moment, Outcome, Quote, Standing, Terms,
     check_and_hold, decide,
 };
 use tokio::time::Instant;
@@ -132,9 +132,9 @@ impl Books {
         Ok(Some(admission))
     }
 
-    /// Stores the call's row and its charge, and returns the balance. This is the only way that a call in flight is
+    /// Stores the call's row and its charge, and returns where its customer then stands. This is the only way that a call in flight is
     /// charged. After an error the call is free, and its row follows when the database is back.
-    pub async fn settle(&self, call: &mut CallState, now: Instant) -> Result<Credits, Problem> {
+    pub async fn settle(&self, call: &mut CallState, now: Instant) -> Result<Standing, Problem> {
         let outcome = call.row.outcome;
         // A refusal made because the store is down does not wait for the store.
         let is_refusal_during_outage =
@@ -142,13 +142,13 @@ impl Books {
         let deadline = if is_refusal_during_outage { now } else { now + MAX_WAIT };
         // A claim ends in the transaction that charges its call, which the journal cannot do.
         let ends_claim = call.claim.is_some() && outcome != Outcome::Streaming;
-        let balance = match &self.backend {
+        let standing = match &self.backend {
             Backend::Local(local) if !is_refusal_during_outage && !ends_claim => {
                 local.settle(self, call, deadline).await.map(Ok)
             }
             _ => Box::pin(self.settle_in_transaction(call, deadline)).await,
         };
-        balance.unwrap_or_else(|| {
+        standing.unwrap_or_else(|| {
             if !is_refusal_during_outage {
                 tracing::error!(
                     row = call.row.to_json(),
@@ -163,12 +163,12 @@ impl Books {
         &self,
         call: &mut CallState,
         deadline: Instant,
-    ) -> Option<Result<Credits, Problem>> {
+    ) -> Option<Result<Standing, Problem>> {
         match self.committer.ask(Request::Settle(Settlement::of(call)), deadline).await? {
             Ok(Reply::Settled(settled)) => {
                 (call.row.outcome, call.row.charged, call.row.forgiven) =
                     (settled.outcome, settled.charged, settled.forgiven);
-                Some(Ok(settled.balance))
+                Some(Ok(settled.standing))
             }
             other => other.err().map(Err),
         }

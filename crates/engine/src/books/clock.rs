@@ -54,7 +54,7 @@ impl Books {
     /// Reports a clock that is behind, and stores each new day, so that an idle one stays closed after a crash.
     pub(crate) async fn watch_clock(self: Arc<Self>) {
         let watching = async {
-            let (mut noted, mut was_behind) = (self.clock.started.day(), false);
+            let (mut noted, mut was_behind) = (self.calendar().day(self.clock.started), false);
             loop {
                 let now = self.now();
                 let is_behind = now.since(self.clock.wall_time()) >= REPORT_LAG_FROM;
@@ -66,11 +66,12 @@ impl Books {
                     );
                 }
                 was_behind = is_behind;
-                if now.day() > noted
+                let today = self.calendar().day(now);
+                if today > noted
                     && let Ok(mut connection) = self.writer().await
                     && meta::note_time(&mut connection, now).await.is_ok()
                 {
-                    noted = now.day();
+                    noted = today;
                 }
                 tokio::time::sleep(WATCH_EVERY).await;
             }

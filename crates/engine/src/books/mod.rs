@@ -13,6 +13,7 @@ pub(crate) mod offline;
 pub(crate) mod quota;
 mod recovery;
 mod rejected;
+mod settings;
 mod settlement;
 mod shared;
 mod tasks;
@@ -114,6 +115,7 @@ impl Books {
         let mut connection = backend.writer().await?.without_timeout();
         require_plans_in_use(&mut connection, &rules).await?;
         let clock = BookClock::resume(clock, &mut connection).await?;
+        let rules = settings::adopt(&mut connection, rules, clock.now()).await?;
         drop(connection);
 
         let (committer, jobs) = Committer::new();
@@ -159,6 +161,13 @@ impl Books {
                 customers::await_changes(&mut connection).await?;
                 require_plans_in_use(&mut connection, &rules).await?;
             }
+            let old = self.rules.load_full();
+            // An ordinary reload needs no database.
+            let rules = if (&rules.time_zone, rules.currency) == (&old.time_zone, old.currency) {
+                rules.with_calendar(old.calendar.clone())
+            } else {
+                settings::adopt(&mut self.writer().await?, rules, self.now()).await?
+            };
             self.rules.store(Arc::new(rules));
             Ok(())
         });

@@ -1,7 +1,7 @@
 //! A call's end, as a transaction stores it: its row, its charge and its claim together.
 
 use foldhash::HashMap;
-use paystile_ledger::{CapId, ChargeOn, Credits, Effect, Ending, Outcome};
+use paystile_ledger::{CapId, ChargeOn, Credits, Effect, Ending, Outcome, Refund, Standing};
 
 use super::calls::Holding;
 use crate::books::{CallState, Transaction};
@@ -24,7 +24,7 @@ pub(crate) struct Settled {
     pub outcome: Outcome,
     pub charged: Credits,
     pub forgiven: Credits,
-    pub balance: Credits,
+    pub standing: Standing,
 }
 
 impl Settlement {
@@ -116,8 +116,8 @@ impl Settlement {
                 transaction.revise(&mut earlier, Ending::Retried)?;
             }
         }
-        let balance = transaction.settle(&mut row, write, self.cap)?;
-        Ok(Settled { outcome: row.outcome, charged: row.charged, forgiven: row.forgiven, balance })
+        let standing = transaction.settle(&mut row, write, self.cap)?;
+        Ok(Settled { outcome: row.outcome, charged: row.charged, forgiven: row.forgiven, standing })
     }
 
     /// Whether this settlement takes the place of a row that is stored already.
@@ -148,13 +148,14 @@ impl Settlement {
     ) -> Result<Settled, Problem> {
         let same_ending = stored.outcome == self.row.outcome;
         if abandoned && same_ending && stored.refunded_at.is_none() && !stored.charged.is_zero() {
-            transaction.refund(stored.clone(), Some("The caller got no receipt".to_owned()))?;
+            let reason = Some("The caller got no receipt".to_owned());
+            transaction.refund(stored.clone(), Refund { reason, ..Refund::default() })?;
         }
         if self.claim.is_some() && self.is_billable() && !same_ending {
             return Err(outcome_unknown(Some(stored.id)));
         }
-        let balance = transaction.account(stored.customer_id)?.account.balance();
-        Ok(Settled { outcome: stored.outcome, charged: stored.charged, forgiven: stored.forgiven, balance })
+        let standing = transaction.account(stored.customer_id)?.account.standing();
+        Ok(Settled { outcome: stored.outcome, charged: stored.charged, forgiven: stored.forgiven, standing })
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use foldhash::{HashMap, HashMapExt, HashSet};
 use paystile_ledger::{
-    Account, Admission, CapId, Changes, ChargeOn, Command, Credits, Ending, Holds, Moment, Outcome,
-    check_and_hold, decide, hold_later_charge,
+    Account, Admission, CapId, Changes, ChargeOn, Command, Credits, Ending, Holds, Moment, Outcome, Refund,
+    Refusal, Standing, Terms, check_and_hold, decide, hold_later_charge,
 };
 
 use super::Backend;
@@ -85,7 +85,7 @@ impl Books {
         let (locked, skipped) = accounts::begin_and_lock(&mut connection, customers, locking).await?;
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
-        let (batch, touched) = (Batch::new(&self.webhooks), Vec::new());
+        let (batch, touched) = (Batch::new(&self.webhooks, self.calendar()), Vec::new());
         Ok(Transaction {
             books: self,
             actor,
@@ -185,28 +185,52 @@ impl Transaction<'_> {
     }
 
     pub fn decide(&mut self, customer: CustomerId, command: Command) -> Result<Changes, Problem> {
+        self.decide_by(customer, |account, terms, now| decide(account, terms, command, now))
+    }
+
+    /// Applies what time has made due.
+    pub fn catch_up(&mut self, customer: CustomerId) -> Result<Standing, Problem> {
+        self.decide(customer, Command::CatchUp)?;
+        Ok(self.account(customer)?.account.standing())
+    }
+
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// `message` is not made if there is no webhook.
+    pub fn announce(&mut self, message: impl FnOnce() -> Message) {
+        self.batch.announce(message);
+    }
+
+    /// Applies the changes that one of the ledger's rules makes of the customer's account.
+    pub fn decide_by(
+        &mut self,
+        customer: CustomerId,
+        rule: impl FnOnce(&Account, &Terms, Moment) -> Result<Changes, Refusal>,
+    ) -> Result<Changes, Problem> {
         let stored = self.accounts.get_mut(&customer).ok_or_else(|| Problem::not_found("customer"))?;
-        let changes = decide(&stored.account, self.rules.terms(&stored.plan), command, self.now)?;
+        let changes = rule(&stored.account, self.rules.terms(&stored.plan), self.now)?;
         stored.account.apply(&changes.movements);
         self.batch.add_changes(customer, &changes.movements, &changes.events, self.now);
         Ok(changes)
     }
 
-    /// Charges a call and files its row. Returns the balance.
+    /// Charges a call and files its row.
     pub fn settle(
         &mut self,
         row: &mut UsageRow,
         write: RowWrite,
         cap: Option<CapId>,
-    ) -> Result<Credits, Problem> {
+    ) -> Result<Standing, Problem> {
         let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
-        let Changes { movements, events, balance, .. } =
+        let Changes { movements, events, .. } =
             charge(&mut stored.account, self.rules.terms(&stored.plan), row, cap, self.now);
         if row.outcome == Outcome::Unknown {
             self.batch.announce(|| Message::call_unknown(row, self.now));
         }
         self.batch.add_entry(Entry { at: self.now, row: row.clone(), write, movements, events });
-        Ok(balance)
+        Ok(stored.account.standing())
     }
 
     /// Charges a new row that no call has held credits for, in full or not at all.
@@ -237,14 +261,20 @@ impl Transaction<'_> {
         self.settle(row, write, None).map(drop)
     }
 
-    /// Grants back what a stored row was charged.
-    pub fn refund(&mut self, mut row: UsageRow, reason: Option<String>) -> Result<Changes, Problem> {
-        let (call, already_refunded) = (row.id.to_string(), row.refunded_at.is_some());
-        let refund = Command::Refund { call, charged: row.charged, already_refunded, reason };
-        let changes = self.decide(row.customer_id, refund)?;
-        row.refunded_at = Some(self.now);
+    /// Refunds a stored row. Of `refund`, only the choices of whoever asks for it are used.
+    pub fn refund(&mut self, mut row: UsageRow, refund: Refund) -> Result<Changes, Problem> {
+        let (reference, already_refunded) = (row.id.to_string(), row.refunded_at.is_some());
+        (row.refunded_at, row.refunded) = (Some(self.now), refund.credits.unwrap_or(row.charged));
+        let refund = Refund { reference, charged: row.charged, already_refunded, ..refund };
+        let changes = self.decide(row.customer_id, Command::Refund(refund))?;
+        self.count_refund(row.customer_id, &row.route, row.refunded);
         self.batch.rewrite_row(row);
         Ok(changes)
+    }
+
+    /// Adds to the daily totals.
+    pub fn count_refund(&mut self, customer: CustomerId, route: &str, credits: Credits) {
+        self.batch.days.add_refund(customer, route, credits, self.now);
     }
 
     /// Writes the accounts opened so far and lets go of them, so that a large transaction goes in small steps.
@@ -257,7 +287,7 @@ impl Transaction<'_> {
         }
         self.accounts.clear();
         self.touched.clear();
-        self.batch = Batch::new(&self.books.webhooks);
+        self.batch = Batch::new(&self.books.webhooks, self.books.calendar());
         Ok(())
     }
 

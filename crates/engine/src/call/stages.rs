@@ -145,7 +145,7 @@ impl Accepted<'_> {
         }
         state.row.idempotency_key = Some(request.key.as_str().to_owned());
         let cost = price.cost(Work::Unmeasured);
-        let call = RunningCall::of(&state.row, cost.credits);
+        let call = RunningCall::of(&state.row, &cost);
         books
             .claim(state, ClaimRequest { name, call, idempotent: request, is_metered: cost.reason.is_some() })
             .await

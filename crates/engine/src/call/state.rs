@@ -108,7 +108,7 @@ impl Call {
                 .count_free_call(kept.map_or(0, |response| response.body.len()));
         }
         let stored = self.books.settle(&mut self.state, (self.started + duration).into()).await;
-        let remaining = stored
+        let standing = stored
             .map_err(|problem| if self.may_have_written() { problem.not_to_be_retried() } else { problem })?;
         self.is_open = outcome == Outcome::Streaming;
         if !self.is_open {
@@ -119,7 +119,7 @@ impl Call {
         self.state.write = RowWrite::amending(&self.state.row);
         let (UsageRow { outcome, charged, .. }, pending) =
             (&self.state.row, self.is_open.then(|| self.price.known()));
-        Ok(Receipt { outcome: *outcome, charged: *charged, remaining, duration, pending, has_row })
+        Ok(Receipt { outcome: *outcome, charged: *charged, standing, duration, pending, has_row })
     }
 
     /// Has the ledger judge and price the call, and writes the result on its row. Returns its duration.
@@ -137,7 +137,7 @@ impl Call {
         });
         row.conclude(status, verdict);
         row.note_price(cost.reason);
-        (row.price, row.units) = (cost.credits, cost.units);
+        (row.price, row.own_cost, row.units) = (cost.credits, cost.own_cost, cost.units);
         row.duration_ms = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
         self.is_open = false;
         duration
@@ -164,7 +164,7 @@ impl Call {
         if !self.is_free() || is_stream_end && self.state.quote.is_free() {
             return false;
         }
-        let (account, day) = (&self.state.key.account, self.state.row.time.day());
+        let (account, day) = (&self.state.key.account, self.state.row.time.utc_day());
         let mut state = account.state.lock();
         let today = state.free_calls.on(day);
         let (count, most) = match self.state.row.outcome {
@@ -178,7 +178,7 @@ impl Call {
         }
         today.kept_past_the_limit = today.kept_past_the_limit.saturating_add(1);
         if today.kept_past_the_limit >= free_rows_per_day {
-            account.refused_until.store(day.next().start().0, Ordering::Relaxed);
+            account.refused_until.store(day.next().utc_start().0, Ordering::Relaxed);
         }
         false
     }

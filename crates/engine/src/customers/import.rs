@@ -117,7 +117,15 @@ impl Customers<'_> {
 
 fn describe_row(books: &Books, line: usize, row: ImportRow) -> Result<ValidRow, Problem> {
     let ImportRow { line: _, name, email, external_id, plan, invite_code, credits, key, key_sha256 } = row;
-    let fields = CustomerChange::from(NewCustomer { name, email, external_id, plan, invite_code, credits });
+    let fields = CustomerChange::from(NewCustomer {
+        name,
+        email,
+        external_id,
+        plan,
+        invite_code,
+        credits,
+        credit_limit: None,
+    });
     let customer = describe_customer(books, &fields)?;
     let (key, adopted) = describe_key(books, customer.id, NewKey { key, key_sha256, ..NewKey::default() })?;
     Ok(ValidRow {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 pub use import::{Import, ImportRow, Imported};
-use paystile_ledger::{Command, Credits, GrantKind, InviteCode, NewGrant};
+use paystile_ledger::{Command, Credits, GrantKind, InviteCode, Movement, NewGrant};
 pub use search_index::{IndexQuery, SearchIndex, UnsentCustomers};
 use serde::Deserialize;
 use utoipa::ToSchema;
@@ -19,7 +19,7 @@ use crate::model::{
     prices, text,
 };
 use crate::store::customers::{self, Unique};
-use crate::store::{Connection, sign_ins};
+use crate::store::{Connection, grants, sign_ins};
 
 /// How often `"auto"` picks again after losing a race for a code.
 const AUTO_CODE_TRIES: usize = 20;
@@ -40,6 +40,9 @@ pub struct NewCustomer {
     /// The opening balance.
     #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
     pub credits: Option<Credits>,
+    /// How much the customer may owe.
+    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
+    pub credit_limit: Option<Credits>,
 }
 
 /// A field that is left out stays as it is; `null` clears an optional one.
@@ -67,6 +70,10 @@ pub struct CustomerChange {
     #[serde(deserialize_with = "prices::present")]
     #[schema(value_type = Option<BTreeMap<String, GivenPrice>>)]
     pub prices: Option<Option<Prices>>,
+    /// How much the customer may owe. A limit below what is owed stops new debt.
+    #[serde(deserialize_with = "text::present")]
+    #[schema(value_type = u64, nullable = false, maximum = 9_007_199_254_740_991_u64)]
+    pub credit_limit: Option<Credits>,
 }
 
 impl CustomerChange {
@@ -104,6 +111,7 @@ impl CustomerChange {
             given.iter().try_for_each(|given| prices::check(given, rules))?;
             customer.prices = given.clone().filter(|given| !given.is_empty());
         }
+        customer.credit_limit = self.credit_limit.unwrap_or(customer.credit_limit);
         customer.status = self.status.unwrap_or(customer.status);
         Ok(())
     }
@@ -119,6 +127,7 @@ impl From<NewCustomer> for CustomerChange {
             invite_code: Some(new.invite_code),
             status: None,
             prices: None,
+            credit_limit: new.credit_limit,
         }
     }
 }
@@ -198,6 +207,8 @@ fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer,
         status: CustomerStatus::Active,
         prices: None,
         balance: Credits::ZERO,
+        credit_limit: Credits::ZERO,
+        owed: Credits::ZERO,
         created_at: books.now(),
     };
     fields.apply_to(&mut customer, &books.rules.load())?;
@@ -242,10 +253,11 @@ async fn update(
         sign_ins::delete_all_of(&mut transaction.connection, id).await?;
     }
     transaction.touch(id);
-    // What the old plan owes is granted first, as any earlier read would have done.
-    transaction.decide(id, Command::CatchUp)?;
-    transaction.set_plan(id, &customer.plan);
-    customer.balance = transaction.decide(id, Command::CatchUp)?.balance;
+    transaction.move_to_plan(id, &customer.plan).await?;
+    if let Some(limit) = change.credit_limit {
+        transaction.decide(id, Command::SetCreditLimit(limit))?;
+    }
+    customer.set_standing(transaction.catch_up(id)?);
     transaction.commit().await?;
     Ok(customer)
 }
@@ -283,9 +295,33 @@ async fn free_invite_codes(
 }
 
 impl Transaction<'_> {
+    /// Gives the account the plan's terms and its allowance. The customer's own row is left to the caller.
+    pub(crate) async fn move_to_plan(&mut self, customer: CustomerId, plan: &str) -> Result<(), Problem> {
+        // What the old plan owes is granted first, as any earlier read would have done.
+        let renewal = self.decide(customer, Command::CatchUp)?;
+        if self.account(customer)?.plan == plan {
+            return Ok(());
+        }
+        self.set_plan(customer, plan);
+        let Some(every) = self.rules().terms(plan).allowance.as_ref().map(|allowance| allowance.every) else {
+            return Ok(());
+        };
+        let end = self.account(customer)?.account.allowance_end(every);
+        let unsaved = renewal.movements.iter().filter_map(|movement| match movement {
+            Movement::Granted { grant, .. } if grant.expires_at == Some(end) => Some(grant.credits),
+            _ => None,
+        });
+        let granted =
+            unsaved.chain(grants::allowances_until(&mut self.connection, customer, end).await?).sum();
+        self.decide(customer, Command::TopUp { granted }).map(drop)
+    }
+
     /// Opens the account of a customer that this transaction inserted. Returns the balance.
     fn open_with(&mut self, customer: &Customer, credits: Credits) -> Result<Credits, Problem> {
         self.open_account(customer.id, &customer.plan);
+        if !customer.credit_limit.is_zero() {
+            self.decide(customer.id, Command::SetCreditLimit(customer.credit_limit))?;
+        }
         let allowance = self.decide(customer.id, Command::CatchUp)?.balance;
         if credits.is_zero() {
             return Ok(allowance);
@@ -314,9 +350,10 @@ pub(crate) async fn existing(connection: &mut Connection, id: CustomerId) -> Res
 }
 
 async fn fill_balances(books: &Books, customers: &mut [Customer]) -> Result<(), Problem> {
-    let balances = books.balances(&customers.iter().map(|customer| customer.id).collect::<Vec<_>>()).await?;
+    let standings =
+        books.standings(&customers.iter().map(|customer| customer.id).collect::<Vec<_>>()).await?;
     for customer in customers {
-        customer.balance = balances.get(&customer.id).copied().unwrap_or_default();
+        customer.set_standing(standings.get(&customer.id).copied().unwrap_or_default());
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use compact_str::CompactString;
 use http::HeaderValue;
-use paystile_ledger::{Credits, Effect, IdempotencyKey, Moment};
+use paystile_ledger::{Cost, Credits, Effect, IdempotencyKey, Moment};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -191,13 +191,15 @@ pub(crate) struct RunningCall {
     request: LoggedRequest,
     idempotency_key: Option<String>,
     price: Credits,
+    #[serde(default)]
+    own_cost: Credits,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     labels: Option<Labels>,
 }
 
 impl RunningCall {
-    /// `price` is what the call costs if it is confirmed after a crash.
-    pub fn of(row: &UsageRow, price: Credits) -> Self {
+    /// `cost` is what the call costs if it is confirmed after a crash.
+    pub fn of(row: &UsageRow, cost: &Cost) -> Self {
         let UsageRow {
             id,
             customer_id,
@@ -213,12 +215,28 @@ impl RunningCall {
             ..
         } = row.clone();
         let request = LoggedRequest { route, method, path, query, client_ip };
-        Self { id, customer_id, key_id, plan, request, idempotency_key, price, labels }
+        Self {
+            id,
+            customer_id,
+            key_id,
+            plan,
+            request,
+            idempotency_key,
+            price: cost.credits,
+            own_cost: cost.own_cost,
+            labels,
+        }
     }
 
     pub fn into_row(self) -> UsageRow {
         let row = UsageRow::new(self.id, self.customer_id, self.key_id, self.plan, self.request);
-        UsageRow { idempotency_key: self.idempotency_key, price: self.price, labels: self.labels, ..row }
+        UsageRow {
+            idempotency_key: self.idempotency_key,
+            price: self.price,
+            own_cost: self.own_cost,
+            labels: self.labels,
+            ..row
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use paystile_ledger::{Contract, Credits, Moment};
+use paystile_ledger::{Contract, Credits, Moment, Standing};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -37,8 +37,19 @@ pub struct Customer {
     pub prices: Option<BTreeMap<String, Contract>>,
     #[schema(value_type = u64)]
     pub balance: Credits,
+    /// How much the customer may owe. Calls use the balance first.
+    #[schema(value_type = u64)]
+    pub credit_limit: Credits,
+    #[schema(value_type = u64)]
+    pub owed: Credits,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Moment,
+}
+
+impl Customer {
+    pub(crate) fn set_standing(&mut self, standing: Standing) {
+        Standing { balance: self.balance, credit_limit: self.credit_limit, owed: self.owed } = standing;
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, IntoParams)]

@@ -1,4 +1,4 @@
-use paystile_ledger::{Cap, CapId, CapRenewal, Credits, Moment, Period};
+use paystile_ledger::{Calendar, Cap, CapId, CapRenewal, Credits, Moment, Period};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
@@ -66,8 +66,8 @@ impl Key {
         }
     }
 
-    pub(crate) fn renewed_by(self, now: Moment) -> Self {
-        let cap = self.spending_cap().as_of(now);
+    pub(crate) fn renewed_by(self, now: Moment, calendar: &Calendar) -> Self {
+        let cap = self.spending_cap().as_of(now, calendar);
         self.with_cap(cap)
     }
 }

@@ -24,7 +24,7 @@ pub(crate) fn bounded(mut labels: Labels) -> Option<Labels> {
 }
 
 /// A name that usage can be filtered and grouped by. Neither database takes it for a JSON path.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct LabelName(String);
 
 impl LabelName {

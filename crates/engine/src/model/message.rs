@@ -40,6 +40,9 @@ impl Message {
                 ("balance.low", json!({"balance": balance, "threshold": threshold}))
             }
             Event::Depleted => ("balance.depleted", json!({"balance": 0})),
+            Event::LimitReached { credit_limit, owed } => {
+                ("credit_limit.reached", json!({"credit_limit": credit_limit, "owed": owed}))
+            }
         };
         data["customer_id"] = json!(customer);
         Self::new(topic, at, data)

@@ -6,6 +6,7 @@ pub(crate) mod claim;
 mod customer;
 mod database;
 mod delivery;
+mod flows;
 mod grant;
 pub(crate) mod ids;
 mod key;
@@ -30,7 +31,9 @@ pub(crate) use claim::{Claim, ClaimRequest, ClaimResult, ClaimState, HeldClaim, 
 pub use customer::{Customer, CustomerFilter, CustomerStatus, IndexDocument};
 pub use database::{Database, Durability};
 pub use delivery::{Delivery, DeliveryCount, DeliveryFilter, DeliveryStatus};
-pub use grant::Grant;
+pub(crate) use flows::Flows;
+pub use flows::GrantedByKind;
+pub use grant::{Grant, RepaymentRecord};
 pub use ids::{CustomerId, DeliveryId, GrantId, KeyId, PaymentId, UsageId};
 pub use key::Key;
 pub(crate) use key::KeyHash;

@@ -63,6 +63,24 @@ pub(crate) fn id_filter<T: FromStr>(text: Option<&str>) -> Result<Option<T>, NoM
     text.map(str::parse).transpose().map_err(|_| NoMatch)
 }
 
+/// Any text as a cursor, which is never empty and is safe to paste into a shell or a URL.
+pub(crate) struct TextCursor(pub String);
+
+impl std::fmt::Display for TextCursor {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "at_{}", hex::encode(&self.0))
+    }
+}
+
+impl std::str::FromStr for TextCursor {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let bytes = text.strip_prefix("at_").and_then(|digits| hex::decode(digits).ok());
+        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Self).ok_or(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -223,10 +223,14 @@ impl From<Refusal> for Problem {
                     .with("balance", balance.get())
                     .with("held", held.get())
             }
-            Refusal::EmptyGrant | Refusal::BalanceFull => Self::invalid("credits", refusal),
+            Refusal::EmptyGrant | Refusal::BalanceFull | Refusal::RefundTooLarge(_) => {
+                Self::invalid("credits", refusal)
+            }
             Refusal::AlreadyExpired => Self::invalid("expires_at", refusal),
             Refusal::AlreadyRefunded => Self::new(Code::AlreadyRefunded, refusal.to_string()),
-            Refusal::NothingToRefund => Self::new(Code::Conflict, refusal.to_string()),
+            Refusal::NothingToRefund | Refusal::RepaymentTooLarge(_) => {
+                Self::new(Code::Conflict, refusal.to_string())
+            }
         }
     }
 }

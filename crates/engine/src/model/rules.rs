@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
-use paystile_ledger::{Price, Terms};
+use jiff::tz::TimeZone;
+use paystile_ledger::{Calendar, Currency, Money, Price, Terms};
 
 use super::{Problem, RateLimit};
 
@@ -10,6 +11,12 @@ pub struct Rules {
     pub plans: BTreeMap<String, PlanRules>,
     /// The list price of each route that is not public, by name.
     pub routes: BTreeMap<String, Price>,
+    /// Without one, no new money is booked.
+    pub currency: Option<Currency>,
+    /// `None` leaves the books' days as they are.
+    pub time_zone: Option<TimeZone>,
+    /// Filled in from the books.
+    pub calendar: Calendar,
     pub invite_digits: u8,
     /// Whether changes to customers go into the outbox for a search index.
     pub search_index: bool,
@@ -26,6 +33,9 @@ impl Default for Rules {
         Self {
             plans: BTreeMap::new(),
             routes: BTreeMap::new(),
+            currency: None,
+            time_zone: None,
+            calendar: Calendar::UTC,
             invite_digits: 4,
             search_index: false,
             stored_responses: 64 << 20,
@@ -36,6 +46,20 @@ impl Default for Rules {
 }
 
 impl Rules {
+    pub(crate) fn with_calendar(mut self, calendar: Calendar) -> Self {
+        self.plans.values_mut().for_each(|plan| plan.terms.calendar = calendar.clone());
+        Self { calendar, ..self }
+    }
+
+    pub(crate) fn check_amount(&self, amount: Option<Money>) -> Result<Option<Money>, Problem> {
+        match (amount, self.currency) {
+            (Some(_), None) => {
+                Err(Problem::invalid("amount", "needs a currency; set `books.currency` in the config"))
+            }
+            _ => Ok(amount),
+        }
+    }
+
     /// Returns the route's list price.
     pub(crate) fn require_route(&self, field: &str, route: &str) -> Result<&Price, Problem> {
         let why = format_args!("names {route:?}, which is no route of the config, or is public");

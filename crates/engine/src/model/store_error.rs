@@ -18,6 +18,8 @@ pub enum StoreError {
     TooNew { found: i64, known: i64 },
     #[error("customers are on the plan {0:?}, which the config does not have; add [plans.{0}]")]
     PlanMissing(String),
+    #[error("money is booked in {0}, so `books.currency` cannot change; set it to \"{0}\"")]
+    CurrencyChanged(String),
     #[error(
         "the journal {} {why}. Put back the right file. Or, to do without the last charges, move the files that end \
          in .charges-a and .charges-b away, and put empty files in their place",

@@ -43,7 +43,7 @@ pub struct SummaryFilter {
 
 #[derive(Clone, Debug, Default, Serialize, ToSchema)]
 pub struct Totals {
-    /// A UTC date, a route's name, a customer's or a key's id, or a label's value.
+    /// A date, a route's name, a customer's or a key's id, or a label's value.
     pub group: String,
     pub calls: u64,
     /// Calls that ended in a 5xx or a broken answer.
@@ -51,4 +51,11 @@ pub struct Totals {
     pub credits: u64,
     /// The time of all the calls together.
     pub duration_ms: u64,
+    /// In credits, on the day of the refund. By key or label, on the day of the call.
+    pub refunded: u64,
+    pub forgiven: u64,
+    /// What the served calls cost the operator, in credits.
+    pub cost: u64,
+    /// In the currency's smallest unit. Null by key or label.
+    pub earned: Option<u64>,
 }

@@ -58,11 +58,17 @@ pub struct UsageRow {
     pub price: Credits,
     #[schema(value_type = u64)]
     pub charged: Credits,
-    /// The part of the price that the balance could not cover.
+    /// The part of the price that the balance and the credit limit could not cover.
     #[schema(value_type = u64)]
     pub forgiven: Credits,
     #[schema(value_type = Option<String>, format = DateTime)]
     pub refunded_at: Option<Moment>,
+    /// How much of `charged` was refunded.
+    #[schema(value_type = u64)]
+    pub refunded: Credits,
+    /// What the call cost the operator. Customers read rows, so only summaries show it.
+    #[serde(skip)]
+    pub own_cost: Credits,
     pub duration_ms: u64,
     pub attempts: u32,
     /// The values from the request that the route's `labels` names.
@@ -119,6 +125,8 @@ impl UsageRow {
             charged: Credits::ZERO,
             forgiven: Credits::ZERO,
             refunded_at: None,
+            refunded: Credits::ZERO,
+            own_cost: Credits::ZERO,
             duration_ms: 0,
             attempts: 0,
             labels: None,
@@ -195,7 +203,7 @@ pub(crate) struct Entry {
 }
 
 /// Every filter that is set must match.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UsageFilter {
     pub customer: Option<String>,
     pub key: Option<String>,

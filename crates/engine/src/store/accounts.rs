@@ -1,10 +1,10 @@
 //! Reads accounts and keys for the cache and for transactions.
 
 use foldhash::{HashMap, HashSet};
-use paystile_ledger::{Account, OpenGrant, Renewals};
+use paystile_ledger::{Account, Credits, OpenGrant, PaidFor, Renewals};
 
 use super::connection::QueryResult;
-use super::sql::Sql;
+use super::sql::{Sql, sql};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError, keys};
 use crate::model::{CustomerId, KeyHash, LiveKey, StoredAccount, StoredCustomer};
@@ -34,14 +34,16 @@ impl<'a> Scope<'a> {
     /// `details` are more columns of the customer, each after a comma.
     fn account_queries(self, details: &str) -> [Sql<'a>; 3] {
         [
-            self.select("SELECT customer_id, number, remaining, expires_at FROM grants WHERE {scope} AND is_open = 1"),
+            self.select("SELECT customer_id, number, remaining, expires_at, amount, credits, unearned FROM grants
+                 WHERE {scope} AND is_open = 1"),
             self.select(&format!(
                 "SELECT customer_id, id, {} FROM key_caps WHERE id IN
                      (SELECT cap_id FROM keys WHERE {{scope}} AND revoked_at IS NULL AND cap_id IS NOT NULL)",
                 keys::CAP_FIELDS
             )),
             self.select(&format!(
-                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, response_bytes{details}
+                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, credit_limit, owed,
+                     response_bytes{details}
                  FROM accounts JOIN customers ON id = customer_id WHERE {{scope}}",
             )),
         ]
@@ -71,7 +73,10 @@ impl QueryResults {
     /// Reads the answers to [`Scope::account_queries`]. Each row goes on with the customer's details.
     fn accounts(&mut self) -> Result<Vec<(StoredAccount, Row)>, StoreError> {
         let mut grants = self.by_customer(|row| {
-            Ok(OpenGrant { number: row.take()?, remaining: row.take()?, expires_at: row.take()? })
+            let (number, remaining, expires_at) = (row.take()?, row.take()?, row.take()?);
+            let (amount, credits, unearned) = (row.take::<Option<_>>()?, row.take()?, row.take()?);
+            let paid_for = amount.map(|amount| PaidFor { amount, credits, unearned });
+            Ok(OpenGrant { number, remaining, expires_at, paid_for })
         })?;
         let mut caps = self.by_customer(|row| keys::read_cap(row.take()?, row))?;
         let accounts = self.next().rows.into_iter().map(|mut row| {
@@ -79,7 +84,7 @@ impl QueryResults {
             let (grants_made, renewals) = (row.take()?, Renewals { day: row.take()?, month: row.take()? });
             let (open, caps) =
                 (grants.remove(&customer).unwrap_or_default(), caps.remove(&customer).unwrap_or_default());
-            let account = Account::new(open, grants_made, renewals, caps);
+            let account = Account::new(open, grants_made, renewals, caps).invoiced(row.take()?, row.take()?);
             Ok((StoredAccount { customer, version, plan, account, response_bytes: row.take()? }, row))
         });
         accounts.collect()
@@ -184,4 +189,18 @@ pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<S
         Ok(StoredCustomer { account, status, external_id, prices, keys })
     });
     loaded.collect()
+}
+
+/// What all customers owe, and those who owe the most.
+pub async fn debts(
+    connection: &mut Connection,
+    most: usize,
+) -> Result<(i64, Vec<(CustomerId, Credits)>), StoreError> {
+    let total =
+        connection.value(Sql::new("SELECT CAST(coalesce(sum(owed), 0) AS BIGINT) FROM accounts")).await?;
+    let largest = sql!(
+        "SELECT customer_id, owed FROM accounts WHERE owed > 0 ORDER BY owed DESC, customer_id LIMIT $1",
+        most
+    );
+    Ok((total.unwrap_or(0), connection.all(largest, |row| Ok((row.take()?, row.take()?))).await?))
 }

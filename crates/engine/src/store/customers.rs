@@ -55,7 +55,7 @@ fn row_of(customer: &Customer) -> [Value<'_>; 11] {
     ]
 }
 
-/// The balance is the ledger's to fill in.
+/// Its standing is the ledger's to fill in.
 fn read(row: &mut Row) -> Result<Customer, StoreError> {
     Ok(Customer {
         id: row.take()?,
@@ -68,6 +68,8 @@ fn read(row: &mut Row) -> Result<Customer, StoreError> {
         created_at: row.take()?,
         prices: row.take::<Option<Json<_>>>()?.map(|prices| prices.0),
         balance: Credits::ZERO,
+        credit_limit: Credits::ZERO,
+        owed: Credits::ZERO,
     })
 }
 

@@ -5,7 +5,9 @@ use super::value::Row;
 use super::{Connection, StoreError};
 use crate::model::{CustomerId, Grant, GrantId};
 
-const SELECT: &str = "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at, expires_at, expired FROM grants WHERE TRUE";
+const SELECT: &str =
+    "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at, expires_at,
+    expired + taken_back, amount, unearned FROM grants WHERE TRUE";
 
 fn read(row: &mut Row) -> Result<Grant, StoreError> {
     let id = GrantId { customer: row.take()?, number: row.take()? };
@@ -20,6 +22,8 @@ fn read(row: &mut Row) -> Result<Grant, StoreError> {
         created_at: row.take()?,
         expires_at: row.take()?,
         expired: row.take()?,
+        amount: row.take()?,
+        unearned: row.take()?,
     })
 }
 
@@ -69,11 +73,13 @@ pub async fn list(
     connection: &mut Connection,
     customer: Option<CustomerId>,
     kind: Option<GrantKind>,
+    (from, to): (Option<Moment>, Option<Moment>),
     before: Option<GrantId>,
     limit: usize,
 ) -> Result<Vec<Grant>, StoreError> {
     let mut query = Sql::new(SELECT);
     query.and("customer_id = ?", customer).and("kind = ?", kind);
+    query.and("created_at >= ?", from).and("created_at < ?", to);
     if let Some(before) = before {
         query.push(
             " AND (created_at, customer_id, number) < (SELECT created_at, customer_id, number FROM grants",
@@ -93,4 +99,14 @@ pub async fn expiring(
     let text = "SELECT expires_at, CAST(sum(remaining) AS BIGINT) FROM grants
         WHERE customer_id = $1 AND is_open = 1 AND expires_at > $2 GROUP BY expires_at ORDER BY expires_at LIMIT 20";
     connection.all(sql!(text, customer, now), |row| Ok((row.take()?, row.take()?))).await
+}
+
+/// The credits of each allowance whose period ends at `end`.
+pub async fn allowances_until(
+    connection: &mut Connection,
+    customer: CustomerId,
+    end: Moment,
+) -> Result<Vec<Credits>, StoreError> {
+    let text = "SELECT credits FROM grants WHERE customer_id = $1 AND kind = 'allowance' AND expires_at = $2";
+    connection.all(sql!(text, customer, end), Row::take).await
 }

@@ -1,6 +1,6 @@
 //! The one row that describes the database itself.
 
-use paystile_ledger::Moment;
+use paystile_ledger::{Calendar, Day, Moment};
 
 use super::sql::{Sql, sql};
 use super::value::{Json, Row};
@@ -74,12 +74,56 @@ pub async fn time_reached(connection: &mut Connection) -> Result<Moment, StoreEr
         "SELECT max(at) FROM (
              SELECT time_reached AS at FROM meta
              UNION ALL SELECT max(seq) / $1 FROM usage
-             UNION ALL SELECT max(day) * 86400000 FROM usage_daily
+             UNION ALL SELECT CAST($2 AS BIGINT)
              UNION ALL SELECT max(created_at) FROM grants
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM customers
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM keys
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM payments
          ) AS times"
     );
-    Ok(connection.value(sql!(query, UsageId::first_seq(Moment(1)))).await?.unwrap_or_default())
+    let last_day =
+        connection.value::<Option<Day>>(Sql::new("SELECT max(day) FROM usage_daily")).await?.flatten();
+    let calendar = calendar(connection).await?;
+    let last_day = last_day.map(|day| calendar.start(day));
+    Ok(connection.value(sql!(query, UsageId::first_seq(Moment(1)), last_day)).await?.unwrap_or_default())
+}
+
+pub async fn calendar(connection: &mut Connection) -> Result<Calendar, StoreError> {
+    let stored = connection.value::<Json<Calendar>>(Sql::new("SELECT calendar FROM meta")).await?;
+    Ok(stored.map(|stored| stored.0).unwrap_or_default())
+}
+
+/// The settings of the books that outlive a config.
+pub struct Settings {
+    pub calendar: Calendar,
+    pub currency: Option<String>,
+}
+
+/// They stay locked until the transaction ends.
+pub async fn lock_settings(connection: &mut Connection) -> Result<Settings, StoreError> {
+    let query = Sql::new(format!("SELECT currency FROM meta {}", connection.for_update()));
+    let currency = connection.value::<Option<String>>(query).await?.flatten();
+    Ok(Settings { calendar: calendar(connection).await?, currency })
+}
+
+pub async fn save_settings(connection: &mut Connection, settings: &Settings) -> Result<(), StoreError> {
+    let Settings { calendar, currency } = settings;
+    connection
+        .execute(sql!("UPDATE meta SET calendar = $1, currency = $2", Json(calendar), currency.as_deref()))
+        .await
+}
+
+pub async fn has_days(connection: &mut Connection) -> Result<bool, StoreError> {
+    connection.has_rows(Sql::new("SELECT 1 FROM usage_daily UNION ALL SELECT 1 FROM grants LIMIT 1")).await
+}
+
+pub async fn has_money(connection: &mut Connection) -> Result<bool, StoreError> {
+    let text =
+        "SELECT 1 FROM grants WHERE amount > 0 UNION ALL SELECT 1 FROM repayments WHERE amount > 0 LIMIT 1";
+    connection.has_rows(Sql::new(text)).await
+}
+
+/// Gives a copy of the books the settings of its original.
+pub async fn copy_settings(source: &mut Connection, target: &mut Connection) -> Result<(), StoreError> {
+    save_settings(target, &lock_settings(source).await?).await
 }

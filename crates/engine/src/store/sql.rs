@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use foldhash::HashMap;
+
 use super::value::Value;
 
 /// Written with `$1` parameters, `= ANY($1)` for a list, and `::jsonb` after a column that is read as JSON.
@@ -127,4 +129,11 @@ impl Bulk {
         }
         text
     }
+}
+
+/// In key order, neighbouring rows share a page.
+pub(super) fn in_order<K: Ord, V>(map: &HashMap<K, V>) -> impl Iterator<Item = (&K, &V)> {
+    let mut pairs: Vec<_> = map.iter().collect();
+    pairs.sort_unstable_by_key(|(key, _)| *key);
+    pairs.into_iter()
 }

@@ -40,7 +40,8 @@ pub async fn summary<G: Group>(
     let (beyond, order) = if G::NEWEST_FIRST { ('<', "DESC") } else { ('>', "ASC") };
     let mut query = Sql::new(format!(
         "SELECT {column}, CAST(sum(calls) AS BIGINT), CAST(sum(errors) AS BIGINT), CAST(sum(charged) AS BIGINT),
-         CAST(sum(duration_ms) AS BIGINT) FROM usage_daily WHERE TRUE"
+         CAST(sum(duration_ms) AS BIGINT), CAST(sum(refunded) AS BIGINT), CAST(sum(forgiven) AS BIGINT),
+         CAST(sum(cost) AS BIGINT), CAST(sum(earned) AS BIGINT) FROM usage_daily WHERE TRUE"
     ));
     query.and("customer_id = ?", customer).and("route = ?", filter.route.as_deref());
     query.and("day >= ?", filter.from).and("day <= ?", filter.to);
@@ -58,5 +59,9 @@ pub(super) fn read(group: String, row: &mut Row) -> Result<Totals, StoreError> {
         errors: row.take()?,
         credits: row.take()?,
         duration_ms: row.take()?,
+        refunded: row.take()?,
+        forgiven: row.take()?,
+        cost: row.take()?,
+        earned: row.take()?,
     })
 }

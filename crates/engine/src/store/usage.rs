@@ -1,6 +1,6 @@
 //! Writing and reading usage rows.
 
-use paystile_ledger::{ChargeOn, Ending};
+use paystile_ledger::{ChargeOn, Credits, Ending};
 
 use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
@@ -33,13 +33,14 @@ static INSERT: Bulk = Bulk {
         ("duration_ms", INT),
         ("attempts", INT),
         ("labels", TEXT),
+        ("cost", INT),
     ],
 };
 
 static REWRITE: Bulk = Bulk {
     text: "UPDATE usage SET status = @status, outcome = @outcome, reason = @reason, units = @units, price = @price,
-           charged = @charged, forgiven = @forgiven, refunded_at = @refunded_at, duration_ms = @duration_ms
-           {from} WHERE usage.seq = @seq AND usage.tail = @tail",
+           charged = @charged, forgiven = @forgiven, refunded_at = @refunded_at, duration_ms = @duration_ms,
+           refunded = @refunded, cost = @cost           {from} WHERE usage.seq = @seq AND usage.tail = @tail",
     columns: &[
         ("seq", INT),
         ("tail", INT),
@@ -52,12 +53,14 @@ static REWRITE: Bulk = Bulk {
         ("forgiven", INT),
         ("refunded_at", INT),
         ("duration_ms", INT),
+        ("refunded", INT),
+        ("cost", INT),
     ],
 };
 
 pub(super) const SELECT: &str = "SELECT seq, tail, customer_id, key_id, plan, route, method, path, query, client_ip,
     idempotency_key, status, outcome, reason, units, price, charged, forgiven, refunded_at, duration_ms, attempts,
-    labels";
+    labels, coalesce(cost, 0), CASE WHEN refunded_at IS NULL THEN 0 ELSE coalesce(refunded, charged) END";
 
 pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
     INSERT.of(rows.iter().map(|row| {
@@ -84,6 +87,7 @@ pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
             row.duration_ms,
             row.attempts,
             row.labels.as_ref().map(Json),
+            unless_zero(row.own_cost),
         ]
     }))
 }
@@ -102,8 +106,14 @@ pub(super) fn rewrite<'a>(rows: impl Iterator<Item = &'a UsageRow>) -> Sql<'a> {
             row.forgiven,
             row.refunded_at,
             row.duration_ms,
+            unless_zero(row.refunded),
+            unless_zero(row.own_cost),
         ]
     }))
+}
+
+fn unless_zero(credits: Credits) -> Option<Credits> {
+    (!credits.is_zero()).then_some(credits)
 }
 
 pub(super) fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
@@ -131,15 +141,21 @@ pub(super) fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
         duration_ms: row.take()?,
         attempts: row.take()?,
         labels: row.take::<Option<Json<_>>>()?.map(|labels| labels.0),
+        own_cost: row.take()?,
+        refunded: row.take()?,
     })
 }
 
+/// In a transaction the rows stay locked, since a refund of many calls marks rows without their accounts' locks.
 pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<UsageRow>, StoreError> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
-    let query =
-        sql!(format!("{SELECT} FROM usage WHERE seq = ANY($1)"), Value::list(ids.iter().map(|id| id.seq)));
+    let locking = if connection.in_transaction() { connection.for_update() } else { "" };
+    let query = sql!(
+        format!("{SELECT} FROM usage WHERE seq = ANY($1) {locking}"),
+        Value::list(ids.iter().map(|id| id.seq))
+    );
     let mut rows = connection.all(query, read).await?;
     rows.retain(|row| ids.contains(&row.id));
     Ok(rows)

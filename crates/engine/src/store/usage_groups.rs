@@ -30,8 +30,11 @@ pub async fn summary(
     let mut query = Sql::new(
         "SELECT name, count(*),
              count(CASE WHEN status >= 500 OR outcome IN ('upstream_error', 'timeout') THEN 1 END),
-             CAST(sum(charged) AS BIGINT), CAST(sum(duration_ms) AS BIGINT)
-         FROM (SELECT status, outcome, charged, duration_ms, ",
+             CAST(sum(charged) AS BIGINT), CAST(sum(duration_ms) AS BIGINT),
+             CAST(sum(CASE WHEN refunded_at IS NULL THEN 0 ELSE coalesce(refunded, charged) END) AS BIGINT),
+             CAST(sum(forgiven) AS BIGINT),
+             CAST(sum(CASE WHEN outcome = 'served' THEN coalesce(cost, 0) ELSE 0 END) AS BIGINT), CAST(NULL AS BIGINT)
+         FROM (SELECT status, outcome, charged, duration_ms, refunded_at, refunded, forgiven, cost, ",
     );
     match by {
         Grouping::Key(_) => query.bind("nullif(key_id, ?)", KeyId::NONE),

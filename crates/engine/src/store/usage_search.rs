@@ -47,10 +47,10 @@ pub(super) enum Index {
 }
 
 /// The `seq` that a search is confined to: from the first, and short of the second.
-pub(super) type Span = (i64, i64);
+pub type Span = (i64, i64);
 
 impl Index {
-    const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::IdempotencyKey,
         Self::Customer,
         Self::Route,
@@ -121,8 +121,9 @@ impl<'a> Search<'a> {
             let days =
                 connection.first(days, |row| Ok(row.take::<Option<Day>>()?.zip(row.take::<Option<Day>>()?)));
             let Some((first_day, last_day)) = days.await?.flatten() else { return Ok(None) };
-            first = first.max(UsageId::first_seq(first_day.start()));
-            end = end.min(UsageId::first_seq(last_day.next().start()));
+            // In any time zone, a day lies within the UTC days on either side of it.
+            first = first.max(UsageId::first_seq(first_day.previous().utc_start()));
+            end = end.min(UsageId::first_seq(last_day.next().next().utc_start()));
         }
         Ok((first < end).then_some((first, end)))
     }
@@ -178,7 +179,7 @@ impl<'a> Search<'a> {
     }
 
     /// No index knows these values, so they are left out of a probe, which must stay short.
-    fn add_labels(&self, query: &mut Sql<'a>) {
+    pub(super) fn add_labels(&self, query: &mut Sql<'a>) {
         for (name, value) in &self.filter.labels {
             query.push(" AND ").bind(LABEL, name.as_str()).bind(" = ?", value.as_str());
         }
@@ -265,7 +266,7 @@ mod tests {
         let connection = &mut sqlite.writer(None).await;
         let all: Vec<UsageRow> = (1..=ROWS).map(row).collect();
         for rows in all.chunks(5000) {
-            let mut batch = Batch::new(Default::default());
+            let mut batch = Batch::default();
             for row in rows.iter().cloned() {
                 batch.add_entry(Entry {
                     at: row.time,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use compact_str::CompactString;
-use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Outcome, Period};
+use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Money, Outcome, Period, RepaymentKind};
 
 use super::StoreError;
 use crate::model::{
@@ -78,6 +78,7 @@ stored_as_integer! {
     usize: clamped, fitted;
     bool: i64::from, |value| Some(value != 0);
     Credits: Credits::signed, fitted;
+    Money: Money::signed, |value| Money::new(fitted(value)?).ok();
     Moment: |moment: Moment| moment.0, |value| Some(Moment(value));
     Day: |day: Day| day.0, |value| Some(Day(value));
     CustomerId: |id: CustomerId| id.0, |value| Some(CustomerId(value));
@@ -103,7 +104,16 @@ macro_rules! stored_by_name {
     )+};
 }
 
-stored_by_name!(Outcome, Period, GrantKind, CustomerStatus, ClaimState, DeliveryStatus, PaymentStatus);
+stored_by_name!(
+    Outcome,
+    Period,
+    GrantKind,
+    RepaymentKind,
+    CustomerStatus,
+    ClaimState,
+    DeliveryStatus,
+    PaymentStatus
+);
 
 impl<'a> From<&'a str> for Value<'a> {
     fn from(text: &'a str) -> Self {

@@ -2,15 +2,14 @@
 
 mod statements;
 
-use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use paystile_ledger::Day;
-pub use statements::{GrantedByKind, Statement, StatementFilter};
+pub use statements::{MoneyFigures, Statement, StatementFigures, StatementFilter};
 
 use crate::access::Access;
-use crate::model::page::id_filter;
+use crate::model::page::{TextCursor, id_filter};
 use crate::model::{
     CustomerId, GroupBy, Page, Paging, Problem, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
@@ -20,24 +19,6 @@ use crate::store::{keys, retention, usage, usage_search};
 
 /// A summary that has no daily totals to go by reads at most this many usage rows.
 const MOST_ROWS_SUMMED: usize = 2_000_000;
-
-/// A label's value as a cursor, which is never empty and is safe to paste into a shell or a URL.
-struct LabelCursor(String);
-
-impl fmt::Display for LabelCursor {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "lbl_{}", hex::encode(&self.0))
-    }
-}
-
-impl FromStr for LabelCursor {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        let bytes = text.strip_prefix("lbl_").and_then(|digits| hex::decode(digits).ok());
-        bytes.and_then(|bytes| String::from_utf8(bytes).ok()).map(Self).ok_or(())
-    }
-}
 
 /// The usage log, its summaries and statements.
 #[derive(Clone, Copy)]
@@ -126,7 +107,7 @@ impl Usage<'_> {
             GroupBy::Customer => self.summary_by::<CustomerId>(filter, by_credits, paging).await,
             GroupBy::Key => self.sum_rows(Grouping::Key(paging.after()?), filter, paging).await,
             GroupBy::Label(name) => {
-                let after = paging.after::<LabelCursor>()?.map(|cursor| cursor.0);
+                let after = paging.after::<TextCursor>()?.map(|cursor| cursor.0);
                 self.sum_rows(Grouping::Label(name, after), filter, paging).await
             }
         }
@@ -139,7 +120,8 @@ impl Usage<'_> {
         paging: Paging,
     ) -> Result<Page<Totals>, Problem> {
         let Ok(customer) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
-        let (from, to) = (filter.from.map(Day::start), filter.to.map(|last| last.next().start()));
+        let start = |day| self.0.books.calendar().start(day);
+        let (from, to) = (filter.from.map(start), filter.to.map(Day::next).map(start));
         let filter = UsageFilter { route: filter.route, from, to, ..UsageFilter::default() };
         self.0
             .run_report(|books| async move {
@@ -152,7 +134,7 @@ impl Usage<'_> {
                 })?;
                 Ok(paging.page(found, |totals| match by {
                     Grouping::Key(_) => totals.group.clone(),
-                    Grouping::Label(..) => LabelCursor(totals.group.clone()).to_string(),
+                    Grouping::Label(..) => TextCursor(totals.group.clone()).to_string(),
                 }))
             })
             .await

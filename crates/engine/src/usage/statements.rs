@@ -1,14 +1,14 @@
-//! Each customer's books over whole UTC days.
+//! The books over whole days: each customer's, and their total.
 
-use paystile_ledger::{Day, GrantKind};
+use paystile_ledger::Day;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::Usage;
 use crate::model::page::id_filter;
-use crate::model::{CustomerFilter, CustomerId, Page, Paging, Problem};
+use crate::model::{CustomerFilter, CustomerId, GrantedByKind, Page, Paging, Problem};
 use crate::store::customers;
-use crate::store::statements::{self, Line};
+use crate::store::flows::{self, BeforeAndDuring, Period};
 
 #[derive(Clone, Debug, Default)]
 pub struct StatementFilter {
@@ -19,48 +19,75 @@ pub struct StatementFilter {
     pub to: Option<Day>,
 }
 
-/// Opening + granted − charged − expired = closing.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Statement {
     #[schema(value_type = String)]
     pub customer_id: CustomerId,
     pub name: String,
     pub external_id: Option<String>,
+    #[serde(flatten)]
+    pub figures: StatementFigures,
+}
+
+/// Opening + granted + borrowed − charged − expired = closing.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct StatementFigures {
     #[schema(format = Date)]
     pub from: String,
     #[schema(format = Date)]
     pub to: String,
     pub opening: i64,
     pub granted: GrantedByKind,
+    /// The part of `charged` that was added to what is owed.
+    pub borrowed: i64,
     pub charged: i64,
+    /// With what was taken back for the refunds and disputes of payments.
     pub expired: i64,
     pub closing: i64,
-    /// What served calls cost beyond the balance. It was never charged, so it is no part of the sum.
+    /// What served calls cost beyond the balance and the credit limit. It was never charged, so it is no part of the sum.
     pub forgiven: i64,
+    /// By repayments and by refunds.
+    pub repaid: i64,
+    /// At the end of the period.
+    pub owed: i64,
+    pub money: MoneyFigures,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, ToSchema)]
-pub struct GrantedByKind {
-    pub manual: i64,
-    pub allowance: i64,
-    pub payment: i64,
-    pub refund: i64,
+/// Money that is paid and not yet earned, in the currency's smallest unit. Opening + sold − earned − expired −
+/// returned = closing.
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
+pub struct MoneyFigures {
+    pub opening: i64,
+    pub sold: i64,
+    pub earned: i64,
+    pub expired: i64,
+    pub returned: i64,
+    pub closing: i64,
 }
 
-impl Statement {
-    fn enter(&mut self, line: Line, before: i64, during: i64) {
-        let (total, sign) = match line {
-            Line::Granted(GrantKind::Manual) => (&mut self.granted.manual, 1),
-            Line::Granted(GrantKind::Allowance) => (&mut self.granted.allowance, 1),
-            Line::Granted(GrantKind::Payment) => (&mut self.granted.payment, 1),
-            Line::Granted(GrantKind::Refund) => (&mut self.granted.refund, 1),
-            Line::Charged => (&mut self.charged, -1),
-            Line::Expired => (&mut self.expired, -1),
-            Line::Forgiven => (&mut self.forgiven, 0),
-        };
-        *total = during;
-        self.opening = self.opening.saturating_add(sign * before);
-        self.closing = self.closing.saturating_add(sign * before.saturating_add(during));
+impl StatementFigures {
+    fn new(from: Day, to: Day, [before, during]: BeforeAndDuring) -> Self {
+        Self {
+            from: from.to_string(),
+            to: to.to_string(),
+            opening: before.balance_change(),
+            granted: during.granted,
+            borrowed: during.borrowed,
+            charged: during.charged,
+            expired: during.expired,
+            closing: before.balance_change().saturating_add(during.balance_change()),
+            forgiven: during.forgiven,
+            repaid: during.repaid,
+            owed: before.owed_change().saturating_add(during.owed_change()),
+            money: MoneyFigures {
+                opening: before.money_change(),
+                sold: during.sold,
+                earned: during.earned,
+                expired: during.expired_money,
+                returned: during.returned,
+                closing: before.money_change().saturating_add(during.money_change()),
+            },
+        }
     }
 }
 
@@ -70,12 +97,7 @@ impl Usage<'_> {
         filter: StatementFilter,
         paging: Paging,
     ) -> Result<Page<Statement>, Problem> {
-        let before = paging.after()?;
-        let to = filter.to.unwrap_or(self.0.books.now().day().max(filter.from.unwrap_or_default()));
-        let from = filter.from.unwrap_or(to.first_of_month());
-        if from > to {
-            return Err(Problem::invalid("from", "must not be after `to`"));
-        }
+        let (before, (from, to)) = (paging.after()?, self.days(&filter)?);
         let Ok(only) = id_filter(filter.customer.as_deref()) else { return Ok(Page::default()) };
         self.0
             .run_report(|books| async move {
@@ -95,29 +117,45 @@ impl Usage<'_> {
                 };
                 let ids: Vec<CustomerId> = found.iter().map(|customer| customer.id).collect();
                 drop(connection);
-                books.balances(&ids).await?;
-                let lines = statements::lines(&mut books.usage_reader().await?, &ids, from, to).await?;
-                let statements = found.into_iter().map(|customer| {
-                    let mut statement = Statement {
-                        customer_id: customer.id,
-                        name: customer.name,
-                        external_id: customer.external_id,
-                        from: from.to_string(),
-                        to: to.to_string(),
-                        opening: 0,
-                        granted: GrantedByKind::default(),
-                        charged: 0,
-                        expired: 0,
-                        closing: 0,
-                        forgiven: 0,
-                    };
-                    for &(line, before, during) in lines.get(&customer.id).into_iter().flatten() {
-                        statement.enter(line, before, during);
-                    }
-                    statement
+                books.standings(&ids).await?;
+                let period = Period(&books.calendar(), from, to);
+                let mut flows = flows::of_customers(&mut books.usage_reader().await?, &ids, period).await?;
+                let statements = found.into_iter().map(|customer| Statement {
+                    figures: StatementFigures::new(from, to, flows.remove(&customer.id).unwrap_or_default()),
+                    customer_id: customer.id,
+                    name: customer.name,
+                    external_id: customer.external_id,
                 });
                 Ok(paging.page(statements.collect(), |statement| statement.customer_id))
             })
             .await
+    }
+
+    /// The sum of every statement that the filter gives.
+    pub async fn statement_total(self, filter: StatementFilter) -> Result<StatementFigures, Problem> {
+        let (from, to) = self.days(&filter)?;
+        if filter.customer.is_some() {
+            let only = self.statements(filter, Paging::new(None, None)?).await?.items.pop();
+            return Ok(
+                only.map_or_else(|| StatementFigures::new(from, to, Default::default()), |only| only.figures)
+            );
+        }
+        self.0
+            .run_report(|books| async move {
+                while books.catch_up_some().await? > 0 {}
+                let period = Period(&books.calendar(), from, to);
+                Ok(StatementFigures::new(
+                    from,
+                    to,
+                    flows::of_all_together(&mut books.usage_reader().await?, period).await?,
+                ))
+            })
+            .await
+    }
+
+    fn days(self, filter: &StatementFilter) -> Result<(Day, Day), Problem> {
+        let to = filter.to.unwrap_or(self.0.books.today().max(filter.from.unwrap_or_default()));
+        let from = filter.from.unwrap_or(to.first_of_month());
+        if from > to { Err(Problem::invalid("from", "must not be after `to`")) } else { Ok((from, to)) }
     }
 }

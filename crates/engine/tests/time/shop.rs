@@ -16,6 +16,7 @@ pub fn at(time: &str) -> Moment {
 fn rules() -> Rules {
     let plan = |name: &str, allowance: Option<(u64, Period, &str)>| {
         let allowance = allowance.map(|(credits, every, zone)| Allowance {
+            on_upgrade: Default::default(),
             credits: Credits::new(credits).unwrap(),
             every,
             time_zone: TimeZone::get(zone).unwrap(),
@@ -122,7 +123,7 @@ impl Shop {
 
     /// Checks and ends the call, and returns the balance on its receipt.
     pub async fn finish(&self, call: Authenticated<'_>) -> Result<u64, Code> {
-        Ok(serve(self.admit(call).await?).await.1.remaining.get())
+        Ok(serve(self.admit(call).await?).await.1.standing.balance.get())
     }
 
     pub async fn served(&self, price: u64) -> UsageId {
@@ -156,8 +157,11 @@ impl Shop {
 
     /// The credits of each allowance so far, oldest first.
     pub async fn allowances(&self) -> Vec<u64> {
-        let filter =
-            GrantFilter { customer: Some(self.customer.to_string()), kind: Some(GrantKind::Allowance) };
+        let filter = GrantFilter {
+            customer: Some(self.customer.to_string()),
+            kind: Some(GrantKind::Allowance),
+            ..GrantFilter::default()
+        };
         let grants = self.engine.grants().list(filter, Paging::new(None, None).unwrap()).await.unwrap();
         grants.items.iter().rev().map(|grant| grant.credits.get()).collect()
     }
@@ -209,5 +213,5 @@ pub async fn end(stream: Streaming) -> (u64, u64) {
     let mut receipt = None;
     stream.relay(Empty, |stored| receipt = Some(stored)).1.await;
     let receipt = receipt.unwrap();
-    (receipt.charged.get(), receipt.remaining.get())
+    (receipt.charged.get(), receipt.standing.balance.get())
 }

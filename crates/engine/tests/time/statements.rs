@@ -10,7 +10,8 @@ use crate::shop::{Shop, at, end, serve};
 
 /// Opening, manual, allowance, refund, charged, expired and closing, which must add up.
 fn figures(statement: &Statement) -> [i64; 7] {
-    let Statement { opening, granted, charged, expired, closing, .. } = *statement;
+    let paystile_engine::StatementFigures { opening, granted, charged, expired, closing, .. } =
+        statement.figures;
     let GrantedByKind { manual, allowance, payment, refund } = granted;
     assert_eq!(opening + manual + allowance + payment + refund - charged - expired, closing, "{statement:?}");
     [opening, manual, allowance, refund, charged, expired, closing]
@@ -31,7 +32,7 @@ async fn a_movement_is_booked_on_the_day_that_it_happens() {
     let january = [0, 200, 1000, 0, 30, 0, 1170];
     assert_eq!(period(&shop, "2030-01-01", "2030-01-31").await, january);
     end(stream).await;
-    shop.engine.grants().refund(call, None).await.unwrap();
+    shop.engine.refunds().refund(call, Default::default()).await.unwrap();
     shop.engine.grants().expire(gift).await.unwrap();
 
     shop.go_to(at("2030-06-15T00:00:00Z"));
@@ -74,7 +75,7 @@ async fn wander(shop: &Shop, random: &mut fastrand::Rng, unrefunded: &mut Vec<Us
         }
         8 => {
             if let Some(call) = unrefunded.pop() {
-                shop.engine.grants().refund(call, None).await.unwrap();
+                shop.engine.refunds().refund(call, Default::default()).await.unwrap();
             }
         }
         9 => {
@@ -96,16 +97,16 @@ async fn whatever_happens_closed_days_stay_as_they_were_and_follow_on() {
     for seed in 0..4 {
         let shop = Shop::open("new-york-daily", "2024-02-25T12:00:00Z").await;
         let (mut random, mut unrefunded) = (fastrand::Rng::with_seed(seed), Vec::new());
-        let (first, mut closed) = (shop.engine.now().day(), BTreeMap::new());
+        let (first, mut closed) = (shop.engine.now().utc_day(), BTreeMap::new());
         for _ in 0..90 {
             wander(&shop, &mut random, &mut unrefunded).await;
-            for day in first.0 + closed.len() as i64..shop.engine.now().day().0 {
+            for day in first.0 + closed.len() as i64..shop.engine.now().utc_day().0 {
                 closed.insert(day, figures(&shop.statement(Day(day), Day(day)).await));
             }
         }
         assert!(closed.len() > 15, "seed {seed} did not reach the change of clocks");
 
-        let today = shop.engine.now().day();
+        let today = shop.engine.now().utc_day();
         let (mut totals, mut carried) = ([0; 7], 0);
         for day in first.0..=today.0 {
             let line = figures(&shop.statement(Day(day), Day(day)).await);

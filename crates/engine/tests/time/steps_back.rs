@@ -28,7 +28,7 @@ async fn step_back(shop: Shop, when: When, time: &str) -> Shop {
 
 /// Granted by hand, charged, expired and closing.
 async fn day(shop: &Shop, date: &str) -> [i64; 4] {
-    let statement = shop.statement(date.parse().unwrap(), date.parse().unwrap()).await;
+    let statement = shop.statement(date.parse().unwrap(), date.parse().unwrap()).await.figures;
     [statement.granted.manual, statement.charged, statement.expired, statement.closing]
 }
 
@@ -130,7 +130,7 @@ async fn lists_stay_newest_first_and_a_cursor_misses_nothing() {
         let listed = Vec::from_iter(first.items.iter().chain(&rest.items).map(|customer| customer.id));
         assert_eq!(listed, customers, "{when:?}");
 
-        let all = || GrantFilter { customer: None, kind: None };
+        let all = || GrantFilter { customer: None, ..GrantFilter::default() };
         let first = shop.engine.grants().list(all(), page(None)).await.unwrap();
         let rest = shop.engine.grants().list(all(), page(first.next_cursor)).await.unwrap();
         let listed = Vec::from_iter(first.items.iter().chain(&rest.items).map(|grant| grant.id));

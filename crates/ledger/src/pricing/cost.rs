@@ -31,6 +31,8 @@ pub struct Measurement {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Cost {
     pub credits: Credits,
+    /// What it costs the operator.
+    pub own_cost: Credits,
     /// The counts that the cost comes from, by unit name.
     pub units: Option<BTreeMap<String, u64>>,
     /// Why it is not simply what the response reported, for the usage row.
@@ -47,10 +49,10 @@ type Counts = Vec<Option<UnitCount>>;
 impl Price {
     pub fn cost(&self, work: Work<'_>) -> Cost {
         let Some(tariff) = &self.tariff else {
-            return Cost { credits: self.fixed, units: None, reason: None };
+            return self.uncounted(self.fixed, None);
         };
         let (measured, duration) = match work {
-            Work::None => return Cost { credits: self.known(), units: None, reason: None },
+            Work::None => return self.uncounted(self.known(), None),
             Work::Unmeasured if tariff.depends_on_response() => {
                 return self.fallback(tariff, self.request_counts(tariff));
             }
@@ -80,6 +82,10 @@ impl Price {
     /// The part of the cost that is known before the call.
     pub fn known(&self) -> Credits {
         self.request.as_ref().map_or(self.fixed, |request| request.cost)
+    }
+
+    fn uncounted(&self, credits: Credits, reason: Option<&'static str>) -> Cost {
+        Cost { credits, own_cost: self.own_cost, units: None, reason }
     }
 
     fn request_counts(&self, tariff: &Tariff) -> Counts {
@@ -115,7 +121,7 @@ impl Price {
         };
         let units = tariff.units.iter().zip(counts).enumerate().filter_map(named).collect();
         let credits = tariff.sum(self.fixed, counts).unwrap_or(Credits::MAX).min(tariff.max());
-        Cost { credits, units: Some(units), reason }
+        Cost { credits, own_cost: tariff.own_cost(self.own_cost, counts), units: Some(units), reason }
     }
 
     /// The fallback, or what the units that need no figure cost if that is more.
@@ -125,7 +131,7 @@ impl Price {
         }
         let reason = Some(Cost::FALLBACK);
         if counts.iter().all(Option::is_none) {
-            return Cost { credits: tariff.fallback(), units: None, reason };
+            return self.uncounted(tariff.fallback(), reason);
         }
         let others = self.counted(tariff, &counts, reason);
         Cost { credits: others.credits.max(tariff.fallback()), ..others }

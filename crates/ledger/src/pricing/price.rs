@@ -9,6 +9,8 @@ use crate::{CapId, ChargeOn, Condition, Credits, Quote, RequestFacts};
 #[derive(Clone, Debug, Default)]
 pub struct Price {
     pub fixed: Credits,
+    /// The fixed part of what a served call costs the operator.
+    pub own_cost: Credits,
     /// What a metered route adds to the fixed part.
     pub tariff: Option<Arc<Tariff>>,
     pub charge_on: ChargeOn,

@@ -105,13 +105,27 @@ impl Tariff {
     /// What `counts`, one for each unit, cost with the fixed part, before `max` applies. `None` is more than any
     /// `max`: 2^128 parts of a denominator below 2^64 are over 2^64 credits.
     pub fn sum(&self, fixed: Credits, counts: &[Option<UnitCount>]) -> Option<Credits> {
+        self.sum_at(fixed, counts, |unit| unit.credits)
+    }
+
+    /// What `counts` cost the operator, with the fixed part. No `max` limits that.
+    pub(super) fn own_cost(&self, fixed: Credits, counts: &[Option<UnitCount>]) -> Credits {
+        self.sum_at(fixed, counts, |unit| unit.own_cost).unwrap_or(Credits::MAX)
+    }
+
+    fn sum_at(
+        &self,
+        fixed: Credits,
+        counts: &[Option<UnitCount>],
+        rate: impl Fn(&Unit) -> Credits,
+    ) -> Option<Credits> {
         let mut parts = 0_u128;
         for (unit, count) in self.units.iter().zip(counts) {
             let count = count.unwrap_or_default();
-            if count == UnitCount::COUNTLESS && !unit.credits.is_zero() {
+            if count == UnitCount::COUNTLESS && !rate(unit).is_zero() {
                 return None;
             }
-            let each = u128::from(unit.credits.get()) * u128::from(self.denominator / unit.per);
+            let each = u128::from(rate(unit).get()) * u128::from(self.denominator / unit.per);
             parts = parts.checked_add(each.checked_mul(count.get().into())?)?;
         }
         let credits = u64::try_from(parts.div_ceil(self.denominator.into())).ok()?;

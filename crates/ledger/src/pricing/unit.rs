@@ -37,6 +37,8 @@ pub struct Unit {
     /// Stands for a figure that is absent or null.
     pub default: Option<UnitCount>,
     pub credits: Credits,
+    /// What `per` of it costs the operator.
+    pub own_cost: Credits,
     pub per: NonZeroU64,
     /// Its rate was not given, and is that of a format's `input`, in a contract too.
     pub follows_input: bool,
@@ -90,6 +92,7 @@ impl Unit {
             minus: Vec::new(),
             default: None,
             credits,
+            own_cost: Credits::ZERO,
             per,
             follows_input: false,
         }

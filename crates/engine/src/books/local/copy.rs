@@ -72,7 +72,7 @@ fn move_aside(database: &Path, now: Moment) -> io::Result<Option<PathBuf>> {
     if !PARTS.iter().any(|part| beside(database, part).exists()) {
         return Ok(None);
     }
-    let name = name_with(database, &format!(".replaced-{}-", now.day()));
+    let name = name_with(database, &format!(".replaced-{}-", now.utc_day()));
     let folder = tempfile::Builder::new().prefix(&name).tempdir_in(folder_of(database))?.keep();
     for part in PARTS {
         match fs::rename(beside(database, part), folder.join(name_with(database, part))) {

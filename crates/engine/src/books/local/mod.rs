@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use paystile_ledger::{Credits, Moment};
+use paystile_ledger::{Moment, Standing};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -116,16 +116,16 @@ impl Local {
         Status { backlog_bytes: self.journal.backlog_bytes(), calls_rejected, ..Status::default() }
     }
 
-    /// Returns the balance once the charge would survive a crash, or `None` at the deadline.
-    pub async fn settle(&self, books: &Books, call: &mut CallState, deadline: Instant) -> Option<Credits> {
+    /// Returns once the charge would survive a crash, or `None` at the deadline.
+    pub async fn settle(&self, books: &Books, call: &mut CallState, deadline: Instant) -> Option<Standing> {
         let mut appended = self.append(books, call);
         if appended.is_none() {
             appended = Box::pin(self.append_once_resumed(books, call, deadline)).await;
         }
-        if let Some((position, balance)) = appended
+        if let Some((position, standing)) = appended
             && self.journal.stored(position, deadline).await
         {
-            return Some(balance);
+            return Some(standing);
         }
         books.abandon(call);
         None
@@ -133,7 +133,7 @@ impl Local {
 
     /// Decides and appends under the account's lock, so that the journal has an account's movements in order.
     /// `None` while the account is paused.
-    fn append(&self, books: &Books, call: &mut CallState) -> Option<(u64, Credits)> {
+    fn append(&self, books: &Books, call: &mut CallState) -> Option<(u64, Standing)> {
         let state = &mut *call.key.account.state.lock();
         if state.pauses > 0 {
             return None;
@@ -142,7 +142,7 @@ impl Local {
         let changes = charge(&mut state.account, rules.terms(&state.plan), &mut call.row, call.quote.cap, at);
         let position =
             self.journal.append(&Layout::new(at, &call.row, call.write, changes.movements, changes.events));
-        Some((position, changes.balance))
+        Some((position, state.account.standing()))
     }
 
     async fn append_once_resumed(
@@ -150,7 +150,7 @@ impl Local {
         books: &Books,
         call: &mut CallState,
         deadline: Instant,
-    ) -> Option<(u64, Credits)> {
+    ) -> Option<(u64, Standing)> {
         loop {
             let resumed = std::pin::pin!(self.resumed.notified());
             if let Some(appended) = self.append(books, call) {

@@ -43,7 +43,8 @@ async fn try_to_save(
     row_by_row: bool,
 ) -> Result<Saved, StoreError> {
     connection.begin().await?;
-    let (mut batch, mut position, mut latest) = (Batch::new(webhooks), 0, Moment::default());
+    let (mut batch, mut position, mut latest) =
+        (Batch::new(webhooks, meta::calendar(connection).await?), 0, Moment::default());
     for (count, record) in (1..).zip(journal::entries(records)) {
         let entry;
         (position, entry) = record?;

@@ -30,6 +30,7 @@ pub async fn move_to_postgres(
         };
         transfer::copy(&mut source, &mut target, table, copied).await?;
     }
+    meta::copy_settings(&mut source, &mut target).await?;
     meta::note_time(&mut target, meta::time_reached(&mut source).await?).await?;
     let verification = Verification::of(&mut target).await?;
     if verification.differences.is_empty() {

@@ -1,5 +1,5 @@
 use crate::books::local::journal::{self, Unflushed};
-use crate::model::{Database, StoreError};
+use crate::model::{Database, Flows, StoreError};
 use crate::store::sums::{self, Sums};
 use crate::store::{Connection, Postgres, meta, migrate, sqlite};
 
@@ -55,13 +55,38 @@ pub async fn verify(database: &Database) -> Result<Verification, StoreError> {
 }
 
 fn differences(sums: &Sums) -> Vec<String> {
-    let Sums { customer, balance, granted, expired, left_in_grants, charged_by_day, charged_on_rows, .. } =
+    let Sums { customer, balance, owed, left_in_grants, unearned_in_grants, charged_on_rows, flows, .. } =
         *sums;
-    let expected = i128::from(granted) - i128::from(charged_by_day) - i128::from(expired);
+    let Flows {
+        borrowed,
+        charged: charged_by_day,
+        expired,
+        repaid,
+        sold,
+        earned,
+        expired_money,
+        returned,
+        ..
+    } = flows;
     let mut found = Vec::new();
-    if i128::from(balance) != expected || balance < 0 {
+    if balance != flows.balance_change() || balance < 0 {
+        let borrowed = if borrowed == 0 { String::new() } else { format!(" + borrowed {borrowed}") };
         found.push(format!(
-            "{customer}: the balance is {balance}, but granted {granted} − charged {charged_by_day} − expired {expired} = {expected}"
+            "{customer}: the balance is {balance}, but granted {}{borrowed} − charged {charged_by_day} − expired {expired} = {}",
+            flows.granted.total(),
+            flows.balance_change(),
+        ));
+    }
+    if owed != flows.owed_change() || owed < 0 {
+        found.push(format!(
+            "{customer}: it owes {owed}, but borrowed {borrowed} − repaid {repaid} = {}",
+            flows.owed_change()
+        ));
+    }
+    if unearned_in_grants != flows.money_change() {
+        found.push(format!(
+            "{customer}: its grants have {unearned_in_grants} unearned, but sold {sold} − earned {earned} − expired {expired_money} − returned {returned} = {}",
+            flows.money_change(),
         ));
     }
     if left_in_grants != balance {
@@ -69,7 +94,9 @@ fn differences(sums: &Sums) -> Vec<String> {
             .push(format!("{customer}: the balance is {balance}, but its grants have {left_in_grants} left"));
     }
     if sums.grants_out_of_range > 0 {
-        found.push(format!("{customer}: a grant has less than nothing left, or more than it gave"));
+        found.push(format!(
+            "{customer}: a grant has less than nothing left, more than it gave, or money but no credits"
+        ));
     }
     if charged_on_rows != charged_by_day {
         found.push(format!(

@@ -58,6 +58,7 @@ impl Shared {
         let (mut connection, rules) = (books.writer().await?, books.rules.load_full());
         let renewal =
             nodes::renew(&mut connection, books.ids.node, self.lease, rules.config_hash.as_deref()).await?;
+        books.reread_calendar(&mut connection).await?;
         let nodes = renewal.nodes_that_differ;
         if self.nodes_that_differ.swap(nodes, Ordering::Relaxed) == 0 && nodes > 0 {
             tracing::warn!(

@@ -47,3 +47,72 @@ CREATE TABLE charges (
 ALTER TABLE usage ADD COLUMN labels TEXT;
 CREATE INDEX usage_labelled ON usage (seq) WHERE labels IS NOT NULL;
 CREATE INDEX usage_by_reason ON usage (reason, seq) WHERE reason IS NOT NULL;
+
+-- Money is in the smallest unit of meta.currency. From here on a day is one of the books' calendar, which lists
+-- each time zone with the moment from which it applies.
+ALTER TABLE meta ADD COLUMN currency TEXT;
+ALTER TABLE meta ADD COLUMN calendar TEXT NOT NULL DEFAULT '[]';
+
+ALTER TABLE accounts ADD COLUMN credit_limit BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE accounts ADD COLUMN owed BIGINT NOT NULL DEFAULT 0;
+
+-- amount is what was paid for the grant. taken_back is the sum of its credits in takebacks.
+ALTER TABLE grants ADD COLUMN amount BIGINT;
+ALTER TABLE grants ADD COLUMN unearned BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE grants ADD COLUMN expired_amount BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE grants ADD COLUMN taken_back BIGINT NOT NULL DEFAULT 0;
+
+-- What the refunds and disputes of payments have taken from grants.
+CREATE TABLE takebacks (
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    grant_number BIGINT NOT NULL,
+    credits BIGINT NOT NULL,
+    returned BIGINT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX takebacks_by_customer ON takebacks (customer_id);
+
+CREATE TABLE repayments (
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    kind TEXT NOT NULL,
+    reference TEXT NOT NULL,
+    credits BIGINT NOT NULL,
+    amount BIGINT,
+    created_at BIGINT NOT NULL,
+    CONSTRAINT repayments_customer_id_kind_reference_key PRIMARY KEY (customer_id, kind, reference)
+) /* clustered */;
+
+-- Null stands for a cost of 0, and for a refund of all that was charged or of nothing.
+ALTER TABLE usage ADD COLUMN cost BIGINT;
+ALTER TABLE usage ADD COLUMN refunded BIGINT;
+
+-- Each counts on the day that it was booked. cost stops at 2^53 - 1.
+ALTER TABLE usage_daily ADD COLUMN borrowed BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE usage_daily ADD COLUMN earned BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE usage_daily ADD COLUMN cost BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE usage_daily ADD COLUMN refunded BIGINT NOT NULL DEFAULT 0;
+INSERT INTO usage_daily (day, customer_id, route, calls, errors, duration_ms, charged, refunded)
+SELECT refunded_at / 86400000, customer_id, route, 0, 0, 0, 0, sum(charged)
+FROM usage WHERE refunded_at IS NOT NULL GROUP BY 1, 2, 3
+ON CONFLICT (day, customer_id, route) DO UPDATE SET refunded = excluded.refunded;
+
+-- A refund of many calls first marks their rows, from next_seq to end_seq, and adds them to its customers' shares.
+-- Then it gives each share back.
+CREATE TABLE bulk_refunds (
+    reference TEXT PRIMARY KEY,
+    filter TEXT NOT NULL,
+    reason TEXT,
+    next_seq BIGINT NOT NULL,
+    end_seq BIGINT NOT NULL,
+    is_finished BIGINT NOT NULL,
+    created_at BIGINT NOT NULL
+) /* clustered */;
+
+CREATE TABLE bulk_refund_shares (
+    reference TEXT NOT NULL REFERENCES bulk_refunds (reference),
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    calls BIGINT NOT NULL,
+    credits BIGINT NOT NULL,
+    is_given BIGINT NOT NULL DEFAULT 0,
+    PRIMARY KEY (reference, customer_id)
+) /* clustered */;

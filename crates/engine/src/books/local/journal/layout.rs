@@ -32,18 +32,17 @@ impl Version {
         match self {
             Self::One => {
                 let layout = postcard::from_bytes::<Layout<'_, Moment, Option<Moment>, ()>>(bytes);
-                layout.map(|layout| layout.into_entry(|()| None))
+                layout.map(|layout| layout.into_entry(|()| Default::default()))
             }
-            Self::Two => {
-                postcard::from_bytes::<Layout<'_>>(bytes).map(|layout| layout.into_entry(Cow::into_owned))
-            }
+            Self::Two => postcard::from_bytes::<Layout<'_>>(bytes)
+                .map(|layout| layout.into_entry(|(labels, own_cost)| (labels.into_owned(), own_cost))),
         }
     }
 }
 
 /// The parameters are the types of the fields that only some versions have. `()` takes no bytes.
 #[derive(Serialize, Deserialize)]
-pub struct Layout<'a, Time = (), RefundedAt = (), RowLabels = Cow<'a, Option<Labels>>> {
+pub struct Layout<'a, Time = (), RefundedAt = (), LabelsAndCost = (Cow<'a, Option<Labels>>, Credits)> {
     at: Moment,
     id: UsageId,
     time: Time,
@@ -66,7 +65,7 @@ pub struct Layout<'a, Time = (), RefundedAt = (), RowLabels = Cow<'a, Option<Lab
     refunded_at: RefundedAt,
     duration_ms: u64,
     attempts: u32,
-    labels: RowLabels,
+    labels_and_cost: LabelsAndCost,
     write: RowWrite,
     movements: SmallVec<[Movement; 2]>,
     events: Vec<Event>,
@@ -103,7 +102,7 @@ impl<'a> Layout<'a> {
             refunded_at: (),
             duration_ms: row.duration_ms,
             attempts: row.attempts,
-            labels: Cow::Borrowed(&row.labels),
+            labels_and_cost: (Cow::Borrowed(&row.labels), row.own_cost),
             write,
             movements,
             events,
@@ -115,8 +114,9 @@ impl<'a> Layout<'a> {
     }
 }
 
-impl<Time, RefundedAt, RowLabels> Layout<'_, Time, RefundedAt, RowLabels> {
-    fn into_entry(self, labels: fn(RowLabels) -> Option<Labels>) -> Entry {
+impl<Time, RefundedAt, LabelsAndCost> Layout<'_, Time, RefundedAt, LabelsAndCost> {
+    fn into_entry(self, read: fn(LabelsAndCost) -> (Option<Labels>, Credits)) -> Entry {
+        let (labels, own_cost) = read(self.labels_and_cost);
         let request = LoggedRequest {
             route: self.route.into(),
             method: self.method.into(),
@@ -136,7 +136,8 @@ impl<Time, RefundedAt, RowLabels> Layout<'_, Time, RefundedAt, RowLabels> {
             forgiven: self.forgiven,
             duration_ms: self.duration_ms,
             attempts: self.attempts,
-            labels: labels(self.labels),
+            labels,
+            own_cost,
             ..UsageRow::new(self.id, self.customer_id, key, self.plan.into(), request)
         };
         Entry { at: self.at, row, write: self.write, movements: self.movements, events: self.events }

@@ -1,6 +1,6 @@
 //! Reading a journal file gives back exactly what was written, or less by a torn end, or an error.
 
-use paystile_ledger::{CapId, Credits, Event, GrantKind, Moment, Movement, NewGrant, Outcome, Period};
+use paystile_ledger::{CapId, Credits, Event, GrantKind, Moment, Money, Movement, NewGrant, Outcome, Period};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -28,7 +28,7 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 fn movement() -> impl Strategy<Value = Movement> {
-    (0..6, any::<u32>(), credits(), any::<i64>(), select(GrantKind::ALL), any::<Option<()>>(), text())
+    (0..9, any::<u32>(), credits(), any::<i64>(), select(GrantKind::ALL), any::<Option<()>>(), text())
         .prop_map(|(variant, number, credits, time, kind, some, text)| {
             let (at, text) = (Moment(time), some.map(|()| text));
             let grant = NewGrant {
@@ -37,6 +37,7 @@ fn movement() -> impl Strategy<Value = Movement> {
                 reason: text.clone(),
                 reference: text,
                 expires_at: some.map(|()| at),
+                amount: None,
             };
             match variant {
                 0 => Movement::Granted { number, grant: Box::new(grant), at },
@@ -44,6 +45,9 @@ fn movement() -> impl Strategy<Value = Movement> {
                 2 => Movement::Expired { number, credits, at },
                 3 => Movement::Renewed { every: some.map_or(Period::Day, |()| Period::Month), until: at },
                 4 => Movement::CapRenewed { cap: CapId(time), until: at },
+                5 => Movement::Earned { number, amount: Money::ZERO.plus(time) },
+                6 => Movement::MoneyExpired { number, amount: Money::ZERO.plus(time) },
+                7 => Movement::Borrowed { credits },
                 _ => Movement::CountedToCap { cap: CapId(time), credits },
             }
         })
@@ -55,6 +59,7 @@ fn event() -> impl Strategy<Value = Event> {
             .prop_map(|(number, kind, credits, balance)| Event::Granted { number, kind, credits, balance }),
         (credits(), credits()).prop_map(|(balance, threshold)| Event::Low { balance, threshold }),
         Just(Event::Depleted),
+        (credits(), credits()).prop_map(|(credit_limit, owed)| Event::LimitReached { credit_limit, owed }),
     ]
 }
 
@@ -69,6 +74,8 @@ prop_compose! {
         (duration_ms, attempts) in (number(), 0..3_u32),
     ) -> UsageRow {
         UsageRow {
+            own_cost: forgiven,
+            refunded: Credits::ZERO,
             id: UsageId { seq: ids[0], tail: ids[1] },
             time: UsageId { seq: ids[0], tail: ids[1] }.time(),
             customer_id: CustomerId(ids[2]),
