@@ -75,6 +75,11 @@ class Gateway(Server):
         command += ["--config", self.config]
         return json.loads(run_to_end("paystile import", command, IMPORT_SECONDS, _environment(self.token)))
 
+    def copy_to(self, url: str) -> None:
+        """Into an empty PostgreSQL. It must be stopped."""
+        command: list[str | Path] = [self.binary, "migrate-store", "--to", url, "--config", self.config]
+        run_to_end("paystile migrate-store", command, IMPORT_SECONDS, _environment(self.token))
+
     @contextmanager
     def audit(self) -> Iterator[Tally]:
         before, tally = self._credits_charged(), Tally()

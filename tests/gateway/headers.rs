@@ -100,6 +100,7 @@ async fn the_upstream_cannot_forge_a_receipt() {
         "X-Transaction-Id: forged",
         "X-Credits-Charged: forged",
         "X-Credits-Remaining: forged",
+        "X-Credits-Owed: forged",
         "X-Credits-Pending: forged",
         "X-Duration-Ms: forged",
         "X-Request-Id: theirs",

@@ -9,6 +9,7 @@ mod support;
 mod admin_input;
 mod adopted_keys;
 mod bodies;
+mod books;
 mod breaker;
 mod budget;
 mod bulkheads;

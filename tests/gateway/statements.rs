@@ -64,9 +64,13 @@ async fn the_csv_has_a_line_for_each_customer_and_runs_nothing() {
     let csv = gateway.admin_get(&format!("/v1/statements.csv?{ALWAYS}")).await;
     let expected = [
         "customer_id,name,external_id,from,to,opening,\
-         granted_manual,granted_allowance,granted_payment,granted_refund,charged,expired,closing,forgiven",
-        &format!(r#"{},"'=1+1, ""한빛""",x-1,2001-01-01,2998-12-31,0,0,0,0,0,0,0,0,0"#, odd.id),
-        &format!("{},Acme,,2001-01-01,2998-12-31,0,100,0,0,0,10,0,90,0", customer.id),
+         granted_manual,granted_allowance,granted_payment,granted_refund,charged,expired,closing,forgiven,\
+         borrowed,repaid,owed,money_opening,money_sold,money_earned,money_expired,money_returned,money_closing",
+        &format!(
+            r#"{},"'=1+1, ""한빛""",x-1,2001-01-01,2998-12-31,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0"#,
+            odd.id
+        ),
+        &format!("{},Acme,,2001-01-01,2998-12-31,0,100,0,0,0,10,0,90,0,0,0,0,0,0,0,0,0,0", customer.id),
     ];
     assert_eq!(csv.text().lines().collect::<Vec<_>>(), expected);
 }

@@ -23,13 +23,13 @@ pub fn webhooks(hooks: &[(&str, &str)]) -> String {
 }
 
 /// Checks each signature, and keeps one event for each `webhook-id`, as a real receiver would.
-struct Receiver {
+pub struct Receiver {
     server: Upstream,
     events: Arc<Mutex<BTreeMap<String, Value>>>,
 }
 
 impl Receiver {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let receiver = Self { server: Upstream::start().await, events: Arc::default() };
         receiver.accept();
         receiver
@@ -48,7 +48,7 @@ impl Receiver {
         });
     }
 
-    fn config(&self) -> String {
+    pub fn config(&self) -> String {
         webhooks(&[("ops", &self.server.url)])
     }
 
@@ -62,7 +62,7 @@ impl Receiver {
             .collect()
     }
 
-    async fn wait_for(&self, kind: &str, count: usize) -> Vec<Value> {
+    pub async fn wait_for(&self, kind: &str, count: usize) -> Vec<Value> {
         eventually(kind, async || self.data(kind).len() >= count).await;
         self.data(kind)
     }

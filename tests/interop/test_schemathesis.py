@@ -41,7 +41,10 @@ def real_parameters(gateway, customer):
     def new(what, body):
         return gateway.admin("POST", f"/v1/customers/{customer.id}/{what}", body)["id"]
 
+    debtor = gateway.customer(1, credit_limit=2**52).id
+    gateway.admin("POST", f"/v1/customers/{debtor}/charges", {"credits": 2**52, "reference": "debt"})
     ids = {
+        "/v1/customers/{id}/repayments": debtor,
         "/v1/customers/{id}": gateway.customer(0).id,
         "/v1/customers/{id}/keys": customer.id,
         "/v1/customers/{id}/grants": gateway.customer(0).id,

@@ -97,10 +97,18 @@ impl Purchase {
             amount: self.amount.map(|_| self.returned.plus(-still_returned.signed())),
             ..NewGrant::new(GrantKind::Payment, self.taken_back.saturating_sub(target))
         };
-        // Credits for a period that is over are not given again.
         if self.expires_at.is_none_or(|expiry| expiry > now) {
             changes.grant(account, grant, now)?;
             self.grants.push(account.grants_made() + 1);
+        } else if let Some(amount) = grant.amount {
+            // The credits' period is over, but their money has come back, so it is sold and expires at once.
+            let number = account.grants_made().checked_add(1).ok_or(Refusal::BalanceFull)?;
+            let (credits, grant) = (grant.credits, Box::new(NewGrant { expires_at: Some(now), ..grant }));
+            changes.movements.extend([
+                Movement::Granted { number, grant, at: now },
+                Movement::MoneyExpired { number, amount },
+                Movement::Expired { number, credits, at: now },
+            ]);
         }
         (self.taken_back, self.returned) = (target, still_returned);
         Ok(())

@@ -6,12 +6,15 @@
 mod purse;
 #[path = "model/steps.rs"]
 mod steps;
+#[path = "model/till.rs"]
+mod till;
 
 use paystile_ledger::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use purse::{Purse, credits, period_end};
+use purse::{Purse, Sale, credits, period_end};
 use steps::{CAPS, Step, start, step, terms};
+use till::Till;
 
 struct Flight {
     quote: Quote,
@@ -31,11 +34,15 @@ struct Pair {
     /// Granted − spent − expired, from the movements alone.
     books: i64,
     forgiven: u64,
+    till: Till,
+    sales: Vec<(Purchase, Sale)>,
 }
 
 impl Pair {
     fn new(terms: Terms, now: Moment) -> Self {
-        let caps = CAPS.map(|(id, left)| Cap::lifted(id).limited_to(credits(left), None, now)).to_vec();
+        let caps = CAPS
+            .map(|(id, left)| Cap::lifted(id).limited_to(credits(left), None, now, &terms.calendar))
+            .to_vec();
         Self {
             account: Account::new(Vec::new(), 0, Renewals::default(), caps),
             holds: Holds::default(),
@@ -46,7 +53,13 @@ impl Pair {
             rows: Vec::new(),
             books: 0,
             forgiven: 0,
+            till: Till::default(),
+            sales: Vec::new(),
         }
+    }
+
+    fn after(&self, millis: Option<i64>) -> Option<Moment> {
+        millis.map(|millis| Moment(self.now.0 + millis))
     }
 
     fn take(&mut self, step: Step) {
@@ -59,11 +72,28 @@ impl Pair {
             }
             Step::ChangePlan(terms) => self.terms = terms,
             Step::Read => drop(self.run(Command::CatchUp, |_| Ok(()))),
-            Step::Grant { kind, amount, lifetime } => {
-                let (now, expires_at) = (self.now, lifetime.map(|millis| Moment(self.now.0 + millis)));
-                let grant =
-                    NewGrant { kind, credits: credits(amount), reason: None, reference: None, expires_at };
-                self.run(Command::Grant(grant), |purse| purse.grant(kind, amount, expires_at, now));
+            Step::Grant { kind, amount, lifetime, money } => {
+                self.grant(kind, amount, self.after(lifetime), money)
+            }
+            Step::SetLimit(limit) => {
+                self.run(Command::SetCreditLimit(credits(limit)), |purse| {
+                    purse.limit = limit;
+                    Ok(())
+                });
+            }
+            Step::Repay(amount) => {
+                let (kind, reference) = (RepaymentKind::Payment, String::new());
+                let repayment = Repayment { kind, credits: credits(amount), amount: None, reference };
+                self.run(Command::Repay(repayment), |purse| purse.repay(amount));
+            }
+            Step::Upgrade(terms) => {
+                let now = self.now;
+                let granted = terms.allowance.as_ref().map_or(0, |own| self.purse.allowed(own.every, now));
+                self.terms = terms.clone();
+                self.run(Command::TopUp { granted: credits(granted) }, |purse| {
+                    purse.top_up(&terms, now);
+                    Ok(())
+                });
             }
             Step::Expire(number) => {
                 let now = self.now;
@@ -77,8 +107,13 @@ impl Pair {
                 let flight = self.flights.remove(which.index(self.flights.len()));
                 self.end(flight, outcome, cost);
             }
-            Step::Refund(which) if !self.rows.is_empty() => self.refund(which.index(self.rows.len())),
-            Step::End { .. } | Step::Refund(_) => {}
+            Step::Refund { which, part, lifetime } if !self.rows.is_empty() => {
+                self.refund(which.index(self.rows.len()), part, self.after(lifetime));
+            }
+            Step::Reverse { which, percent } if !self.sales.is_empty() => {
+                self.reverse(which.index(self.sales.len()), percent);
+            }
+            Step::End { .. } | Step::Refund { .. } | Step::Reverse { .. } => {}
         }
     }
 
@@ -103,22 +138,81 @@ impl Pair {
         });
         let Changes { charged, forgiven, waived, .. } = changes.unwrap();
         assert_eq!((charged.get(), forgiven.get(), waived), (paid, due - paid, served && !enforced));
-        assert!(forgiven.is_zero() || self.account.balance().is_zero(), "the balance could have paid more");
+        assert!(
+            forgiven.is_zero() || self.account.standing().available().is_zero(),
+            "it could have paid more"
+        );
         hold.into_iter().for_each(|hold| self.holds.release(hold));
         self.rows.push((paid, false));
         self.forgiven += forgiven.get();
     }
 
-    fn refund(&mut self, row: usize) {
+    fn refund(&mut self, row: usize, part: Option<u64>, expires_at: Option<Moment>) {
         let ((paid, already_refunded), now) = (self.rows[row], self.now);
-        let refund =
-            Command::Refund { call: row.to_string(), charged: credits(paid), already_refunded, reason: None };
-        let changes = self.run(refund, |purse| match (paid, already_refunded) {
-            (_, true) => Err(Refusal::AlreadyRefunded),
-            (0, _) => Err(Refusal::NothingToRefund),
-            _ => purse.grant(GrantKind::Refund, paid, None, now),
+        let refund = Refund {
+            reference: row.to_string(),
+            charged: credits(paid),
+            credits: part.map(credits),
+            already_refunded,
+            reason: None,
+            expires_at,
+        };
+        let money = self.till.clone();
+        let changes = self.run(Command::Refund(refund), |purse| match part.unwrap_or(paid) {
+            _ if already_refunded => Err(Refusal::AlreadyRefunded),
+            _ if paid == 0 => Err(Refusal::NothingToRefund),
+            _ if expires_at.is_some_and(|expiry| expiry <= now) => Err(Refusal::AlreadyExpired),
+            0 => Err(Refusal::EmptyGrant),
+            amount if amount > paid => Err(Refusal::RefundTooLarge(credits(paid))),
+            amount => {
+                purse.refund(amount, expires_at, now);
+                Ok(())
+            }
         });
+        assert_eq!(self.till.sold_and_earned(), money.sold_and_earned(), "a refund changes no money");
         self.rows[row].1 |= changes.is_some();
+    }
+
+    fn grant(&mut self, kind: GrantKind, count: u64, expires_at: Option<Moment>, money: Option<u64>) {
+        let (now, amount) = (self.now, money.map(|money| Money::new(money).unwrap()));
+        let grant = NewGrant { expires_at, amount, ..NewGrant::new(kind, credits(count)) };
+        let changes = self.run(Command::Grant(grant), |purse| purse.grant(kind, count, expires_at, now));
+        if changes.is_some() && kind == GrantKind::Payment {
+            let grants = vec![self.account.grants_made()];
+            let purchase = Purchase {
+                credits: credits(count),
+                amount,
+                expires_at,
+                grants: grants.clone(),
+                ..Purchase::default()
+            };
+            let sale =
+                Sale { credits: count, is_paid: money.is_some(), expiry: expires_at, grants, taken_back: 0 };
+            self.sales.push((purchase, sale));
+        }
+    }
+
+    fn reverse(&mut self, which: usize, percent: u64) {
+        let ((mut purchase, mut sale), now) = (self.sales[which].clone(), self.now);
+        let (share, target) = (Share { reversed: percent, paid: 100 }, sale.credits * percent / 100);
+        let decided = reverse(&self.account, &self.terms, &mut purchase, share, now);
+        let returned_before = self.till.returned_less_resold();
+        self.compare(decided, |purse| {
+            purse.reverse(&mut sale, target, now);
+            Ok(())
+        });
+        assert_eq!(
+            (purchase.taken_back.get(), purchase.already_spent.get(), &purchase.grants),
+            (sale.taken_back, target - sale.taken_back, &sale.grants)
+        );
+        assert_eq!(
+            self.till.returned_less_resold() - returned_before,
+            purchase.returned.signed() - self.sales[which].0.returned.signed()
+        );
+        // Each of the payment's grants rounds once.
+        let exact = purchase.amount.unwrap_or_default().get() * sale.taken_back / sale.credits;
+        assert!(purchase.returned.get().abs_diff(exact) <= sale.grants.len() as u64, "{purchase:?}");
+        self.sales[which] = (purchase, sale);
     }
 
     /// Gives the command to the ledger and its meaning to the model. A refusal changes neither.
@@ -127,11 +221,18 @@ impl Pair {
         command: Command,
         meaning: impl FnOnce(&mut Purse) -> Result<(), Refusal>,
     ) -> Option<Changes> {
+        self.compare(decide(&self.account, &self.terms, command, self.now), meaning)
+    }
+
+    fn compare(
+        &mut self,
+        decided: Result<Changes, Refusal>,
+        meaning: impl FnOnce(&mut Purse) -> Result<(), Refusal>,
+    ) -> Option<Changes> {
         let mut purse = self.purse.clone();
         purse.catch_up(&self.terms, self.now);
         let highest = self.purse.balance().max(purse.balance());
         let expected = meaning(&mut purse);
-        let decided = decide(&self.account, &self.terms, command, self.now);
         assert_eq!(decided.as_ref().err(), expected.as_ref().err());
         let changes = decided.ok()?;
 
@@ -148,17 +249,20 @@ impl Pair {
     fn book(&mut self, movements: &[Movement]) -> Vec<(u32, Moment)> {
         let mut lost = Vec::new();
         for movement in movements {
+            self.till.add(movement);
             match *movement {
                 Movement::Granted { ref grant, at, .. } => {
                     assert_eq!(at, self.now);
                     self.books += grant.credits.signed();
                 }
-                Movement::Spent { credits, .. } => self.books -= credits.signed(),
+                Movement::Spent { credits, .. } | Movement::TakenBack { credits, .. } => {
+                    self.books -= credits.signed()
+                }
                 Movement::Expired { number, credits, at } => {
                     self.books -= credits.signed();
                     lost.extend((0..credits.get()).map(|_| (number, at)));
                 }
-                Movement::Renewed { .. } | Movement::CountedToCap { .. } | Movement::CapRenewed { .. } => {}
+                _ => {}
             }
         }
         lost
@@ -169,6 +273,9 @@ impl Pair {
         let coins = open.flat_map(|open| (0..open.remaining.get()).map(|_| (open.number, open.expires_at)));
         assert_eq!(coins.collect::<Vec<_>>(), self.purse.coins());
         assert_eq!(self.books, self.account.balance().signed());
+        let Standing { credit_limit, owed, .. } = self.account.standing();
+        assert_eq!((credit_limit.get(), owed.get()), (self.purse.limit, self.purse.owed));
+        self.till.assert_agrees(&self.account, &self.purse.spent);
         assert!(!self.account.is_behind(&self.terms, self.now));
         for (cap, _) in CAPS {
             assert_eq!(
@@ -205,14 +312,33 @@ proptest! {
         let mut pair = Pair::new(Terms { overdraft: Overdraft::Prevent, ..Terms::DEFAULT }, now);
         for step in steps {
             match step {
-                Step::Grant { kind, amount, .. } => pair.take(Step::Grant { kind, amount, lifetime: None }),
+                Step::Grant { kind, amount, money, .. } => pair.grant(kind, amount, None, money),
+                Step::Refund { which, part, .. } => pair.take(Step::Refund { which, part, lifetime: None }),
+                Step::SetLimit(limit) => pair.take(Step::SetLimit(limit.max(pair.purse.limit))),
                 Step::Begin(quote) => pair.begin(Quote { metered_hold: None, ..quote }),
-                Step::Expire(_) | Step::ChangePlan(_) => {}
+                Step::Expire(_) | Step::ChangePlan(_) | Step::Upgrade(_) | Step::Reverse { .. } => {}
                 other => pair.take(other),
             }
         }
         pair.end_every_call();
         prop_assert_eq!(pair.forgiven, 0);
+    }
+
+    #[test]
+    fn reversals_with_no_calls_between_them_end_alike_in_any_order(
+        count in 1..300_u64, money in 0..5000_u64, spent in prop_oneof![Just(0), 0..300_u64],
+        on_the_way in proptest::collection::vec(0..=100_u64, 1..8), last in 0..=100_u64,
+    ) {
+        let end_of = |percents: &[u64]| {
+            let mut pair = Pair::new(Terms::DEFAULT, Moment(0));
+            pair.grant(GrantKind::Payment, count, None, Some(money));
+            let quote = Quote { price: credits(spent), min_balance: Credits::ZERO, metered_hold: None, cap: None };
+            pair.end(Flight { quote, hold: None }, Outcome::Served, 0);
+            percents.iter().chain([&last]).for_each(|&percent| pair.reverse(0, percent));
+            let unearned: u64 = pair.account.open_grants().iter().map(|grant| grant.unearned().get()).sum();
+            (pair.account.balance(), unearned, pair.sales[0].0.returned, pair.sales[0].0.already_spent)
+        };
+        prop_assert_eq!(end_of(&on_the_way), end_of(&[]));
     }
 }
 
@@ -237,10 +363,7 @@ fn a_period_ends_at_local_midnight() {
 
 #[test]
 fn a_balance_never_passes_the_largest_credit() {
-    let grant = |credits| {
-        let kind = GrantKind::Manual;
-        Command::Grant(NewGrant { kind, credits, reason: None, reference: None, expires_at: None })
-    };
+    let grant = |credits| Command::Grant(NewGrant::new(GrantKind::Manual, credits));
     let (mut account, plain) = (Account::default(), Terms::DEFAULT);
     account.apply(&decide(&account, &plain, grant(Credits::MAX), Moment(0)).unwrap().movements);
     assert_eq!(decide(&account, &plain, grant(Credits::ONE), Moment(0)), Err(Refusal::BalanceFull));

@@ -6,7 +6,7 @@ use http::StatusCode;
 use paystile_engine::{
     BulkRefund, LabelName, Problem, RefundRequest, RefundTotals, Refunded, UsageFilter, UsageId,
 };
-use paystile_ledger::Calendar;
+use paystile_ledger::{Calendar, GrantKind};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(refund_call)).routes(routes!(refund_calls))
 }
 
-/// The fields of the refund's grant are there too, unless all of it went to what was owed.
+/// The optional fields are those of the refund's grant. They are absent if all of it went to what was owed.
 #[derive(ToSchema)]
 #[schema(as = Refunded)]
 #[expect(dead_code, reason = "it only describes what the engine's Refunded writes")]
@@ -31,6 +31,21 @@ struct RefundedSchema {
     repaid: u64,
     balance: u64,
     owed: u64,
+    id: Option<String>,
+    customer_id: Option<String>,
+    #[schema(inline)]
+    kind: Option<GrantKind>,
+    credits: Option<u64>,
+    remaining: Option<u64>,
+    reason: Option<String>,
+    reference: Option<String>,
+    #[schema(format = DateTime)]
+    created_at: Option<String>,
+    #[schema(format = DateTime)]
+    expires_at: Option<String>,
+    expired: Option<u64>,
+    amount: Option<u64>,
+    unearned: Option<u64>,
 }
 
 /// Refund a call, in whole or in part
@@ -70,6 +85,7 @@ async fn refund_calls(
     let BulkRefundRequest { filter, reference, reason, dry_run } = request;
     let filter = usage_filter(filter, &app.engine.calendar())?;
     if dry_run {
+        BulkRefund::check_words(reference.as_deref(), reason.as_deref())?;
         return Ok(Json(app.engine.refunds().preview(filter).await?));
     }
     let reference = reference.ok_or_else(|| Problem::invalid("reference", "is required"))?;

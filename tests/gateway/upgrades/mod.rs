@@ -38,7 +38,30 @@ fn migration_checksums() -> String {
     paths_in(&in_repository(MIGRATIONS)).iter().map(line).collect()
 }
 
-on_each_store!(every_released_version_opens_whole, what_the_first_version_forgave_reaches_the_statements);
+on_each_store!(
+    every_released_version_opens_whole,
+    what_the_first_version_forgave_reaches_the_statements,
+    the_first_version_has_refunds_and_no_money
+);
+
+async fn the_first_version_has_refunds_and_no_money(store: Store) {
+    let set = in_repository("tests/fixtures/0.1.0");
+    let mut opened = reading::open(&set, reading::load(&set, store).await).await;
+    let (gateway, always) = (&mut opened.gateway, "from=2001-01-01&to=2998-12-31");
+    assert!(column(&gateway.list("/v1/grants").await, "amount").iter().all(Value::is_null));
+    let total = gateway.admin_get(&format!("/v1/statements/total?{always}")).await.json(200);
+    assert_fields(&total, json!({"borrowed": 0, "repaid": 0, "owed": 0}));
+    assert_fields(&total["money"], json!({"sold": 0, "earned": 0, "closing": 0}));
+    let by_day = format!("/v1/usage/summary?{always}");
+    let days = gateway.list(&by_day).await;
+    let refunded: u64 = days.iter().map(|day| day["refunded"].as_u64().unwrap()).sum();
+    assert!(refunded > 0 && total["granted"]["refund"] == refunded, "{refunded} in {total}");
+
+    gateway.reconfigure(r#"books = { currency = "KRW", time_zone = "Pacific/Kiritimati" }"#);
+    gateway.restart().await;
+    assert_eq!(gateway.list(&by_day).await, days);
+    gateway.verify().await.success();
+}
 
 async fn what_the_first_version_forgave_reaches_the_statements(store: Store) {
     let set = in_repository("tests/fixtures/0.1.0");

@@ -27,6 +27,14 @@ pub struct BulkRefund {
     pub reason: Option<String>,
 }
 
+impl BulkRefund {
+    /// Lets a dry run refuse the same words as the refund would.
+    pub fn check_words(reference: Option<&str>, reason: Option<&str>) -> Result<(), Problem> {
+        reference.map(valid_reference).transpose()?;
+        valid_reason(reason).map(drop)
+    }
+}
+
 impl Refunds<'_> {
     /// What a refund of these calls would give back now.
     pub async fn preview(self, filter: UsageFilter) -> Result<RefundTotals, Problem> {
@@ -41,12 +49,8 @@ impl Refunds<'_> {
     /// Refunds each matching call that has no refund yet, with one grant for each customer.
     pub async fn refund_all(self, refund: BulkRefund) -> Result<RefundTotals, Problem> {
         let (next_seq, end_seq) = span(&refund.filter)?;
-        let reference = text::line("reference", &refund.reference, 255)?;
-        // A customer's refund of one call has that call's id as its reference.
-        if reference.parse::<UsageId>().is_ok() {
-            return Err(Problem::invalid("reference", "cannot be a call's id; put a word before it"));
-        }
-        let reason = text::optional_line("reason", refund.reason.as_deref(), 500)?;
+        let (reference, reason) =
+            (valid_reference(&refund.reference)?, valid_reason(refund.reason.as_deref())?);
         self.0
             .write(|books, actor| async move {
                 let end_seq = end_seq.min(UsageId::first_seq(books.now().plus(Duration::from_millis(1))));
@@ -77,6 +81,19 @@ impl Refunds<'_> {
             })
             .await
     }
+}
+
+fn valid_reference(given: &str) -> Result<String, Problem> {
+    let reference = text::line("reference", given, 255)?;
+    // A customer's refund of one call has that call's id as its reference.
+    if reference.parse::<UsageId>().is_ok() {
+        return Err(Problem::invalid("reference", "cannot be a call's id; put a word before it"));
+    }
+    Ok(reference)
+}
+
+fn valid_reason(given: Option<&str>) -> Result<Option<String>, Problem> {
+    text::optional_line("reason", given, 500)
 }
 
 fn span(filter: &UsageFilter) -> Result<(i64, i64), Problem> {

@@ -40,7 +40,7 @@ static INSERT: Bulk = Bulk {
 static REWRITE: Bulk = Bulk {
     text: "UPDATE usage SET status = @status, outcome = @outcome, reason = @reason, units = @units, price = @price,
            charged = @charged, forgiven = @forgiven, refunded_at = @refunded_at, duration_ms = @duration_ms,
-           refunded = @refunded, cost = @cost           {from} WHERE usage.seq = @seq AND usage.tail = @tail",
+           refunded = @refunded, cost = @cost {from} WHERE usage.seq = @seq AND usage.tail = @tail",
     columns: &[
         ("seq", INT),
         ("tail", INT),

@@ -30,7 +30,7 @@ fn rules() -> Rules {
         plan("monthly", Some((1000, Period::Month, "UTC"))),
         plan("small-monthly", Some((50, Period::Month, "UTC"))),
     ];
-    Rules { plans: plans.into(), ..Rules::default() }
+    Rules { plans: plans.into(), currency: "KRW".parse().ok(), ..Rules::default() }
 }
 
 fn database(directory: &TempDir) -> Database {
@@ -84,6 +84,10 @@ impl Shop {
         let [from, to] = [&self.directory, &directory].map(|directory| directory.path().join("paystile.db"));
         back_up(&from, &to).await.unwrap();
         Self { engine: start(&directory, &clock).await, clock, directory, ..self }
+    }
+
+    pub async fn move_to_zone(&self, zone: &str) {
+        self.engine.set_rules(Rules { time_zone: TimeZone::get(zone).ok(), ..rules() }).await.unwrap();
     }
 
     pub fn go_to(&self, time: Moment) {

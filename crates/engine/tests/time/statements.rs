@@ -3,17 +3,23 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use paystile_engine::{GrantedByKind, Statement, UsageId};
-use paystile_ledger::Day;
+use paystile_engine::{
+    CustomerChange, GrantRequest, GrantedByKind, RefundRequest, RepaymentRequest, Statement,
+    StatementFigures, UsageId,
+};
+use paystile_ledger::{Credits, Day, Money};
 
 use crate::shop::{Shop, at, end, serve};
 
 /// Opening, manual, allowance, refund, charged, expired and closing, which must add up.
 fn figures(statement: &Statement) -> [i64; 7] {
-    let paystile_engine::StatementFigures { opening, granted, charged, expired, closing, .. } =
-        statement.figures;
+    let StatementFigures { opening, granted, borrowed, charged, expired, closing, .. } = statement.figures;
     let GrantedByKind { manual, allowance, payment, refund } = granted;
-    assert_eq!(opening + manual + allowance + payment + refund - charged - expired, closing, "{statement:?}");
+    assert_eq!(
+        opening + manual + allowance + payment + refund + borrowed - charged - expired,
+        closing,
+        "{statement:?}"
+    );
     [opening, manual, allowance, refund, charged, expired, closing]
 }
 
@@ -61,62 +67,153 @@ async fn retention_keeps_young_rows_and_running_streams() {
     shop.close_and_verify().await;
 }
 
+/// `opening` and `closing` are in credits, and then in money. `flows` starts with borrowed and repaid.
+#[derive(Debug, Default, PartialEq)]
+struct Line {
+    opening: [i64; 2],
+    flows: [i64; 11],
+    closing: [i64; 2],
+    owed: i64,
+}
+
+async fn line(shop: &Shop, from: Day, to: Day) -> Line {
+    let statement = shop.statement(from, to).await;
+    let [opening, manual, allowance, refund, charged, expired, closing] = figures(&statement);
+    let StatementFigures { borrowed, repaid, forgiven, owed, money, .. } = statement.figures;
+    assert_eq!(money.opening + money.sold - money.earned - money.expired - money.returned, money.closing);
+    assert!(closing >= 0 && owed >= 0 && money.closing >= 0, "{statement:?}");
+    Line {
+        opening: [opening, money.opening],
+        flows: [
+            borrowed,
+            repaid,
+            forgiven,
+            manual,
+            allowance,
+            refund,
+            charged,
+            expired,
+            money.sold,
+            money.earned,
+            money.expired,
+        ],
+        closing: [closing, money.closing],
+        owed,
+    }
+}
+
 /// Does one thing to the books, or lets time pass.
-async fn wander(shop: &Shop, random: &mut fastrand::Rng, unrefunded: &mut Vec<UsageId>) {
+async fn wander(shop: &Shop, random: &mut fastrand::Rng, unrefunded: &mut Vec<(UsageId, u64)>) {
     let later = |hours| shop.engine.now().plus(Duration::from_hours(hours));
-    match random.u8(..14) {
+    let credits = |count| Credits::new(count).unwrap();
+    let amount = Money::new(random.u64(..1000)).ok().filter(|_| random.u8(..4) > 0);
+    match random.u8(..20) {
         0..3 => shop.go_to(later(random.u64(1..20))),
         3 => shop.go_to(later(random.u64(24..96))),
-        4 | 5 => drop(shop.grant(random.u64(1..90), random.bool().then(|| later(random.u64(1..70)))).await),
-        6 => shop.engine.grants().expire(shop.grant(random.u64(1..90), None).await).await.unwrap(),
+        step @ 4..7 => {
+            let expires_at = random.bool().then(|| later(random.u64(1..70)));
+            let request = GrantRequest {
+                credits: credits(random.u64(1..60)),
+                expires_at,
+                amount,
+                ..Default::default()
+            };
+            let grant = shop.engine.grants().create(shop.customer, request).await.unwrap().grant;
+            if step == 6 {
+                shop.engine.grants().expire(grant.id).await.unwrap();
+            }
+        }
         7 => {
             let plans = ["default", "tokyo-daily", "new-york-daily", "small-monthly"];
             shop.change_plan(random.choice(plans).unwrap()).await;
         }
         8 => {
-            if let Some(call) = unrefunded.pop() {
-                shop.engine.refunds().refund(call, Default::default()).await.unwrap();
+            if let Some((call, charged)) = unrefunded.pop() {
+                let part = random.bool().then(|| credits(random.u64(1..=charged)));
+                shop.engine
+                    .refunds()
+                    .refund(call, RefundRequest { credits: part, ..Default::default() })
+                    .await
+                    .unwrap();
             }
         }
         9 => {
             shop.engine.usage().delete_old(Duration::from_hours(24)).await.unwrap();
             unrefunded.clear();
         }
+        10 => {
+            let change =
+                CustomerChange { credit_limit: Some(credits(random.u64(..300))), ..Default::default() };
+            shop.engine.customers().change(shop.customer, change).await.unwrap();
+        }
+        11 => {
+            let owed = shop.engine.customers().get(shop.customer).await.unwrap().owed.get();
+            if owed > 0 {
+                let (credits, reference) = (credits(random.u64(1..=owed)), random.u64(..).to_string());
+                let request = RepaymentRequest { credits, reference, amount };
+                shop.engine.repayments().create(shop.customer, request).await.unwrap();
+            }
+        }
+        12 => {
+            let zones = ["UTC", "Pacific/Kiritimati", "Pacific/Pago_Pago", "America/New_York"];
+            shop.move_to_zone(random.choice(zones).unwrap()).await;
+        }
         _ => {
             let call = shop.begin(random.u64(1..60)).await;
             let Ok(call) = shop.admit(call).await else { return };
             shop.go_to(later(random.u64(..3)));
             let (id, receipt) = serve(call).await;
-            unrefunded.extend((receipt.charged.get() > 0).then_some(id));
+            unrefunded.extend((receipt.charged.get() > 0).then_some((id, receipt.charged.get())));
         }
     }
 }
 
 #[tokio::test]
 async fn whatever_happens_closed_days_stay_as_they_were_and_follow_on() {
+    let mut seen = [false; 11];
     for seed in 0..4 {
         let shop = Shop::open("new-york-daily", "2024-02-25T12:00:00Z").await;
         let (mut random, mut unrefunded) = (fastrand::Rng::with_seed(seed), Vec::new());
-        let (first, mut closed) = (shop.engine.now().utc_day(), BTreeMap::new());
-        for _ in 0..90 {
+        let (first, mut closed) = (shop.engine.today(), BTreeMap::new());
+        for _ in 0..160 {
             wander(&shop, &mut random, &mut unrefunded).await;
-            for day in first.0 + closed.len() as i64..shop.engine.now().utc_day().0 {
-                closed.insert(day, figures(&shop.statement(Day(day), Day(day)).await));
+            for day in first.0 + closed.len() as i64..shop.engine.today().0 {
+                closed.insert(day, line(&shop, Day(day), Day(day)).await);
             }
         }
         assert!(closed.len() > 15, "seed {seed} did not reach the change of clocks");
 
-        let today = shop.engine.now().utc_day();
-        let (mut totals, mut carried) = ([0; 7], 0);
+        let (today, mut total) = (shop.engine.today(), Line::default());
         for day in first.0..=today.0 {
-            let line = figures(&shop.statement(Day(day), Day(day)).await);
+            let line = line(&shop, Day(day), Day(day)).await;
             assert!(day == today.0 || closed[&day] == line, "seed {seed}: {} changed", Day(day));
-            assert_eq!(line[0], carried, "seed {seed}: the opening of {}", Day(day));
-            carried = line[6];
-            (1..6).for_each(|column| totals[column] += line[column]);
+            assert_eq!(line.opening, total.closing, "seed {seed}: the opening of {}", Day(day));
+            assert_eq!(line.owed, total.owed + line.flows[0] - line.flows[1], "seed {seed}: {}", Day(day));
+            (total.closing, total.owed) = (line.closing, line.owed);
+            total.flows.iter_mut().zip(line.flows).for_each(|(sum, flow)| *sum += flow);
         }
-        totals[6] = shop.balance().await as i64;
-        assert_eq!(figures(&shop.statement(first, today).await), totals, "seed {seed}");
+        assert_eq!(line(&shop, first, today).await, total, "seed {seed}");
+        let customer = shop.engine.customers().get(shop.customer).await.unwrap();
+        assert_eq!((customer.balance.signed(), customer.owed.signed()), (total.closing[0], total.owed));
+        seen.iter_mut().zip(total.flows).for_each(|(seen, flow)| *seen |= flow > 0);
         shop.close_and_verify().await;
     }
+    assert_eq!(seen, [true; 11], "a kind of flow never happened");
+}
+
+#[tokio::test]
+async fn a_new_zone_starts_at_its_next_midnight() {
+    let shop = Shop::open("monthly", "2030-01-30T16:00:00Z").await;
+    shop.move_to_zone("Asia/Seoul").await;
+    for (time, price) in
+        [("2030-01-30T23:00:00Z", 1), ("2030-01-31T14:59:59Z", 2), ("2030-01-31T15:00:00Z", 4)]
+    {
+        shop.go_to(at(time));
+        shop.served(price).await;
+    }
+    let shop = shop.crash_and_restart_at(at("2030-01-31T16:00:00Z")).await;
+    for (day, charged) in [("2030-01-30", 1), ("2030-01-31", 2), ("2030-02-01", 4)] {
+        assert_eq!(period(&shop, day, day).await[4], charged, "{day}");
+    }
+    shop.close_and_verify().await;
 }

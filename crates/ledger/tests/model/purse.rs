@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use paystile_ledger::{
-    Admission, Allowance, CapId, Credits, Event, GrantKind, HeldUp, Hold, Moment, Overdraft, Period, Quote,
-    Refusal, Terms,
+    Admission, Allowance, CapId, Credits, Event, GrantKind, HeldUp, Hold, Moment, OnUpgrade, Overdraft,
+    Period, Quote, Refusal, Terms,
 };
 
 pub fn credits(count: u64) -> Credits {
@@ -28,12 +28,26 @@ pub fn period_end(allowance: &Allowance, now: Moment) -> Moment {
 /// A credit's grant, and when it expires.
 type Coin = (u32, Option<Moment>);
 
+/// A payment whose credits may be taken back.
+#[derive(Clone)]
+pub struct Sale {
+    pub credits: u64,
+    pub is_paid: bool,
+    pub expiry: Option<Moment>,
+    pub grants: Vec<u32>,
+    pub taken_back: u64,
+}
+
 #[derive(Clone, Default)]
 pub struct Purse {
     coins: Vec<Coin>,
     grants: u32,
-    /// Every allowance ever given, with its end.
-    allowances: Vec<(Period, Moment)>,
+    /// Every allowance ever given, with its end and its credits.
+    allowances: Vec<(Period, Moment, u64)>,
+    pub limit: u64,
+    pub owed: u64,
+    /// How many coins of each grant have paid for calls.
+    pub spent: HashMap<u32, u64>,
     caps: HashMap<CapId, u64>,
     events: Vec<Event>,
     /// The grant and the time of each coin that has expired.
@@ -49,6 +63,10 @@ impl Purse {
         self.coins.len() as u64
     }
 
+    pub fn available(&self) -> u64 {
+        self.balance() + self.limit.saturating_sub(self.owed)
+    }
+
     /// The next to be spent comes first.
     pub fn coins(&self) -> &[Coin] {
         &self.coins
@@ -62,11 +80,64 @@ impl Purse {
         let dead = self.coins.extract_if(.., |(_, expiry)| expiry.is_some_and(|expiry| expiry <= now));
         self.lost.extend(dead.map(|(grant, expiry)| (grant, expiry.unwrap())));
         if let Some(allowance) = &terms.allowance
-            && !self.allowances.iter().any(|&(every, end)| every == allowance.every && now < end)
+            && self.allowed(allowance.every, now) == 0
         {
             let end = period_end(allowance, now);
-            self.allowances.push((allowance.every, end));
+            self.allowances.push((allowance.every, end, allowance.credits.get()));
             self.grant(GrantKind::Allowance, allowance.credits.get(), Some(end), now).unwrap();
+        }
+    }
+
+    /// What allowances of this kind have given in the period that `now` is in.
+    pub fn allowed(&self, period: Period, now: Moment) -> u64 {
+        self.allowances
+            .iter()
+            .filter(|&&(every, end, _)| every == period && now < end)
+            .map(|given| given.2)
+            .sum()
+    }
+
+    pub fn top_up(&mut self, terms: &Terms, now: Moment) {
+        let Some(allowance) = terms.allowance.as_ref().filter(|own| own.on_upgrade == OnUpgrade::TopUp)
+        else {
+            return;
+        };
+        let more = allowance.credits.get().saturating_sub(self.allowed(allowance.every, now));
+        let end = self.allowances.iter().rfind(|given| given.0 == allowance.every).unwrap().1;
+        if self.grant(GrantKind::Allowance, more, Some(end), now).is_ok() {
+            self.allowances.push((allowance.every, end, more));
+        }
+    }
+
+    pub fn repay(&mut self, amount: u64) -> Result<(), Refusal> {
+        self.owed = self.owed.checked_sub(amount).ok_or(Refusal::RepaymentTooLarge(credits(self.owed)))?;
+        if amount == 0 { Err(Refusal::EmptyGrant) } else { Ok(()) }
+    }
+
+    pub fn refund(&mut self, mut amount: u64, expiry: Option<Moment>, now: Moment) {
+        while amount > 0 && self.repay(1).is_ok() {
+            amount -= 1;
+        }
+        if amount > 0 {
+            self.grant(GrantKind::Refund, amount, expiry, now).unwrap();
+        }
+    }
+
+    /// Takes coins of the sale, or gives them back, until `target` of them are taken or none is left.
+    pub fn reverse(&mut self, sale: &mut Sale, target: u64, now: Moment) {
+        while sale.taken_back < target
+            && let Some(place) = self.coins.iter().position(|(grant, _)| sale.grants.contains(grant))
+        {
+            self.coins.remove(place);
+            sale.taken_back += 1;
+        }
+        let back = sale.taken_back.saturating_sub(target);
+        sale.taken_back -= back;
+        if self.grant(GrantKind::Payment, back, sale.expiry, now).is_ok() {
+            sale.grants.push(self.grants);
+        } else if back > 0 && sale.is_paid {
+            self.grants += 1;
+            self.lost.extend((0..back).map(|_| (self.grants, now)));
         }
     }
 
@@ -96,11 +167,18 @@ impl Purse {
         self.lost.extend(self.coins.extract_if(.., |(grant, _)| *grant == number).map(|_| (number, now)));
     }
 
-    /// Pays coin by coin for as long as it can, and returns how many.
+    /// Pays coin by coin, and then on credit, for as long as it can, and returns how many.
     pub fn pay(&mut self, due: u64, cap: Option<CapId>) -> u64 {
         let mut paid = 0;
-        while paid < due && !self.coins.is_empty() {
-            self.coins.remove(0);
+        while paid < due && self.available() > 0 {
+            if self.coins.is_empty() {
+                self.owed += 1;
+                let (credit_limit, owed) = (credits(self.limit), credits(self.owed));
+                self.events
+                    .extend((owed == credit_limit).then_some(Event::LimitReached { credit_limit, owed }));
+            } else {
+                *self.spent.entry(self.coins.remove(0).0).or_default() += 1;
+            }
             if let Some(left) = cap.and_then(|cap| self.caps.get_mut(&cap)) {
                 *left = left.saturating_sub(1);
             }
@@ -114,7 +192,7 @@ impl Purse {
             return Ok(Admission::Run(None));
         }
         let least = quote.price.get().max(quote.metered_hold.is_some().into());
-        let (price, balance, cap_left) = (credits(least), self.balance(), self.cap_left(quote.cap));
+        let (price, balance, cap_left) = (credits(least), self.available(), self.cap_left(quote.cap));
         match cap_left {
             Some(left) if left < least => return Err(Refusal::CapReached { price, left: credits(left) }),
             _ if balance < least.max(quote.min_balance.get()) => {

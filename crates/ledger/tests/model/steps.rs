@@ -1,7 +1,9 @@
 //! What can happen to an account.
 
 use jiff::tz::TimeZone;
-use paystile_ledger::{Allowance, CapId, GrantKind, Moment, Outcome, Overdraft, Period, Quote, Terms};
+use paystile_ledger::{
+    Allowance, CapId, GrantKind, Moment, OnUpgrade, Outcome, Overdraft, Period, Quote, Terms,
+};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -41,6 +43,7 @@ pub enum Step {
         kind: GrantKind,
         amount: u64,
         lifetime: Option<i64>,
+        money: Option<u64>,
     },
     Expire(u32),
     Begin(Quote),
@@ -50,11 +53,25 @@ pub enum Step {
         outcome: Outcome,
         cost: u64,
     },
-    Refund(Index),
+    Refund {
+        which: Index,
+        part: Option<u64>,
+        lifetime: Option<i64>,
+    },
+    SetLimit(u64),
+    Repay(u64),
+    /// A move to a plan, with any top-up that it gives.
+    Upgrade(Terms),
+    /// From now on, this much of a payment is refunded or disputed.
+    Reverse {
+        which: Index,
+        percent: u64,
+    },
 }
 
 pub fn allowance(amount: u64, every: Period, zone: &str) -> Allowance {
-    Allowance { credits: credits(amount), every, time_zone: TimeZone::get(zone).unwrap() }
+    let time_zone = TimeZone::get(zone).unwrap();
+    Allowance { credits: credits(amount), every, time_zone, on_upgrade: OnUpgrade::NextPeriod }
 }
 
 pub fn start() -> impl Strategy<Value = Moment> {
@@ -62,8 +79,9 @@ pub fn start() -> impl Strategy<Value = Moment> {
 }
 
 pub fn terms() -> impl Strategy<Value = Terms> {
-    let allowance = (1..60_u64, select(Period::ALL), select(ZONES))
-        .prop_map(|(amount, every, zone)| allowance(amount, every, zone));
+    let allowance = (1..60_u64, select(Period::ALL), select(ZONES), select(OnUpgrade::ALL)).prop_map(
+        |(amount, every, zone, on_upgrade)| Allowance { on_upgrade, ..allowance(amount, every, zone) },
+    );
     let low_balance = option::of((0..40_u64).prop_map(credits));
     (select(Overdraft::ALL), prop::bool::weighted(0.9), option::weighted(0.7, allowance), low_balance)
         .prop_map(|(overdraft, enforce, allowance, low_balance)| Terms {
@@ -71,6 +89,7 @@ pub fn terms() -> impl Strategy<Value = Terms> {
             enforce,
             allowance,
             low_balance,
+            ..Terms::DEFAULT
         })
 }
 
@@ -94,11 +113,17 @@ pub fn step() -> impl Strategy<Value = Step> {
         3 => (-1..2_i64).prop_map(Step::GoToRenewal),
         1 => terms().prop_map(Step::ChangePlan),
         2 => Just(Step::Read),
-        5 => (select(GrantKind::ALL), 0..40_u64, option::of(hours(-1..30)))
-            .prop_map(|(kind, amount, lifetime)| Step::Grant { kind, amount, lifetime }),
+        5 => (select(GrantKind::ALL), 0..40_u64, option::of(hours(-1..30)), option::weighted(0.7, 0..200_u64))
+            .prop_map(|(kind, amount, lifetime, money)| Step::Grant { kind, amount, lifetime, money }),
         2 => (0..12_u32).prop_map(Step::Expire),
         12 => quote().prop_map(Step::Begin),
         8 => (any::<Index>(), outcome, 0..60_u64).prop_map(|(which, outcome, cost)| Step::End { which, outcome, cost }),
-        2 => any::<Index>().prop_map(Step::Refund),
+        3 => (any::<Index>(), option::of(0..12_u64), option::weighted(0.3, hours(-1..30)))
+            .prop_map(|(which, part, lifetime)| Step::Refund { which, part, lifetime }),
+        2 => (0..50_u64).prop_map(Step::SetLimit),
+        2 => (0..15_u64).prop_map(Step::Repay),
+        2 => terms().prop_map(Step::Upgrade),
+        4 => (any::<Index>(), prop_oneof![Just(0), Just(100), 0..100_u64])
+            .prop_map(|(which, percent)| Step::Reverse { which, percent }),
     ]
 }
