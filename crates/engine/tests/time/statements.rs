@@ -159,11 +159,16 @@ async fn wander(shop: &Shop, random: &mut fastrand::Rng, unrefunded: &mut Vec<(U
             shop.move_to_zone(random.choice(zones).unwrap()).await;
         }
         _ => {
-            let call = shop.begin(random.u64(1..60)).await;
-            let Ok(call) = shop.admit(call).await else { return };
+            // Calls that pass the check together may be forgiven.
+            let mut running = Vec::new();
+            for _ in 0..random.u8(1..3) {
+                running.extend(shop.admit(shop.begin(random.u64(1..60)).await).await);
+            }
             shop.go_to(later(random.u64(..3)));
-            let (id, receipt) = serve(call).await;
-            unrefunded.extend((receipt.charged.get() > 0).then_some((id, receipt.charged.get())));
+            for call in running {
+                let (id, receipt) = serve(call).await;
+                unrefunded.extend((receipt.charged.get() > 0).then_some((id, receipt.charged.get())));
+            }
         }
     }
 }
