@@ -8,7 +8,9 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
 use http::request::Parts;
-use paystile_engine::{Caller, Customer, CustomerId, Engine, Page, Problem, UsageFilter, UsageId, UsageRow};
+use paystile_engine::{
+    Caller, Customer, CustomerId, Engine, Page, Problem, Subscription, UsageFilter, UsageId, UsageRow,
+};
 use serde::Serialize;
 
 use crate::api::extract::{Id, PageQuery};
@@ -69,6 +71,8 @@ struct Account {
     customer: Customer,
     plan_title: Option<String>,
     buy_links: Vec<BuyLink>,
+    subscription: Option<Subscription>,
+    portal_url: Option<String>,
 }
 
 async fn account(
@@ -78,7 +82,12 @@ async fn account(
     let customer = engine.customers().get(caller.customer_id()).await?;
     let plan_title = app.snapshot.load().config.plans.get(&customer.plan).map(|plan| plan.title.clone());
     let buy_links = payments::buy_links(&app.snapshot.load().config, customer.id);
-    Ok(Json(Account { customer, plan_title, buy_links }))
+    let portal_url = payments::portal_url(&app.snapshot.load().config);
+    let subscription = match customer.base_plan {
+        Some(_) => engine.payments().live_subscription(customer.id).await?,
+        None => None,
+    };
+    Ok(Json(Account { customer, plan_title, buy_links, subscription, portal_url }))
 }
 
 async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> ApiResult<Json<Page<Price>>> {

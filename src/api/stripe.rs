@@ -1,20 +1,20 @@
-//! The endpoint to which Stripe posts an event when a customer has paid.
+//! The endpoint to which Stripe posts its events.
 
 use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{Request, State};
-use paystile_engine::{Code, Problem};
+use paystile_engine::{Code, Problem, Received};
 use serde_json::{Value, json};
 
 use crate::api::ApiResult;
 use crate::api::extract::{parse_json, read_body};
 use crate::app::App;
-use crate::payments::finished_session;
+use crate::payments::read_event;
 
 const LARGEST_EVENT: usize = 1 << 20;
 
-/// Stripe sends an event again until it gets a 2xx, so that is answered only once the payment is stored.
+/// Stripe sends an event again until it gets a 2xx, so that is answered only once its facts are stored.
 pub async fn receive(State(app): State<Arc<App>>, request: Request) -> ApiResult<Json<Value>> {
     let result = take_event(&app, request).await;
     let counted = match &result {
@@ -42,15 +42,13 @@ async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem
         .verify_stripe(signature.unwrap_or_default(), &body, app.engine.wall_time().timestamp().as_second())
         .map_err(|error| Problem::new(Code::InvalidRequest, error.to_string()))?;
 
-    let Some((session, needed_payment)) = finished_session(&parse_json(&body)?)? else {
+    let Some(event) = read_event(&parse_json(&body)?, stripe, app.engine.now())? else {
         return Ok("ignored");
     };
-    let pack =
-        stripe.packs.iter().find(|pack| Some(&pack.payment_link_id) == session.payment_link_id.as_ref());
-    let Some(payment) =
-        app.engine.payments().receive(session, pack.map(|pack| pack.credits), needed_payment).await?
-    else {
-        return Ok("repeated");
+    let payment = match app.engine.payments().receive(event).await? {
+        Received::Payment(payment) => payment,
+        Received::Recorded => return Ok("recorded"),
+        Received::Repeated => return Ok("repeated"),
     };
     if let Some(reason) = &payment.reason {
         tracing::warn!(payment = %payment.id, reason, "a payment is unmatched; see `paystile payment list`");

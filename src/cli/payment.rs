@@ -11,9 +11,11 @@ const FIELDS: &[&str] = &[
     "id",
     "status",
     "reason",
+    "attention",
     "customer_id",
     "credits",
     "amount",
+    "reversed",
     "currency",
     "email",
     "grant_id",
@@ -35,7 +37,7 @@ pub enum Command {
         #[arg(long, value_name = "N", allow_negative_numbers = true)]
         credits: Option<u64>,
     },
-    /// Set an unmatched payment aside, and grant nothing
+    /// Set an unmatched payment aside and grant nothing, or clear a payment's `attention`
     Dismiss {
         /// The payment's id
         #[arg(value_parser = parse_id)]
@@ -51,6 +53,10 @@ pub struct Filter {
     /// `granted`, `unmatched` or `dismissed`
     #[arg(long)]
     status: Option<String>,
+    /// Only payments that are unmatched or have an `attention`
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    needs_attention: bool,
     #[command(flatten)]
     #[serde(flatten)]
     page: Page,
@@ -76,9 +82,12 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
 
 /// Shows amounts in whole units, since Stripe's `1000 usd` means ten dollars.
 fn make_readable(admin: &Admin, payment: &mut Value) {
-    if !admin.json
-        && let (Some(amount), Some(currency)) = (payment["amount"].as_i64(), payment["currency"].as_str())
-    {
-        payment["amount"] = in_whole_units(amount, currency).into();
+    let Some(currency) = payment["currency"].as_str().filter(|_| !admin.json).map(str::to_owned) else {
+        return;
+    };
+    for field in ["amount", "reversed"] {
+        if let Some(amount) = payment[field].as_i64() {
+            payment[field] = in_whole_units(amount, &currency).into();
+        }
     }
 }

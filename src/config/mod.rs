@@ -101,11 +101,11 @@ impl Config {
             books: books::read(&root)?,
             upstreams,
             routes,
+            stripe: stripe::read(&root, &plans)?,
             plans,
             is_demo: false,
             invite_digits: invites::read(&root)?,
             webhooks: webhooks::read(&root)?,
-            stripe: stripe::read(&root)?,
             search_index: root.optional("search_index", search_index::read)?,
         })
     }

@@ -9,7 +9,10 @@ use crate::config::{CUSTOMER_PARAMETER, Config};
 #[derive(Serialize)]
 pub struct BuyLink {
     pub label: String,
-    pub credits: Credits,
+    /// Only a subscription may have none.
+    pub credits: Option<Credits>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<String>,
     pub url: String,
 }
 
@@ -19,15 +22,26 @@ pub fn buy_links(config: &Config, customer: CustomerId) -> Vec<BuyLink> {
     let links = packs.filter_map(|pack| {
         let mut url = pack.url.clone()?;
         url.query_pairs_mut().append_pair(CUSTOMER_PARAMETER, &customer.to_string());
-        Some(BuyLink { label: pack.label.clone(), credits: pack.credits, url: url.into() })
+        Some(BuyLink {
+            label: pack.label.clone(),
+            credits: pack.credits,
+            plan: pack.plan.clone(),
+            url: url.into(),
+        })
     });
     links.collect()
 }
 
-/// Where to buy credits: the Payment Link if there is exactly one, else the portal.
+/// Where customers manage their subscriptions.
+pub fn portal_url(config: &Config) -> Option<String> {
+    config.stripe.as_ref()?.portal_url.as_ref().map(ToString::to_string)
+}
+
+/// Where to buy credits: the Payment Link if there is exactly one, else the portal. It is never a subscription's
+/// link, as the customer may have subscribed already.
 pub fn top_up_url(config: &Config, public_url: &str, customer: CustomerId) -> String {
     match <[BuyLink; 1]>::try_from(buy_links(config, customer)) {
-        Ok([only]) => only.url,
-        Err(_) => format!("{public_url}/_paystile/"),
+        Ok([only]) if only.plan.is_none() => only.url,
+        _ => format!("{public_url}/_paystile/"),
     }
 }

@@ -1,9 +1,11 @@
-//! Top-ups through Stripe Payment Links.
+//! Top-ups and subscriptions through Stripe Payment Links.
 
 mod amount;
 mod event;
+mod fields;
+mod invoice;
 mod links;
 
 pub use amount::in_whole_units;
-pub use event::finished_session;
-pub use links::{BuyLink, buy_links, top_up_url};
+pub use event::read_event;
+pub use links::{BuyLink, buy_links, portal_url, top_up_url};

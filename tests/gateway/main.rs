@@ -60,6 +60,8 @@ mod overdraft;
 mod pages;
 mod paths;
 mod payments;
+mod payments_reversed;
+mod payments_subscribed;
 mod plan_changes;
 mod plans;
 mod price_command;

@@ -20,7 +20,7 @@ pub fn event(session: &str, customer: &str) -> Value {
     }}})
 }
 
-fn with(mut event: Value, field: &str, value: Value) -> Value {
+pub fn with(mut event: Value, field: &str, value: Value) -> Value {
     event["data"]["object"][field] = value;
     event
 }
@@ -32,7 +32,7 @@ pub fn signature(secret: &str, age_seconds: i64, event: &impl std::fmt::Display)
     format!("t={time},v1={}", hex::encode(mac.finalize().into_bytes()))
 }
 
-async fn post(gateway: &Gateway, signature: &str, event: &Value) -> Answer {
+pub async fn post(gateway: &Gateway, signature: &str, event: &Value) -> Answer {
     let request = gateway.anonymous(Method::POST, "/_paystile/stripe").header("stripe-signature", signature);
     request.body(event.to_string()).fetch().await
 }

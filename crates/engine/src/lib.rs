@@ -40,15 +40,15 @@ pub use grants::{GrantFilter, GrantRequest, Granted, Grants};
 pub use idempotency::{FollowUpStep, Idempotency, UnknownCall};
 pub use keys::{IssuedKey, KeyChange, Keys, NewKey};
 pub use model::{
-    Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Database, Delivery, DeliveryCount,
+    Attention, Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Database, Delivery, DeliveryCount,
     DeliveryFilter, DeliveryId, DeliveryStatus, Durability, Grant, GrantId, GrantedByKind, GroupBy,
     Idempotent, IndexDocument, Key, KeyId, LabelName, Labels, LoggedRequest, MOST_LABELS, Message, Page,
-    Paging, PaidSession, Payment, PaymentId, PaymentStatus, PlanRules, Prices, Problem, RateLimit,
-    RepaymentRecord, Rules, StoreError, StoredResponse, SummaryFilter, Totals, UsageFilter, UsageId,
-    UsageRow,
+    Paging, PaidSession, Payment, PaymentId, PaymentKind, PaymentStatus, PlanRules, Prices, Problem,
+    RateLimit, RepaymentRecord, Reversal, ReversalKind, ReversalStage, Rules, StoreError, StoredResponse,
+    Subscription, SubscriptionStatus, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
 pub use outbox::{Outbox, ReceiverHealth, webhook_destination};
-pub use payments::{Assignment, PaymentFilter, Payments};
+pub use payments::{Assignment, PaymentEvent, PaymentFilter, Payments, Received};
 pub use people::{People, SignIn, SignInSecret, Visitor};
 pub use redis::{Redis, RedisStatus};
 pub use refunds::{BulkRefund, RefundRequest, RefundTotals, Refunded, Refunds};

@@ -24,6 +24,9 @@ struct PaymentQuery {
     customer: Option<String>,
     #[param(value_type = Option<PaymentStatus>, inline)]
     status: Option<String>,
+    /// Whether it is unmatched or has an `attention`.
+    #[param(value_type = Option<bool>)]
+    needs_attention: Option<String>,
 }
 
 /// List Stripe payments
@@ -34,8 +37,11 @@ async fn list_payments(
     Query(query): Query<PaymentQuery>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<Payment>>> {
-    let filter =
-        PaymentFilter { status: parsed("status", query.status.as_deref())?, customer: query.customer };
+    let filter = PaymentFilter {
+        status: parsed("status", query.status.as_deref())?,
+        needs_attention: parsed("needs_attention", query.needs_attention.as_deref())?,
+        customer: query.customer,
+    };
     Ok(Json(app.engine.payments().list(filter, page.paging()?).await?))
 }
 
@@ -50,7 +56,7 @@ async fn assign_payment(
     Ok(Json(app.engine.payments().assign(id, assignment).await?))
 }
 
-/// Set an unmatched payment aside
+/// Set an unmatched payment aside, or clear a payment's `attention`
 #[utoipa::path(post, path = "/v1/payments/{id}/dismiss", tag = "payments", params(("id" = String, Path)),
     responses((status = OK, description = "The payment", body = Payment)))]
 async fn dismiss_payment(State(app): Shared, Id(id): Id<PaymentId>) -> ApiResult<Json<Payment>> {

@@ -221,6 +221,7 @@ fn bad_stripe_keys() {
         "[stripe]\nwebhook_secret = '${SECRET}'\n[[stripe.packs]]\npayment_link_id = 'plink_1'\n",
         &[
             ("credits = 0", "stripe.packs[0].credits", "at least 1"),
+            ("plan = 'pro'", "stripe.packs[0].plan", "no such plan"),
             ("credits = 1\nurl = 'https://a/?client_reference_id=x'", "stripe.packs[0].url", "leave out"),
             (
                 "credits = 1\n[[stripe.packs]]\npayment_link_id = 'plink_1'",

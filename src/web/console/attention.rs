@@ -1,9 +1,10 @@
-//! What waits for the operator: unknown outcomes, webhooks that fail, and payments that matched nobody.
+//! What waits for the operator: unknown outcomes, webhooks that fail, and payments that need a decision.
 
 use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{
-    Assignment, DeliveryFilter, DeliveryId, PaidSession, PaymentFilter, PaymentId, PaymentStatus, UsageFilter,
+    Assignment, DeliveryFilter, DeliveryId, PaidSession, Payment, PaymentFilter, PaymentId, PaymentStatus,
+    UsageFilter,
 };
 use paystile_ledger::Outcome;
 
@@ -23,8 +24,8 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let calls = engine.usage().search(unknown, ui.query.paging("calls")?).await?;
     let names = engine.customers().names(calls.items.iter().map(|row| row.customer_id).collect()).await?;
     let webhooks = engine.outbox().list(DeliveryFilter::default(), ui.query.paging("webhooks")?).await?;
-    let unmatched = PaymentFilter { status: Some(PaymentStatus::Unmatched), customer: None };
-    let payments = engine.payments().list(unmatched, ui.query.paging("payments")?).await?;
+    let waiting = PaymentFilter { needs_attention: Some(true), ..PaymentFilter::default() };
+    let payments = engine.payments().list(waiting, ui.query.paging("payments")?).await?;
 
     let call_rows = calls.items.iter().map(|row| {
         html! {
@@ -52,8 +53,14 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             td.clip.short title=(payment.session.session_id) { code { (payment.session.session_id) } }
             td.clip { (payment.session.email.as_deref().unwrap_or(NOTHING)) }
             td.number { (amount(&payment.session)) }
-            td.prose { (ui.name("unmatched", payment.reason.as_deref().unwrap_or(NOTHING))) }
-            td.actions { a.button href=(path) { (ui.t("assign")) } " " (widgets::confirmed_action(&ui, &format!("{path}/dismiss"), "dismiss")) }
+            td.prose { (why(&ui, payment)) }
+            td.actions {
+                @if payment.status == PaymentStatus::Granted {
+                    (widgets::action(&ui, &format!("{path}/dismiss"), "dismiss"))
+                } @else {
+                    a.button href=(path) { (ui.t("assign")) } " " (widgets::confirmed_action(&ui, &format!("{path}/dismiss"), "dismiss"))
+                }
+            }
         }
     });
     let list = |name: &str, columns: &[&str], rows: Vec<Markup>, next: &Option<String>| {
@@ -67,6 +74,21 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         (list("payments", &["time", "checkout", "field-email", "#amount", "field-reason", "actions"], payment_rows.collect(), &payments.next_cursor))
     };
     Ok(AREA.page(&ui, &ui.t("attention"), html! {}, body))
+}
+
+fn why(ui: &Ui, payment: &Payment) -> Markup {
+    let reason = match payment.attention {
+        Some(attention) => {
+            ui.fill(&format!("payment-{}", attention.as_str()), &[("credits", number(payment.already_spent))])
+        }
+        None => ui.name("unmatched", payment.reason.as_deref().unwrap_or(NOTHING)),
+    };
+    html! {
+        (reason)
+        @if let Some(customer) = payment.customer_id {
+            " " a href={ "/console/customers/" (customer) } { (ui.t("customer")) }
+        }
+    }
 }
 
 fn amount(session: &PaidSession) -> String {

@@ -90,7 +90,7 @@ pub async fn edit(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageRes
         ("name", Some(customer.name)),
         ("email", customer.email),
         ("external_id", customer.external_id),
-        ("plan", Some(customer.plan)),
+        ("plan", Some(customer.base_plan.unwrap_or(customer.plan))),
         ("invite_code", customer.invite_code),
     ]);
     Ok(form_page(&app, &ui, false, fields, None))

@@ -4,7 +4,7 @@ use paystile_engine::GrantFilter;
 
 use super::AREA;
 use super::sign_in::SignedIn;
-use crate::payments::buy_links;
+use crate::payments::{buy_links, portal_url};
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, card, figure, number, time};
 use crate::web::{PageResult, Shared, Ui, grants};
@@ -23,7 +23,10 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
     let days = Days::read(&engine, own, 30).await?;
     let plan = snapshot.config.plans.get(&customer.plan);
     let allowance = plan.and_then(|plan| plan.rules.terms.allowance.as_ref());
-    let packs = buy_links(&snapshot.config, customer.id);
+    let mut packs = buy_links(&snapshot.config, customer.id);
+    // The plan of a live subscription is not offered a second time.
+    packs.retain(|pack| customer.base_plan.is_none() || pack.plan.as_ref() != Some(&customer.plan));
+    let portal_url = portal_url(&snapshot.config);
 
     let expiry_rows =
         expiring.iter().map(|&(at, credits)| html! { td { (time(at)) } td.number { (number(credits)) } });
@@ -34,10 +37,17 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
             (figure(&ui.t("calls-30"), &Measure::Calls.text(&days.total())))
             (figure(&ui.t("credits-30"), &Measure::Credits.text(&days.total())))
         }
-        @if !packs.is_empty() {
-            (card(&ui.t("buy-credits"), html! { .tools { @for pack in &packs {
-                a.button.primary href=(pack.url) { (ui.fill("pack", &[("credits", number(pack.credits)), ("label", pack.label.clone())])) }
-            } } }))
+        @if !packs.is_empty() || portal_url.is_some() {
+            (card(&ui.t("buy-credits"), html! { .tools {
+                @for pack in &packs {
+                    a.button.primary href=(pack.url) {
+                        @if let Some(credits) = pack.credits {
+                            (ui.fill("pack", &[("credits", number(credits)), ("label", pack.label.clone())]))
+                        } @else { (pack.label) }
+                    }
+                }
+                @if let Some(url) = &portal_url { a.button href=(url) { (ui.t("manage-subscription")) } }
+            } }))
         }
         .columns {
             (days.chart(&ui, Measure::Credits))

@@ -100,7 +100,8 @@ impl CustomerChange {
                     format_args!("must be one of the config's plans: {known}"),
                 ));
             }
-            customer.plan.clone_from(plan);
+            // A live subscription keeps its own plan in force.
+            customer.base_plan.as_mut().unwrap_or(&mut customer.plan).clone_from(plan);
         }
         if let Some(code) = self.invite_code.as_ref().filter(|_| !self.wants_auto_code()) {
             let code = code.as_deref().map(|code| InviteCode::parse(code, rules.invite_digits)).transpose();
@@ -203,6 +204,7 @@ fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer,
         email: None,
         external_id: None,
         plan: "default".to_owned(),
+        base_plan: None,
         invite_code: None,
         status: CustomerStatus::Active,
         prices: None,

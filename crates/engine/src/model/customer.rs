@@ -31,6 +31,8 @@ pub struct Customer {
     pub email: Option<String>,
     pub external_id: Option<String>,
     pub plan: String,
+    /// While a subscription sets `plan`, the plan that the customer returns to when it ends.
+    pub base_plan: Option<String>,
     pub invite_code: Option<String>,
     pub status: CustomerStatus,
     /// By route name. They beat the plan's, rate by rate.

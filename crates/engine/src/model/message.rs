@@ -3,7 +3,7 @@
 use paystile_ledger::{Event, Moment};
 use serde_json::{Value, json};
 
-use super::{CustomerId, GrantId, UsageRow};
+use super::{CustomerId, GrantId, Payment, Subscription, UsageRow};
 
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -25,6 +25,20 @@ impl Message {
 
     pub(crate) fn call_unknown(row: &UsageRow, at: Moment) -> Self {
         Self::new("call.unknown", at, json!(row))
+    }
+
+    pub(crate) fn payment_received(payment: &Payment, at: Moment) -> Self {
+        Self::new("payment.received", at, json!(payment))
+    }
+
+    pub(crate) fn payment_reversed(payment: &Payment, at: Moment) -> Self {
+        Self::new("payment.reversed", at, json!(payment))
+    }
+
+    pub(crate) fn subscription_changed(subscription: &Subscription, customer_plan: &str, at: Moment) -> Self {
+        let mut data = json!(subscription);
+        data["customer_plan"] = customer_plan.into();
+        Self::new("subscription.changed", at, data)
     }
 
     pub(crate) fn of_account(customer: CustomerId, at: Moment, event: &Event) -> Self {

@@ -20,6 +20,7 @@ const COLUMNS: &[(&str, &str)] = &[
     ("email_folded", TEXT),
     ("search_text", TEXT),
     ("prices", TEXT),
+    ("base_plan", TEXT),
 ];
 
 static INSERT: Bulk = Bulk { text: "INSERT INTO customers {rows}", columns: COLUMNS };
@@ -27,18 +28,18 @@ static OPEN_ACCOUNTS: Bulk = Bulk { text: "INSERT INTO accounts {rows}", columns
 static UPDATE: Bulk = Bulk {
     text: "UPDATE customers SET name = @name, email = @email, external_id = @external_id, plan = @plan,
            invite_code = @invite_code, status = @status, email_folded = @email_folded, search_text = @search_text,
-           prices = @prices {from} WHERE customers.id = @id",
+           prices = @prices, base_plan = @base_plan {from} WHERE customers.id = @id",
     columns: COLUMNS,
 };
 
-const FIELDS: &str = "id, name, email, external_id, plan, invite_code, status, created_at, prices";
+const FIELDS: &str = "id, name, email, external_id, plan, invite_code, status, created_at, prices, base_plan";
 
 /// Makes text compare equal whatever its letter case or Unicode form. SQLite can fold only ASCII.
 pub fn fold(text: &str) -> String {
     text.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc().collect()
 }
 
-fn row_of(customer: &Customer) -> [Value<'_>; 11] {
+fn row_of(customer: &Customer) -> [Value<'_>; 12] {
     let email = customer.email.as_deref();
     values![
         customer.id,
@@ -52,6 +53,7 @@ fn row_of(customer: &Customer) -> [Value<'_>; 11] {
         email.map(fold),
         fold(&format!("{}\n{}", customer.name, email.unwrap_or_default())),
         customer.prices.as_ref().map(Json),
+        customer.base_plan.as_deref(),
     ]
 }
 
@@ -67,6 +69,7 @@ fn read(row: &mut Row) -> Result<Customer, StoreError> {
         status: row.take()?,
         created_at: row.take()?,
         prices: row.take::<Option<Json<_>>>()?.map(|prices| prices.0),
+        base_plan: row.take()?,
         balance: Credits::ZERO,
         credit_limit: Credits::ZERO,
         owed: Credits::ZERO,
@@ -133,8 +136,13 @@ pub async fn documents(
     connection.all(sql!(text, Value::list(ids.iter().copied())), read).await
 }
 
+/// With those that a change of subscription could move a customer to.
 pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, StoreError> {
-    connection.all(Sql::new("SELECT DISTINCT plan FROM customers"), Row::take).await
+    let text = "SELECT DISTINCT plan FROM customers
+        UNION SELECT base_plan FROM customers WHERE base_plan IS NOT NULL
+        UNION SELECT plan FROM subscriptions
+            WHERE customer_id IS NOT NULL AND status NOT IN ('canceled', 'incomplete_expired')";
+    connection.all(Sql::new(text), Row::take).await
 }
 
 /// Waits for other nodes' unfinished changes to customers, or fails with [`StoreError::Locked`].

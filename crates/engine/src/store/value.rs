@@ -7,8 +7,8 @@ use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Money, Outcome, Pe
 
 use super::StoreError;
 use crate::model::{
-    ClaimState, CustomerId, CustomerStatus, DeliveryId, DeliveryStatus, KeyHash, KeyId, PaymentId,
-    PaymentStatus,
+    Attention, ClaimState, CustomerId, CustomerStatus, DeliveryId, DeliveryStatus, KeyHash, KeyId, PaymentId,
+    PaymentKind, PaymentStatus, ReversalKind, ReversalStage, SubscriptionStatus,
 };
 
 #[derive(Clone, Debug, Default, Hash, PartialEq)]
@@ -112,7 +112,12 @@ stored_by_name!(
     CustomerStatus,
     ClaimState,
     DeliveryStatus,
-    PaymentStatus
+    PaymentStatus,
+    PaymentKind,
+    Attention,
+    ReversalKind,
+    ReversalStage,
+    SubscriptionStatus
 );
 
 impl<'a> From<&'a str> for Value<'a> {

@@ -116,3 +116,53 @@ CREATE TABLE bulk_refund_shares (
     is_given BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (reference, customer_id)
 ) /* clustered */;
+
+-- The plan that the customer returns to. Null unless a subscription sets the plan.
+ALTER TABLE customers ADD COLUMN base_plan TEXT;
+
+-- An invoice has its own id in session_id. worth is what the seller got, in ISO 4217's smallest unit, and booked is
+-- the same once it is in the books. purchase is the ledger's Purchase as JSON. Earlier payments have no livemode.
+ALTER TABLE payments ADD COLUMN kind TEXT NOT NULL DEFAULT 'checkout';
+ALTER TABLE payments ADD COLUMN livemode BIGINT;
+ALTER TABLE payments ADD COLUMN subscription_id TEXT;
+ALTER TABLE payments ADD COLUMN period_end BIGINT;
+ALTER TABLE payments ADD COLUMN worth BIGINT;
+ALTER TABLE payments ADD COLUMN worth_currency TEXT;
+ALTER TABLE payments ADD COLUMN booked BIGINT;
+ALTER TABLE payments ADD COLUMN reversed BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE payments ADD COLUMN purchase TEXT;
+ALTER TABLE payments ADD COLUMN attention TEXT;
+CREATE INDEX payments_by_subscription ON payments (subscription_id) WHERE subscription_id IS NOT NULL;
+CREATE INDEX payments_needing_attention ON payments (id) WHERE status = 'unmatched' OR attention IS NOT NULL;
+
+-- A payment intent belongs to a payment's session_id. A charge belongs to that too, or to its intent.
+CREATE TABLE payment_sources (
+    id TEXT PRIMARY KEY,
+    owner_id TEXT NOT NULL
+) /* clustered */;
+CREATE INDEX payment_sources_by_owner ON payment_sources (owner_id);
+INSERT INTO payment_sources (id, owner_id)
+SELECT payment_intent_id, min(session_id) FROM payments WHERE payment_intent_id IS NOT NULL GROUP BY 1;
+
+-- Refunds, disputes, and the refunded totals of charges. The payment may not be known yet.
+CREATE TABLE reversals (
+    id TEXT PRIMARY KEY,
+    source_id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    stage TEXT NOT NULL,
+    amount BIGINT NOT NULL,
+    currency TEXT
+) /* clustered */;
+CREATE INDEX reversals_by_source ON reversals (source_id);
+
+-- plan, credits and started_at are null until the Checkout Session comes. status_at is the time of an event.
+CREATE TABLE subscriptions (
+    id TEXT PRIMARY KEY,
+    customer_id BIGINT REFERENCES customers (id),
+    plan TEXT,
+    credits BIGINT,
+    started_at BIGINT,
+    status TEXT NOT NULL,
+    status_at BIGINT NOT NULL
+) /* clustered */;
+CREATE INDEX subscriptions_by_customer ON subscriptions (customer_id);
