@@ -143,5 +143,5 @@ async fn assigning_a_session_attaches_its_subscription(store: Store) {
 async fn a_pack_with_credits_cannot_name_a_plan_with_an_allowance() {
     let (mut gateway, _upstream, _) = setup(Store::Sqlite, CONFIG).await;
     gateway.reconfigure("plans.pro.allowance = { credits = 1, every = 'month' }");
-    gateway.cli(&["check"]).await.assert_failure(&["stripe.packs[0].credits", "allowance"]);
+    run(&mut gateway.command(&["check"])).await.assert_failure(&["stripe.packs[0].credits", "allowance"]);
 }

@@ -59,7 +59,8 @@ pub async fn open(set: &Path, database: Database) -> Opened {
     .await;
     let mut events = Vec::from_iter(bodies.lock().values().cloned());
     events.sort_by_key(|event| {
-        ["/type", "/data/customer_id", "/data/grant_id", "/data/id"].map(|at| event.pointer(at).map(text))
+        ["/type", "/data/customer_id", "/data/grant_id", "/data/id"]
+            .map(|at| event.pointer(at).and_then(Value::as_str).map(str::to_owned))
     });
     Opened { gateway, upstream, _receiver: receiver, events }
 }
