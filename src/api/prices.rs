@@ -29,6 +29,8 @@ pub struct MeteredPrice {
     pub fallback: Credits,
     #[serde(skip)]
     pub has_fallback: bool,
+    #[serde(skip)]
+    pub counts_tokens: bool,
     /// Left out at its default, `max`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold: Option<Credits>,
@@ -67,6 +69,7 @@ impl From<&Tariff> for MeteredPrice {
             max: tariff.max(),
             fallback: tariff.fallback(),
             has_fallback: tariff.needs_figures(),
+            counts_tokens: tariff.format().is_some(),
             hold: Some(tariff.hold()).filter(|&hold| hold != tariff.max()),
             min_balance: Some(tariff.min_balance()).filter(|&least| least != Credits::ONE),
             units: units.collect(),

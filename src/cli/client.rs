@@ -14,6 +14,7 @@ use crate::http_client;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
+const LONG_READ_TIMEOUT: Duration = Duration::from_hours(1);
 
 pub struct AdminClient {
     http: reqwest::Client,
@@ -29,9 +30,18 @@ struct Problem {
 
 impl AdminClient {
     pub fn new(base: Url, token: String) -> anyhow::Result<Self> {
+        Self::waiting(base, token, READ_TIMEOUT)
+    }
+
+    /// For a request that is answered only when its long work is done.
+    pub fn patient(&self) -> anyhow::Result<Self> {
+        Self::waiting(self.base.clone(), self.token.clone(), LONG_READ_TIMEOUT)
+    }
+
+    fn waiting(base: Url, token: String, read_timeout: Duration) -> anyhow::Result<Self> {
         let http = http_client::builder(&base, &Authorities::default())?;
         Ok(Self {
-            http: http.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?,
+            http: http.connect_timeout(CONNECT_TIMEOUT).read_timeout(read_timeout).build()?,
             base,
             token,
         })

@@ -7,7 +7,18 @@ use serde_json::{Value, json};
 use super::import;
 use super::remote::{Admin, Page, parse_id};
 
-const FIELDS: &[&str] = &["id", "name", "email", "external_id", "plan", "invite_code", "status", "balance"];
+const FIELDS: &[&str] = &[
+    "id",
+    "name",
+    "email",
+    "external_id",
+    "plan",
+    "invite_code",
+    "status",
+    "balance",
+    "credit_limit",
+    "owed",
+];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -19,7 +30,7 @@ pub enum Command {
     List(Search),
     /// Show one customer and their balance
     Show(Id),
-    /// Change a customer's details, plan or prices
+    /// Change a customer's details, plan, prices or credit limit
     Update {
         #[command(flatten)]
         customer: Id,
@@ -82,6 +93,9 @@ struct Details {
     /// An invite code, or `auto` for a free one
     #[arg(long, value_name = "CODE")]
     invite_code: Option<String>,
+    /// How many credits the customer may owe; 0 for prepaid only
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    credit_limit: Option<u64>,
 }
 
 #[derive(Args, Serialize)]

@@ -82,7 +82,7 @@ pub struct Details {
     /// The most that it may be charged
     #[arg(long, value_name = "CREDITS", allow_negative_numbers = true)]
     cap: Option<u64>,
-    /// Renew the cap at the start of each UTC day or month
+    /// Renew the cap at the start of each day or month of the books
     #[arg(long, value_name = "PERIOD", value_parser = ["day", "month"])]
     cap_every: Option<String>,
 }

@@ -63,11 +63,11 @@ enum Command {
     Customer(Remote<customer::Command>),
     /// Issue, list, change, rotate and revoke keys
     Key(Remote<key::Command>),
-    /// Grant credits, and list or expire grants
+    /// Grant credits, list or expire grants, and record repayments
     Credit(Remote<credit::Command>),
-    /// Search, export and sum up the usage log, refund a call, or charge for later work
+    /// Search, export and sum up the usage log, refund calls, or charge for later work
     Usage(Remote<usage::Command>),
-    /// Show what each customer was granted and charged in a period, by default this month
+    /// Show what each customer was granted, was charged, paid and owes in a period, by default this month
     Statement(statement::Options),
     /// Watch the upstreams, and open or close their breakers
     Upstream(Remote<upstream::Command>),

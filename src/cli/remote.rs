@@ -42,12 +42,12 @@ pub struct Page {
 
 #[derive(Args, Serialize)]
 pub struct Days {
-    /// The first UTC day, such as 2030-01-01
+    /// The first day in the books' time zone, such as 2030-01-01
     #[arg(long, value_name = "DAY")]
-    from: Option<String>,
-    /// The last UTC day
+    pub from: Option<String>,
+    /// The last day
     #[arg(long, value_name = "DAY")]
-    to: Option<String>,
+    pub to: Option<String>,
 }
 
 /// The admin API, and the way to show its answers.
@@ -89,7 +89,7 @@ impl Admin {
         if self.json { output::print(format!("{answer:#}")) } else { output::table(columns, rows) }
     }
 
-    /// Fetches and prints one page of a list. The column `a.b` reaches into an object, and is headed `b`.
+    /// Fetches and prints one page of a list. The column `a.b` reaches into an object.
     pub async fn list(&self, path: &[&str], query: &impl Serialize, columns: &[&str]) -> anyhow::Result<()> {
         self.page(&self.api.get(path, query).await?, columns)
     }
@@ -103,7 +103,7 @@ impl Admin {
             output::cell(column.split('.').fold(item, |value: &Value, field| &value[field]))
         };
         let rows = items.map(|item| columns.iter().map(|column| cell(item, column)).collect());
-        let header: Vec<_> = columns.iter().filter_map(|column| column.rsplit('.').next()).collect();
+        let header: Vec<_> = columns.iter().map(|column| column.trim_start_matches("granted.")).collect();
         output::table(&header, rows)?;
         if let Some(cursor) = page["next_cursor"].as_str() {
             output::note(format!("There are more: add --cursor {cursor}"));

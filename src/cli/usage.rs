@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::remote::{Admin, Days, Page, parse_id};
 use super::{credit, customer};
+use crate::output;
 
 const COLUMNS: &[&str] = &[
     "id",
@@ -21,6 +22,8 @@ const COLUMNS: &[&str] = &[
     "charged",
     "duration_ms",
 ];
+const SUMMARY_COLUMNS: &[&str] =
+    &["group", "calls", "errors", "credits", "refunded", "forgiven", "cost", "earned"];
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -32,15 +35,17 @@ pub enum Command {
         #[arg(value_parser = parse_id)]
         id: String,
     },
-    /// Grant back what a call was charged
+    /// Give back what a call was charged, or a part of it
     Refund {
         /// The X-Transaction-Id of its receipt
         #[arg(value_parser = parse_id)]
         id: String,
-        /// Why it is refunded
-        #[arg(long, value_name = "TEXT")]
-        reason: Option<String>,
+        #[command(flatten)]
+        refund: Refund,
     },
+    /// Refund every matching call that has no refund yet
+    #[command(mut_arg("from", |from| from.required(true)), mut_arg("to", |to| to.required(true)))]
+    RefundAll(BulkRefund),
     /// Charge for work that is measured later, such as a background job
     Charge {
         #[command(flatten)]
@@ -50,7 +55,7 @@ pub enum Command {
     },
     /// Write every matching call to standard output as CSV
     Export(Filter),
-    /// Sum up calls, errors and credits
+    /// Sum up calls and credits, and the money earned, in the currency's smallest unit
     Summary(Summary),
     /// Say whether a call with an unknown outcome happened
     Resolve {
@@ -60,6 +65,34 @@ pub enum Command {
         #[command(flatten)]
         finding: Finding,
     },
+}
+
+#[derive(Args, Serialize)]
+pub struct Refund {
+    /// How many credits [default: all that the call was charged]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    credits: Option<u64>,
+    /// Why it is refunded
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// The RFC 3339 time at which what is left of the refund expires
+    #[arg(long, value_name = "TIME")]
+    expires_at: Option<String>,
+}
+
+#[derive(Args)]
+pub struct BulkRefund {
+    #[command(flatten)]
+    filter: Filter,
+    /// Makes the command safe to repeat: the same reference finishes a run that was cut short. Customers see it
+    #[arg(long, value_name = "TEXT", required_unless_present = "dry_run")]
+    reference: Option<String>,
+    /// Why the calls are refunded (--reason is a filter)
+    #[arg(long, value_name = "TEXT")]
+    refund_reason: Option<String>,
+    /// Only count what would be refunded
+    #[arg(long)]
+    dry_run: bool,
 }
 
 #[derive(Args, Serialize)]
@@ -122,10 +155,10 @@ pub struct Filter {
     /// Only calls with this Idempotency-Key
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
-    /// Only calls from this RFC 3339 time or UTC date on
+    /// Only calls from this RFC 3339 time on, or from this date in the books' time zone
     #[arg(long, value_name = "TIME")]
     from: Option<String>,
-    /// Only calls before this RFC 3339 time, or to the end of this UTC date
+    /// Only calls before this RFC 3339 time, or to the end of this date
     #[arg(long, value_name = "TIME")]
     to: Option<String>,
     /// Only calls that took at least this long
@@ -177,16 +210,35 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
             admin.show(&admin.api.post(&["customers", &customer.id, "charges"], &charge).await?, COLUMNS)
         }
         Command::Export(filter) => admin.export("usage.csv", &filter).await,
-        Command::Refund { id, reason } => admin.show(
-            &admin.api.post(&["usage", &id, "refund"], &json!({"reason": reason})).await?,
-            credit::FIELDS,
-        ),
-        Command::Summary(summary) => {
-            admin.list(&["usage", "summary"], &summary, &["group", "calls", "errors", "credits"]).await
+        Command::RefundAll(refund) => refund_all(admin, refund).await,
+        Command::Refund { id, refund } => {
+            admin.show(&admin.api.post(&["usage", &id, "refund"], &refund).await?, credit::FIELDS)
         }
+        Command::Summary(summary) => admin.list(&["usage", "summary"], &summary, SUMMARY_COLUMNS).await,
         Command::Resolve { id, finding } => {
             let resolution = json!({"happened": finding.happened});
             admin.show(&admin.api.post(&["usage", &id, "resolve"], &resolution).await?, COLUMNS)
         }
     }
+}
+
+async fn refund_all(admin: &Admin, refund: BulkRefund) -> anyhow::Result<()> {
+    let BulkRefund { filter, reference, refund_reason, dry_run } = refund;
+    let mut given = serde_json::to_value(&filter)?;
+    if let Some(fields) = given.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    let request =
+        json!({"filter": given, "reference": reference, "reason": refund_reason, "dry_run": dry_run});
+    let totals = admin.api.patient()?.post(&["refunds"], &request).await?;
+    admin.show(&totals, &["calls", "customers", "credits"])?;
+    if totals["calls"] == 0 && filter.reason.is_some() {
+        output::note(
+            "--reason picks calls by their reason. The reason for the refund goes in --refund-reason.",
+        );
+    }
+    if dry_run {
+        output::note("This was a dry run: nothing was refunded.");
+    }
+    Ok(())
 }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use paystile_engine::{
-    CustomerId, Engine, LoggedRequest, NewCustomer, NewKey, Refused, Report, system_clock,
+    CustomerId, Engine, GrantRequest, LoggedRequest, NewCustomer, NewKey, Refused, RepaymentRequest, Report,
+    system_clock,
 };
-use paystile_ledger::{Credits, Moment};
+use paystile_ledger::{Credits, Moment, Money};
 
 use crate::app;
 use crate::config::Config;
@@ -21,12 +22,18 @@ const CALLS_A_DAY: i64 = 60;
 /// The API has a bad day, so that the charts have something to show.
 const BAD_DAY: i64 = 19;
 
-/// Name, plan and credits. The earlier ones call more.
-const CUSTOMERS: [(&str, &str, u64); 4] = [
-    ("Sample Cold Chain", "pro", 5000),
-    ("Sample Smart Farms", "pro", 1500),
-    ("Sample Parking", "default", 2000),
-    ("Sample Kiosks", "default", 250),
+/// On this day the invoiced customer pays what it owes.
+const INVOICE_DAY: i64 = 7;
+
+/// The list value of a credit, as in the demo's config.
+const WON_A_CREDIT: u64 = 10;
+
+/// Name, plan, credits bought and credit limit. The earlier ones call more.
+const CUSTOMERS: [(&str, &str, u64, u64); 4] = [
+    ("Sample Cold Chain", "pro", 5000, 0),
+    ("Sample Smart Farms", "default", 2500, 0),
+    ("Sample Parking", "default", 0, 3000),
+    ("Sample Kiosks", "default", 250, 0),
 ];
 
 pub const INVITE_CODE: &str = "1234";
@@ -41,17 +48,27 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
     let engine = Engine::open(settings).await?;
 
     let mut keys = Vec::new();
-    for (name, plan, credits) in CUSTOMERS {
+    for (name, plan, credits, credit_limit) in CUSTOMERS {
         let customer = engine.customers().create(NewCustomer {
             name: name.to_owned(),
             email: Some(format!("ops@{}.example", name.to_lowercase().replace(' ', "-"))),
             plan: Some(plan.to_owned()),
             invite_code: Some(if keys.is_empty() { INVITE_CODE } else { "auto" }.to_owned()),
-            credits: Some(Credits::new(credits)?),
+            credit_limit: Some(Credits::new(credit_limit)?),
             ..NewCustomer::default()
         });
+        let id = customer.await?.id;
+        if credits > 0 {
+            let purchase = GrantRequest {
+                credits: Credits::new(credits)?,
+                amount: Some(Money::new(credits * WON_A_CREDIT)?),
+                reason: Some("Bank transfer".to_owned()),
+                ..GrantRequest::default()
+            };
+            engine.grants().create(id, purchase).await?;
+        }
         let key = NewKey { name: Some("production".to_owned()), ..NewKey::default() };
-        keys.push(engine.keys().issue(customer.await?.id, key).await?);
+        keys.push(engine.keys().issue(id, key).await?);
     }
 
     let mut random = fastrand::Rng::with_seed(1);
@@ -77,6 +94,13 @@ pub async fn write(config: &Config) -> anyhow::Result<CustomerId> {
                 took,
             )
             .await?;
+        }
+        if day == INVOICE_DAY {
+            for (id, credits) in engine.repayments().debts(CUSTOMERS.len()).await?.largest {
+                let amount = Some(Money::new(credits.get() * WON_A_CREDIT)?);
+                let repayment = RepaymentRequest { credits, amount, reference: "INV-0001".to_owned() };
+                engine.repayments().create(id, repayment).await?;
+            }
         }
     }
     engine.close().await;

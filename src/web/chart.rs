@@ -2,9 +2,10 @@
 
 use maud::{Markup, html};
 use paystile_engine::{Engine, GroupBy, Paging, Problem, SummaryFilter, Totals};
-use paystile_ledger::Day;
+use paystile_ledger::{Currency, Day};
 
 use super::Ui;
+use super::money::Worth;
 use super::widgets::{self, number};
 
 const WIDTH: f64 = 480.0;
@@ -21,6 +22,8 @@ pub enum Measure {
     Credits,
     ErrorRate,
     Latency,
+    Revenue(Currency),
+    Cost(Worth),
 }
 
 impl Measure {
@@ -30,17 +33,23 @@ impl Measure {
             Self::Credits => "credits",
             Self::ErrorRate => "error-rate",
             Self::Latency => "latency",
+            Self::Revenue(_) => "revenue",
+            Self::Cost(_) => "cost",
         }
     }
 
     /// Only for drawing; the figures that are shown come from [`Self::text`].
     fn height(self, totals: &Totals) -> f64 {
         let a_call = |total: u64| total as f64 / totals.calls.max(1) as f64;
+        let whole_units =
+            |amount: i128, currency: Currency| amount as f64 / f64::from(10_u32.pow(currency.digits()));
         match self {
             Self::Calls => totals.calls as f64,
             Self::Credits => totals.credits as f64,
             Self::ErrorRate => 100.0 * a_call(totals.errors),
             Self::Latency => a_call(totals.duration_ms),
+            Self::Revenue(currency) => whole_units(totals.earned.unwrap_or(0).into(), currency),
+            Self::Cost(worth) => whole_units(worth.of(totals.cost), worth.currency),
         }
     }
 
@@ -48,6 +57,8 @@ impl Measure {
         match self {
             Self::Calls => number(totals.calls),
             Self::Credits => number(totals.credits),
+            Self::Revenue(currency) => currency.show(totals.earned.unwrap_or(0).into()),
+            Self::Cost(worth) => worth.rounded(totals.cost),
             _ if totals.calls == 0 => widgets::NOTHING.to_owned(),
             Self::ErrorRate => format!("{:.1}%", self.height(totals)),
             Self::Latency => format!("{} ms", number(self.height(totals).round())),
@@ -75,6 +86,10 @@ impl Days {
         Ok(Self(days.collect()))
     }
 
+    pub fn newest_first(&self) -> impl Iterator<Item = &Totals> {
+        self.0.iter().rev()
+    }
+
     pub fn total(&self) -> Totals {
         let sum = |part: fn(&Totals) -> u64| self.0.iter().map(part).fold(0, u64::saturating_add);
         Totals {
@@ -98,7 +113,7 @@ impl Days {
         let label_every = self.0.len().div_ceil(DATE_LABELS);
         let at = |position: f64| format!("{position:.1}");
         let rows =
-            self.0.iter().rev().map(|day| html! { td { (day.group) } td.number { (measure.text(day)) } });
+            self.newest_first().map(|day| html! { td { (day.group) } td.number { (measure.text(day)) } });
         html! {
             section.card {
                 h2 { (title) " " span.unit { (unit) } }
@@ -107,7 +122,7 @@ impl Days {
                         line x1=(LEFT) x2=(WIDTH - RIGHT) y1=(at(y(tick))) y2=(at(y(tick))) {}
                         text x=(LEFT - 8.0) y=(at(y(tick) + 4.0)) text-anchor="end" { (short(tick)) }
                     }
-                    @if self.0.iter().all(|day| day.calls == 0) {
+                    @if self.0.iter().all(|day| day.calls == 0 && measure.height(day) <= 0.0) {
                         text.nothing x=((LEFT + WIDTH - RIGHT) / 2.0) y=(at(y(2.5 * step) + 4.0)) text-anchor="middle" { (ui.t("no-calls-in-period")) }
                     }
                     @for (position, day) in self.0.iter().enumerate() {

@@ -8,7 +8,7 @@ use axum::extract::{FromRequest, Request};
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
 use paystile_engine::{Paging, Problem};
-use paystile_ledger::{Calendar, Credits, Day, InvalidCredits, Moment};
+use paystile_ledger::{Calendar, Credits, Currency, Day, InvalidCredits, Moment, Money};
 
 use super::{Failed, Ui};
 use crate::api::extract::{parsed, read_body};
@@ -45,6 +45,10 @@ impl Fields {
         self.0.iter()
     }
 
+    pub fn set(&mut self, name: &str, value: String) {
+        self.0.insert(name.to_owned(), value);
+    }
+
     pub fn take(&mut self, name: &str) -> Option<String> {
         self.0.remove(name)
     }
@@ -57,6 +61,14 @@ impl Fields {
         let credits =
             self.get(name).map(|text| text.parse().map_err(|_| InvalidCredits).and_then(Credits::new));
         credits.transpose().map_err(|why| Problem::invalid(name, why))
+    }
+
+    /// People type whole units of the currency.
+    pub fn money(&self, name: &str, currency: Option<Currency>) -> Result<Option<Money>, Problem> {
+        let Some(text) = self.get(name) else { return Ok(None) };
+        let currency =
+            currency.ok_or_else(|| Problem::invalid(name, "needs `books.currency` in the config"))?;
+        currency.parse(text).map(Some).map_err(|why| Problem::invalid(name, why))
     }
 
     /// The end of the day that a date field names.

@@ -3,21 +3,27 @@
 use maud::{Markup, html};
 use paystile_engine::{Grant, Page};
 
-use super::Ui;
 use super::widgets::{self, NOTHING, maybe_time, number, time};
+use super::{Ui, money};
 
 pub const CURSOR: &str = "grants";
 
 /// For the operator, a grant that has credits left can be expired.
 pub fn table(ui: &Ui, grants: &Page<Grant>, for_operator: bool) -> Markup {
-    let columns = ["time", "kind", "#credits", "#remaining", "expires", "field-reason", "actions"];
+    let mut columns = vec!["time", "kind", "#credits", "#remaining"];
+    columns.extend(ui.currency.map(|_| "#amount-paid"));
+    columns.push("expires");
+    if for_operator {
+        columns.extend(["field-reason", "actions"]);
+    }
     let rows = grants.items.iter().map(|grant| {
         html! {
-            td { (time(grant.created_at)) }
+            td { (time(ui, grant.created_at)) }
             td { (ui.name("kind", grant.kind.as_str())) }
             td.number { (number(grant.credits)) }
             td.number { (number(grant.remaining)) }
-            td { (maybe_time(grant.expires_at)) }
+            (money::amount_cell(ui, grant.amount))
+            td { (maybe_time(ui, grant.expires_at)) }
             @if for_operator {
                 td.prose { (grant.reason.as_deref().unwrap_or(NOTHING)) }
                 td.actions { @if !grant.remaining.is_zero() {
@@ -27,7 +33,7 @@ pub fn table(ui: &Ui, grants: &Page<Grant>, for_operator: bool) -> Markup {
         }
     });
     html! {
-        (widgets::table(ui, &ui.t("grants"), &columns[..if for_operator { 7 } else { 5 }], "no-grants", rows))
+        (widgets::table(ui, &ui.t("grants"), &columns, "no-grants", rows))
         (widgets::pager(ui, CURSOR, grants.next_cursor.as_deref()))
     }
 }

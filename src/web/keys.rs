@@ -37,7 +37,7 @@ pub fn table(
                 (number(spent)) " / " (number(cap))
                 @if let Some(every) = key.cap_every { " " (ui.name("cap-every", every.as_str())) }
             } @else { (NOTHING) } }
-            td { (maybe_time(key.revoked_at.or(key.expires_at))) }
+            td { (maybe_time(ui, key.revoked_at.or(key.expires_at))) }
             td.actions { @if key.is_live(now) && may_change(key) {
                 (widgets::confirmed_action(ui, &path("rotate"), "rotate"))
                 (widgets::confirmed_action(ui, &path("revoke"), "revoke"))

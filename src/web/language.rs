@@ -7,6 +7,7 @@ use fluent_bundle::{FluentArgs, FluentResource};
 use http::HeaderMap;
 use http::header::ACCEPT_LANGUAGE;
 use paystile_engine::Problem;
+use paystile_ledger::Currency;
 
 use super::{Ui, cookie};
 
@@ -44,15 +45,22 @@ impl Language {
             .unwrap_or(Self::English)
     }
 
-    fn message(self, id: &str, arguments: Option<&FluentArgs<'_>>) -> Option<String> {
+    fn message(self, id: &str, arguments: &FluentArgs<'_>) -> Option<String> {
         let bundle = &BUNDLES[self as usize];
-        Some(bundle.format_pattern(bundle.get_message(id)?.value()?, arguments, &mut Vec::new()).into_owned())
+        Some(
+            bundle
+                .format_pattern(bundle.get_message(id)?.value()?, Some(arguments), &mut Vec::new())
+                .into_owned(),
+        )
     }
 }
 
 impl Ui {
+    /// Any message may name the books' `$zone` and `$currency`.
     pub fn find(&self, id: &str) -> Option<String> {
-        self.language.message(id, None)
+        let currency = self.currency.map_or("", Currency::code);
+        let arguments = [("zone", self.zone.as_str()), ("currency", currency)].into_iter().collect();
+        self.language.message(id, &arguments)
     }
 
     pub fn t(&self, id: &str) -> String {
@@ -61,7 +69,7 @@ impl Ui {
 
     pub fn fill(&self, id: &str, arguments: &[(&str, String)]) -> String {
         let arguments = arguments.iter().map(|(name, value)| (*name, value.as_str())).collect();
-        self.language.message(id, Some(&arguments)).unwrap_or_else(|| id.to_owned())
+        self.language.message(id, &arguments).unwrap_or_else(|| id.to_owned())
     }
 
     /// Translates one of the API's identifiers, such as an outcome.

@@ -10,6 +10,8 @@ mod guard;
 mod keys;
 mod language;
 mod layout;
+mod local_time;
+mod money;
 pub mod portal;
 mod usage;
 mod widgets;
@@ -22,7 +24,9 @@ use axum::response::{IntoResponse, Redirect, Response};
 use form::Fields;
 use http::request::Parts;
 use language::Language;
+use money::Worth;
 use paystile_engine::Problem;
+use paystile_ledger::{Calendar, Currency};
 
 use crate::app::App;
 
@@ -40,6 +44,11 @@ pub struct Ui {
     /// Whether cookies may be marked `Secure`.
     is_https: bool,
     shows_sample_data: bool,
+    calendar: Calendar,
+    /// The name of the books' time zone today.
+    zone: String,
+    currency: Option<Currency>,
+    worth: Option<Worth>,
 }
 
 impl FromRequestParts<Arc<App>> for Ui {
@@ -53,6 +62,7 @@ impl FromRequestParts<Arc<App>> for Ui {
         let snapshot = app.snapshot.load();
         let is_public_https =
             parts.uri.path().starts_with(portal::HOME) && snapshot.public_url.starts_with("https");
+        let (books, calendar) = (&snapshot.config.books, app.engine.calendar());
         Ok(Self {
             language: Language::of(chosen.as_deref(), &parts.headers),
             path: parts.uri.path().to_owned(),
@@ -60,6 +70,10 @@ impl FromRequestParts<Arc<App>> for Ui {
             is_get: parts.method.is_safe(),
             is_https: says_https("origin") || says_https("x-forwarded-proto") || is_public_https,
             shows_sample_data: snapshot.config.is_demo,
+            zone: calendar.zone_at(app.engine.now()).iana_name().unwrap_or("UTC").to_owned(),
+            calendar,
+            currency: books.currency,
+            worth: books.currency.zip(books.credit_value).map(|(currency, value)| Worth { currency, value }),
         })
     }
 }

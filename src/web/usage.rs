@@ -6,15 +6,16 @@ use maud::{Markup, html};
 use paystile_engine::{CustomerId, LabelName, Page, Problem, UsageRow};
 use paystile_ledger::Outcome;
 
-use super::Ui;
 use super::form::{Fields, Form, Input, Refused};
 use super::layout::Area;
 use super::widgets::{self, NOTHING, badge, number, time};
-use crate::api::usage::{UsageQuery, label_filters};
+use super::{Ui, local_time, money};
+use crate::api::usage::{UsageQuery, label_filters, period};
 
 pub type Names = HashMap<CustomerId, String>;
 
-pub fn query(fields: &Fields) -> Result<UsageQuery, Problem> {
+pub fn query(ui: &Ui) -> Result<UsageQuery, Problem> {
+    let fields = &ui.query;
     Ok(UsageQuery {
         customer: fields.text("customer"),
         key: fields.text("key"),
@@ -23,12 +24,31 @@ pub fn query(fields: &Fields) -> Result<UsageQuery, Problem> {
         status: fields.text("status"),
         outcome: fields.text("outcome"),
         idempotency_key: fields.text("idempotency_key"),
-        from: fields.text("from"),
-        to: fields.text("to"),
+        from: bound(ui, "from"),
+        to: bound(ui, "to"),
         min_duration_ms: fields.parsed("min_duration_ms")?,
         reason: fields.text("reason"),
         labels: label_filters(fields.all())?,
     })
+}
+
+/// `from` or `to` as the API takes it.
+fn bound(ui: &Ui, name: &str) -> Option<String> {
+    let text = ui.query.get(name)?;
+    Some(local_time::read(text, &ui.calendar).map_or_else(|| text.to_owned(), |moment| moment.to_string()))
+}
+
+/// A link may have dates or RFC 3339 times, which a `datetime-local` field would drop.
+fn with_local_times(ui: &Ui) -> Fields {
+    let mut fields = ui.query.clone();
+    let (from, to) =
+        period(bound(ui, "from").as_deref(), bound(ui, "to").as_deref(), &ui.calendar).unwrap_or_default();
+    for (name, moment) in [("from", from), ("to", to)] {
+        if let Some(moment) = moment {
+            fields.set(name, local_time::write(moment, &ui.calendar));
+        }
+    }
+    fields
 }
 
 /// The search form and its results. An invalid filter is marked, and keeps what was typed.
@@ -38,14 +58,17 @@ pub fn search_page(
     routes: Vec<String>,
     found: Result<(Page<UsageRow>, Option<Names>), Problem>,
 ) -> super::PageResult {
+    let is_console = matches!(area, Area::Console);
+    let fields = if is_console { with_local_times(ui) } else { ui.query.clone() };
     let (found, refused) = match found {
         Ok(found) => (Some(found), None),
         Err(problem) if problem.field().is_some() => {
-            (None, Some(Refused { form: "usage", fields: ui.query.clone(), problem }))
+            (None, Some(Refused { form: "usage", fields: fields.clone(), problem }))
         }
         Err(problem) => return Err(problem.into()),
     };
-    let form = Form::new(ui, "usage", ui.query.clone(), refused.as_ref());
+    let form = Form::new(ui, "usage", fields, refused.as_ref());
+    let has_period = ui.query.get("from").is_some() && ui.query.get("to").is_some();
     let outcomes = Outcome::ALL
         .iter()
         .map(|outcome| (outcome.as_str().to_owned(), ui.name("outcome", outcome.as_str())));
@@ -59,12 +82,17 @@ pub fn search_page(
     ];
     let body = html! {
         section.card {
-            form.fields.filters {
-                @if let Area::Console = area { (form.input(Input::text("customer"))) }
+            form.fields.filters.times[is_console] {
+                @if is_console { (form.input(Input::text("customer"))) }
                 (form.filter("route", routes.into_iter().map(|name| (name.clone(), name))))
                 (form.filter("outcome", outcomes))
-                (form.input(Input::of("date", "from")))
-                (form.input(Input::of("date", "to")))
+                @if is_console {
+                    (form.input(Input { label: Some("from-time"), ..Input::of("datetime-local", "from") }))
+                    (form.input(Input { label: Some("to-time"), ..Input::of("datetime-local", "to") }))
+                } @else {
+                    (form.input(Input::of("date", "from")))
+                    (form.input(Input::of("date", "to")))
+                }
                 @for (name, value) in ui.query.all().filter(|(name, _)| name.starts_with(LabelName::PREFIX)) {
                     .field { label for=(name) { code { (name) } } input id=(name) name=(name) value=(value); }
                 }
@@ -79,11 +107,16 @@ pub fn search_page(
             section.card {
                 (table(ui, area, &page.items, names.as_ref()))
                 (widgets::pager(ui, "cursor", page.next_cursor.as_deref()))
+                @if is_console && !has_period && !page.items.is_empty() { p.hint { (ui.t("refund-needs-period")) } }
             }
         }
     };
-    let export = html! { a.button href=(ui.query.link(&area.path("usage.csv"), &[("cursor", "")])) { (ui.t("export")) } };
-    Ok(Refused::status_on(refused.as_ref(), area.page(ui, &ui.t("usage"), export, body)))
+    let link = |rest| ui.query.link(&area.path(rest), &[("cursor", "")]);
+    let tools = html! {
+        @if is_console && has_period && found.is_some() { a.button href=(link("usage/refund")) { (ui.t("refund-these")) } }
+        a.button href=(link("usage.csv")) { (ui.t("export")) }
+    };
+    Ok(Refused::status_on(refused.as_ref(), area.page(ui, &ui.t("usage"), tools, body)))
 }
 
 pub fn customer_link(names: &Names, id: CustomerId) -> Markup {
@@ -96,12 +129,15 @@ pub fn table(ui: &Ui, area: Area, rows: &[UsageRow], names: Option<&Names>) -> M
     columns.retain(|&column| column != "customer" || names.is_some());
     let rows = rows.iter().map(|row| {
         html! {
-            td { a href=(area.path(&format!("usage/{}", row.id))) { (time(row.time)) } }
+            td { a href=(area.path(&format!("usage/{}", row.id))) { (time(ui, row.time)) } }
             @if let Some(names) = names { td.clip { (customer_link(names, row.customer_id)) } }
             td.clip title=(row.path) { code { (row.method) " " (row.path) } }
             td.number { (row.status) }
             td { (badge(ui, "outcome", row.outcome.as_str())) }
-            td.number { (number(row.charged)) }
+            td.number {
+                (number(row.charged))
+                @if !row.refunded.is_zero() { p.hint { (ui.fill("refunded-part", &[("credits", number(row.refunded))])) } }
+            }
             td.number { (number(row.duration_ms)) " ms" }
         }
     });
@@ -117,6 +153,7 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
         ("price", number(row.price)),
         ("charged", number(row.charged)),
         ("forgiven", number(row.forgiven)),
+        ("refunded", number(row.refunded)),
     ];
     // The reason of a charge that the operator made is free text.
     let own_reason = row.reason.as_deref().filter(|_| row.key_id.is_some() || row.charged.is_zero());
@@ -135,14 +172,14 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
             @if !row.charged.is_zero() && row.units.iter().flatten().next().is_some() { p { (ui.t("why-metered")) } }
             @if let Some(reason) = own_reason.and_then(|reason| ui.find(&format!("reason-{reason}"))) { p { (reason) } }
             @if !row.forgiven.is_zero() { p { (ui.fill("why-forgiven", &figures)) } }
-            @if let Some(at) = row.refunded_at { p.notice.good { (ui.t("was-refunded")) " " (time(at)) } }
+            @if let Some(at) = row.refunded_at { p.notice.good { (ui.fill("was-refunded", &figures)) " " (time(ui, at)) } }
             (actions)
         }
         section.card {
             h2 { (ui.t("details")) }
             dl {
                 dt { (ui.t("transaction-id")) } dd { code { (row.id) } }
-                dt { (ui.t("time")) } dd { (time(row.time)) }
+                dt { (ui.t("time")) } dd { (time(ui, row.time)) }
                 @if let Some(customer) = customer { dt { (ui.t("customer")) } dd { (customer) } }
                 dt { (ui.t("request")) } dd { code { (row.method) " " (row.path) @if let Some(query) = &row.query { "?" (query) } } }
                 dt { (ui.t("field-route")) } dd { (row.route) }
@@ -151,8 +188,9 @@ pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) 
                 dt { (ui.t("outcome")) } dd { (badge(ui, "outcome", row.outcome.as_str())) @if let Some(reason) = &row.reason { " " code { (reason) } } }
                 @for (source, count) in row.units.iter().flatten() { dt { code { (source) } } dd { (number(count)) } }
                 @for (name, value) in row.labels.iter().flatten() { dt { code { (LabelName::PREFIX) (name) } } dd { bdi { (value) } } }
-                dt { (ui.t("price")) } dd { (number(row.price)) }
-                dt { (ui.t("charged")) } dd { (number(row.charged)) }
+                dt { (ui.t("price")) } dd { (money::price(ui, row.price)) }
+                dt { (ui.t("charged")) } dd { (money::price(ui, row.charged)) }
+                @if row.refunded_at.is_some() { dt { (ui.t("refunded")) } dd { (money::price(ui, row.refunded)) } }
                 dt { (ui.t("duration")) } dd { (number(row.duration_ms)) " ms" }
                 dt { (ui.t("attempts")) } dd { (row.attempts) }
                 dt { (ui.t("field-key")) } dd { (or_nothing(&row.key_id.map(|key| key.to_string()))) }

@@ -22,12 +22,14 @@ pub fn number(value: impl Display) -> String {
     grouped + fraction
 }
 
-pub fn time(moment: Moment) -> Markup {
-    html! { time datetime=(moment) { (moment.timestamp().strftime("%Y-%m-%d %H:%M:%S")) " UTC" } }
+/// In the zone that the books had then. Its short name also tells summer time from winter time.
+pub fn time(ui: &Ui, moment: Moment) -> Markup {
+    let local = moment.timestamp().to_zoned_datetime(ui.calendar.zone_at(moment));
+    html! { time datetime=(moment) { (local.strftime("%Y-%m-%d %H:%M:%S %Z")) } }
 }
 
-pub fn maybe_time(moment: Option<Moment>) -> Markup {
-    moment.map_or_else(|| html! { (NOTHING) }, time)
+pub fn maybe_time(ui: &Ui, moment: Option<Moment>) -> Markup {
+    moment.map_or_else(|| html! { (NOTHING) }, |moment| time(ui, moment))
 }
 
 /// A badge with the translated state. The untranslated name picks its colour.
@@ -58,6 +60,18 @@ pub fn table(
     empty: &str,
     rows: impl IntoIterator<Item = Markup>,
 ) -> Markup {
+    table_with_total(ui, title, columns, empty, rows, None)
+}
+
+/// `total` has the cells after the first.
+pub fn table_with_total(
+    ui: &Ui,
+    title: &str,
+    columns: &[&str],
+    empty: &str,
+    rows: impl IntoIterator<Item = Markup>,
+    total: Option<Markup>,
+) -> Markup {
     let mut rows = rows.into_iter().peekable();
     if rows.peek().is_none() {
         return html! { p.empty { (ui.t(empty)) } };
@@ -69,6 +83,7 @@ pub fn table(
                     th.number[column.starts_with('#')].actions[*column == "actions"] scope="col" { (ui.t(column.trim_start_matches('#'))) }
                 } } }
                 tbody { @for row in rows { tr { (row) } } }
+                @if let Some(total) = total { tfoot { tr { td { (ui.t("total")) } (total) } } }
             }
         }
     }

@@ -6,6 +6,12 @@ async fn cli(gateway: &Gateway, line: &str) -> Output {
     gateway.cli(&line.split(' ').collect::<Vec<_>>()).await
 }
 
+/// Its lines, with one space between cells.
+async fn table(gateway: &Gateway, line: &str) -> Vec<String> {
+    let table = cli(gateway, line).await.success();
+    table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
 #[tokio::test]
 async fn a_key_is_limited_and_rotated() {
     let routes =
@@ -39,13 +45,18 @@ async fn a_month_is_corrected_and_closed() {
     gateway.customer(1).await;
     let command = format!("statement --customer {} --from 2001-01-01 --to 2998-12-31", customer.id);
     let query = format!("?customer={}&from=2001-01-01&to=2998-12-31", customer.id);
-    let table = cli(&gateway, &command).await.success();
-    let lines: Vec<String> =
-        table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    let header = "CUSTOMER_ID NAME EXTERNAL_ID FROM TO OPENING MANUAL ALLOWANCE PAYMENT REFUND CHARGED EXPIRED CLOSING FORGIVEN";
+    let lines = table(&gateway, &command).await;
+    let header = "CUSTOMER_ID NAME EXTERNAL_ID FROM TO OPENING MANUAL ALLOWANCE PAYMENT REFUND CHARGED EXPIRED CLOSING FORGIVEN \
+        BORROWED REPAID OWED MONEY.OPENING MONEY.SOLD MONEY.EARNED MONEY.EXPIRED MONEY.RETURNED MONEY.CLOSING";
     assert_eq!(
         lines,
-        [header, &format!("{} Acme - 2001-01-01 2998-12-31 0 125 0 0 10 10 15 110 0", customer.id)]
+        [
+            header,
+            &format!(
+                "{} Acme - 2001-01-01 2998-12-31 0 125 0 0 10 10 15 110 0 0 0 0 0 0 0 0 0 0",
+                customer.id
+            )
+        ]
     );
     assert_eq!(
         cli(&gateway, &format!("{command} --json")).await.json(),
@@ -56,4 +67,73 @@ async fn a_month_is_corrected_and_closed() {
         gateway.admin_get(&format!("/v1/statements.csv{query}")).await.text()
     );
     assert_eq!(cli(&gateway, "statement --csv --json").await.code, Some(2));
+}
+
+#[tokio::test]
+async fn an_invoiced_customer_pays_and_the_statements_have_a_total() {
+    let config = r#"books = { currency = "KRW", time_zone = "Asia/Seoul" }
+        routes = [{ name = "a", path = "/a", price = 10, cost = 3 }]"#;
+    let (gateway, _upstream, _) = setup(Store::Sqlite, config).await;
+    let created = cli(&gateway, "customer create Hanbit --credit-limit 5 --json").await.json();
+    assert_eq!(created["credit_limit"], 5);
+    let customer = gateway.new_key(&text(&created["id"])).await;
+    let id = &customer.id;
+    cli(&gateway, &format!("customer update {id} --credit-limit 50")).await.success();
+    let fraction = cli(&gateway, &format!("credit grant {id} 10 --amount 12.50")).await;
+    assert!(fraction.code == Some(2) && fraction.stderr.contains("smallest unit"), "{}", fraction.stderr);
+    cli(&gateway, &format!("credit grant {id} 10 --amount 1250")).await.success();
+    for _ in 0..3 {
+        assert_eq!(gateway.get(&customer, "/a").await.status, 200);
+    }
+    cli(&gateway, &format!("credit repay {id} 21 --reference INV-1")).await.assert_failure(&["409"]);
+    for _ in 0..2 {
+        let repay = format!("credit repay {id} 15 --amount 700 --reference INV-1 --json");
+        assert_eq!(cli(&gateway, &repay).await.json()["owed"], 5);
+    }
+    let repayments = table(&gateway, &format!("credit repayments {id}")).await;
+    assert!(repayments.len() == 2 && repayments[1].contains("INV-1 15 700"), "{repayments:?}");
+    assert!(table(&gateway, "credit list --from 2001-01-01").await[1].ends_with(" 1250"));
+    assert_eq!(cli(&gateway, "credit list --to 2001-01-01 --json").await.json()["items"], json!([]));
+    assert_eq!(
+        table(&gateway, "usage summary --group-by route --route a").await,
+        ["GROUP CALLS ERRORS CREDITS REFUNDED FORGIVEN COST EARNED", "a 3 0 30 0 0 9 1250"]
+    );
+
+    let lines = table(&gateway, "statement --from 2001-01-01 --to 2998-12-31 --limit 1").await;
+    assert_eq!(
+        lines[2..],
+        ["total - - 2001-01-01 2998-12-31 0 110 0 0 0 30 0 100 0 20 15 5 0 1950 1950 0 0 0"]
+    );
+    let last =
+        jiff::Timestamp::now().in_tz("Asia/Seoul").unwrap().date().first_of_month().yesterday().unwrap();
+    assert_fields(
+        &cli(&gateway, "statement --last-month --json").await.json()["items"][0],
+        json!({"from": last.first_of_month().to_string(), "to": last.to_string(), "charged": 0}),
+    );
+    assert_eq!(cli(&gateway, "statement --last-month --to 2030-01-01").await.code, Some(2));
+}
+
+#[tokio::test]
+async fn a_part_of_one_call_and_then_all_the_others_are_refunded() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let calls = join_all((0..3).map(|_| gateway.get(&customer, "/"))).await;
+    let part =
+        format!("usage refund {} --credits 4 --expires-at {FAR_FUTURE} --json", calls[0].transaction_id());
+    assert_fields(&cli(&gateway, &part).await.json(), json!({"refunded": 4, "expires_at": FAR_FUTURE}));
+
+    let all = "usage refund-all --from 2001-01-01 --to 2998-12-31 --status 2xx --min-duration-ms 0";
+    for incomplete in [all, "usage refund-all --from 2001-01-01 --reference outage"] {
+        assert_eq!(cli(&gateway, incomplete).await.code, Some(2), "{incomplete}");
+    }
+    let mistaken = cli(&gateway, &format!("{all} --reason Outage --dry-run")).await;
+    assert!(mistaken.stderr.contains("--refund-reason"), "{}", mistaken.stderr);
+    let for_real = "--reference outage --refund-reason Outage";
+    for (flags, balance) in [("--dry-run", 74), (for_real, 94), (for_real, 94)] {
+        assert_eq!(
+            table(&gateway, &format!("{all} {flags}")).await,
+            ["calls 2", "customers 1", "credits 20"]
+        );
+        assert_eq!(gateway.balance(&customer).await, balance);
+    }
+    assert_eq!(gateway.list("/v1/grants?kind=refund").await[0]["reason"], "Outage");
 }

@@ -58,6 +58,7 @@ mod once;
 mod openapi;
 mod overdraft;
 mod pages;
+mod pages_money;
 mod paths;
 mod payments;
 mod payments_reversed;

@@ -34,7 +34,7 @@ impl Browser {
         Self::sign_in(format!("http://{}/_paystile/", gateway.listen), "key", key).await
     }
 
-    async fn console(gateway: &Gateway) -> Self {
+    pub async fn console(gateway: &Gateway) -> Self {
         Self::sign_in(format!("http://{}/console/", gateway.admin_listen), "token", ADMIN_TOKEN).await
     }
 

@@ -223,8 +223,9 @@ def open_browser(browser):
         if "Content Security Policy" in message.text:
             faults.append(message.text)
 
-    def open_tab(locale="en-US"):
-        contexts.append(browser.new_context(locale=locale, permissions=["clipboard-read", "clipboard-write"]))
+    def open_tab(locale="en-US", **options):
+        permissions = ["clipboard-read", "clipboard-write"]
+        contexts.append(browser.new_context(locale=locale, permissions=permissions, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.on("pageerror", faults.append)

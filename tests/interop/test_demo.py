@@ -1,5 +1,6 @@
 """The demo's curl lines and links work as printed."""
 
+import re
 import subprocess
 from itertools import groupby
 
@@ -47,3 +48,7 @@ def test_each_link_opens_its_page_signed_in(tour, open_browser):
         page.goto(link)
         expect(page.get_by_role("heading", level=1)).to_have_text(title)
         expect(page.get_by_role("banner")).to_contain_text("sample data")
+        if label == "Console":
+            for name in ("Revenue", "Cost", "Margin"):
+                expect(page.locator(".figure", has_text=name)).to_contain_text(re.compile("₩[1-9]"))
+            expect(page.get_by_role("group", name="Owed now")).to_contain_text("Sample Parking")

@@ -1,6 +1,7 @@
 """What an operator and a customer do with the pages, in Chromium."""
 
 import csv
+from datetime import datetime, timedelta, timezone
 
 import pytest
 import shop
@@ -114,6 +115,58 @@ def test_make_a_customer_grant_call_find_the_call_and_refund_it(console, gateway
     expect(console.get_by_role("button", name="Refund")).to_have_count(0)
     follow(console, "Sample Kiosks")
     expect(balance(console)).to_have_text("100")
+
+
+def test_an_invoiced_customer_repays_and_is_refunded_without_javascript(start_gateway, open_browser):
+    page = open_browser(java_script_enabled=False)
+    with shop.running(start_gateway, shop.BOOKS) as gateway:
+        customer = gateway.customer(1, name="Sample Parking")
+        shop.sign_in_to_console(page, gateway)
+        follow(page, "Customers")
+        follow(page, "Sample Parking")
+        follow(page, "Edit")
+        page.get_by_label("Credit limit").fill("100")
+        press(page, "Save")
+        page.get_by_text("Grant credits").click()
+        page.get_by_role("spinbutton", name="Credits").fill("2")
+        page.get_by_label("Amount paid (KRW)").fill("1,100")
+        press(page, "Grant")
+        expect(page.get_by_role("cell", name="₩1,100")).to_be_visible()
+        calls = [shop.call(gateway, customer.key).headers["X-Transaction-Id"] for _ in range(5)]
+
+        page.reload()
+        page.get_by_text("Record a repayment").click()
+        page.get_by_label("Credits repaid").fill("13")
+        page.locator("#repayment-amount").fill("500")
+        page.get_by_label("Reference").fill("INV-1")
+        press(page, "Record")
+        expect(page.get_by_role("alert")).to_have_text("That is more than the customer owes.")
+        page.get_by_label("Credits repaid").fill("12")
+        press(page, "Record")
+        expect(page.get_by_role("row", name="INV-1")).to_contain_text("₩500")
+
+        page.goto(f"{gateway.admin_url}/console/usage/{calls[0]}")
+        page.get_by_label("Credits").fill("2")
+        press(page, "Refund")
+        expect(page.get_by_role("main")).to_contain_text("2 of 3 refunded")
+
+        follow(page, "Usage")
+        now = datetime.now(timezone(timedelta(hours=9)))
+        for label, minutes in [("From (Asia/Seoul)", -10), ("Before (Asia/Seoul)", 10)]:
+            page.get_by_label(label).fill(f"{now + timedelta(minutes=minutes):%Y-%m-%dT%H:%M}")
+        press(page, "Filter")
+        follow(page, "Refund these calls…")
+        expect(page.locator(".figure strong")).to_have_text(["4", "1", "12"])
+        press(page, "Refund them all")
+        expect(page.get_by_role("status")).to_have_text("The calls were refunded.")
+        page.reload()
+        assert gateway.balance(customer) == 2 + 12
+
+        follow(page, "Statements")
+        earned = page.get_by_role("group", name="Money").locator("tfoot td").nth(3)
+        expect(earned).to_have_text("₩1,600")
+        follow(page, "Last month")
+        expect(earned).to_have_text("₩0")
 
 
 def test_an_unknown_outcome_and_an_unmatched_payment_are_settled(console, gateway):

@@ -91,6 +91,43 @@ def full_pages(page, gateway):
     yield "portal-new-key"
 
 
+def money_pages(page, gateway):
+    console, portal = f"{gateway.admin_url}/console/", f"{gateway.url}/_paystile/"
+    prepaid = gateway.customer(1, name=LONG_NAME, plan="pro", email="accounts.payable@logistics.example")
+    purchase = {"credits": 22_000_000, "amount": 11_000_000, "reason": "Bank transfer"}
+    gateway.admin("POST", f"/v1/customers/{prepaid.id}/grants", purchase)
+    invoiced = gateway.customer(1, name="Sample Parking", credit_limit=5_000_000)
+    own = f"customers/{invoiced.id}"
+    gateway.admin("POST", f"/v1/{own}/charges", {"credits": 1_234_567, "reference": "job-1"})
+    gateway.admin(
+        "POST", f"/v1/{own}/repayments", {"credits": 900_000, "amount": 450_000, "reference": shop.SCRIPT}
+    )
+    calls = [
+        shop.call(gateway, customer.key).headers["X-Transaction-Id"] for customer in [prepaid, invoiced] * 3
+    ]
+    gateway.admin("POST", f"/v1/usage/{calls[0]}/refund", {"credits": 2})
+
+    shop.sign_in_to_console(page, gateway)
+    period = "?route=read-device&from=2020-01-01T09:30&to=2099-01-01T00:00"
+    paths = {
+        "overview": "",
+        **{name: name for name in ("customers", "statements")},
+        "usage": f"usage{period}",
+        "refunded-call": f"usage/{calls[0]}",
+        "call": f"usage/{calls[1]}",
+        "refund-preview": f"usage/refund{period}",
+    }
+    yield from visit(page, "console", console, paths)
+    submit(page, "main button")
+    yield "console-refunded"
+    page.goto(console + own)
+    for form in page.locator(".adder summary").all():
+        form.click()
+    yield "console-customer-forms"
+    page.goto(shop.sign_in_link(gateway, invoiced.id))
+    yield from visit(page, "portal", portal, {"overview": "", "prices": "prices"})
+
+
 def serious_violations(page):
     violations = Axe().run(page).response["violations"]
     serious = (found for found in violations if found["impact"] in ("serious", "critical"))
@@ -98,10 +135,10 @@ def serious_violations(page):
 
 
 @pytest.mark.parametrize("language", ["en", "ko"])
-@pytest.mark.parametrize("pages", [empty_pages, full_pages])
+@pytest.mark.parametrize("pages", [empty_pages, full_pages, money_pages])
 def test_every_page_is_accessible_and_fits(start_gateway, open_browser, pages, language):
     page, faults = open_browser(language), []
-    with shop.running(start_gateway) as gateway:
+    with shop.running(start_gateway, shop.BOOKS if pages is money_pages else "") as gateway:
         for name in pages(page, gateway):
             assert page.locator("html").get_attribute("lang") == language
             assert page.locator("body script").count() == 0

@@ -3,17 +3,18 @@
 use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{
-    CustomerId, CustomerStatus, GrantFilter, GrantId, GrantRequest, IssuedKey, KeyId, Paging, UsageFilter,
+    Code, CustomerId, CustomerStatus, GrantFilter, GrantId, GrantRequest, IssuedKey, KeyId, Paging,
+    UsageFilter,
 };
 
-use super::AREA;
 use super::customers::path;
+use super::{AREA, repayments};
 use crate::api::extract::Id;
 use crate::app::App;
 use crate::web::chart::{Days, Measure};
 use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::widgets::{self, NOTHING, card, number};
-use crate::web::{PageResult, Shared, Ui, done, grants, keys, usage};
+use crate::web::widgets::{self, NOTHING, card};
+use crate::web::{PageResult, Shared, Ui, done, grants, keys, money, usage};
 
 const GRANT_FORM: &str = "grant";
 
@@ -32,6 +33,7 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
         )
         .await?;
     let issued = engine.keys().list(id, ui.query.paging(keys::CURSOR)?).await?;
+    let repaid = engine.repayments().list(id, ui.query.paging(repayments::CURSOR)?).await?;
     let calls = engine
         .usage()
         .search(UsageFilter { customer: own.clone(), ..UsageFilter::default() }, Paging::new(Some(10), None)?)
@@ -50,8 +52,12 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
         (notice)
         .columns {
             section.card {
-                (widgets::figure(&ui.t("balance"), &number(customer.balance)))
+                (money::figure(ui, "balance", customer.balance.get()))
                 dl {
+                    @if !customer.credit_limit.is_zero() || !customer.owed.is_zero() {
+                        dt { (ui.t("owed")) } dd { (money::credits(ui, customer.owed.get())) }
+                        dt { (ui.t("field-credit_limit")) } dd { (money::credits(ui, customer.credit_limit.get())) }
+                    }
                     dt { (ui.t("status")) } dd { (widgets::badge(ui, "status", customer.status.as_str())) }
                     dt { (ui.t("field-plan")) } dd { (customer.plan) }
                     dt { (ui.t("field-email")) } dd { (customer.email.as_deref().unwrap_or(NOTHING)) }
@@ -62,6 +68,7 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
             }
             (days.chart(ui, Measure::Credits))
         }
+        (repayments::card(ui, &customer, &repaid, &to("repayments"), refused))
         (card(&ui.t("grants"), html! { (grants::table(ui, &granted, true)) (grant_form(ui, &to("grants"), refused)) }))
         (card(&ui.t("keys"), html! { (keys::table(ui, AREA, &issued, engine.now(), |_| true)) (keys::form(ui, &to("keys"), refused)) }))
         (card(&ui.t("recent-calls"), html! {
@@ -81,6 +88,7 @@ fn grant_form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
                 // A unique reference, so that submitting the form twice grants only once.
                 input type="hidden" name="reference" value=(format!("console-{:016x}", fastrand::u64(..)));
                 (form.input(Input::of("number", "credits").required()))
+                (money::amount_input(ui, &form, "grant-amount-hint"))
                 (form.input(Input::text("reason")))
                 (form.input(Input::of("date", "expires_at")))
                 (form.submit("grant"))
@@ -96,7 +104,7 @@ pub async fn grant(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: F
             reason: fields.text("reason"),
             reference: fields.text("reference"),
             expires_at: fields.end_of_day("expires_at", &app.engine.calendar())?,
-            amount: None,
+            amount: fields.money("amount", ui.currency)?,
         };
         app.engine.grants().create(id, request).await
     };
@@ -106,6 +114,17 @@ pub async fn grant(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: F
             page(&app, &ui, id, html! {}, Some(&Refused { form: GRANT_FORM, fields, problem })).await
         }
     }
+}
+
+pub async fn repay(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
+    let repaid = async { app.engine.repayments().create(id, repayments::read(&ui, &fields)?).await };
+    let problem = match repaid.await {
+        Ok(_) => return done(&path(id), "repaid"),
+        // It is more than what is owed.
+        Err(problem) if problem.code() == Code::Conflict => problem.with("field", "credits"),
+        Err(problem) => problem,
+    };
+    page(&app, &ui, id, html! {}, Some(&Refused { form: repayments::FORM, fields, problem })).await
 }
 
 pub async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> PageResult {

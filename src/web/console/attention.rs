@@ -29,7 +29,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
 
     let call_rows = calls.items.iter().map(|row| {
         html! {
-            td { a href={ "/console/usage/" (row.id) } { (time(row.time)) } }
+            td { a href={ "/console/usage/" (row.id) } { (time(&ui, row.time)) } }
             td.clip { (usage::customer_link(&names, row.customer_id)) }
             td.clip { code { (row.method) " " (row.path) } }
             td.number { (number(row.price)) }
@@ -38,7 +38,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     });
     let webhook_rows = webhooks.items.iter().map(|delivery| {
         html! {
-            td { (time(delivery.created_at)) }
+            td { (time(&ui, delivery.created_at)) }
             td { code { (delivery.topic) } }
             td.clip { (delivery.destination) }
             td { (widgets::badge(&ui, "delivery", delivery.status.as_str())) }
@@ -49,7 +49,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let payment_rows = payments.items.iter().map(|payment| {
         let path = format!("{PATH}/payments/{}", payment.id);
         html! {
-            td { (time(payment.created_at)) }
+            td { (time(&ui, payment.created_at)) }
             td.clip.short title=(payment.session.session_id) { code { (payment.session.session_id) } }
             td.clip { (payment.session.email.as_deref().unwrap_or(NOTHING)) }
             td.number { (amount(&payment.session)) }

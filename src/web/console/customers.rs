@@ -9,8 +9,8 @@ use super::AREA;
 use crate::api::extract::Id;
 use crate::app::App;
 use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::widgets::{self, NOTHING, number};
-use crate::web::{PageResult, Shared, Ui, done};
+use crate::web::widgets::{self, NOTHING};
+use crate::web::{PageResult, Shared, Ui, done, money};
 
 const FORM: &str = "customer";
 
@@ -29,6 +29,7 @@ pub async fn list(State(app): Shared, ui: Ui) -> PageResult {
         external_id: ui.query.text("external_id"),
     };
     let found = app.search_customers(filter, ui.query.paging("cursor")?).await?;
+    let shows_owed = found.items.iter().any(|customer| !customer.owed.is_zero());
     let rows = found.items.iter().map(|customer| {
         html! {
             td.clip { a href=(path(customer.id)) { (customer.name) } }
@@ -36,11 +37,14 @@ pub async fn list(State(app): Shared, ui: Ui) -> PageResult {
             td { (customer.plan) }
             td { (customer.invite_code.as_deref().unwrap_or(NOTHING)) }
             td { (widgets::badge(&ui, "status", customer.status.as_str())) }
-            td.number { (number(customer.balance)) }
+            td.number { (money::credits(&ui, customer.balance.get())) }
+            @if shows_owed { td.number { (widgets::number(customer.owed)) } }
         }
     });
     let form = Form::new(&ui, "search", ui.query.clone(), None);
-    let columns = ["field-name", "field-email", "field-plan", "field-invite_code", "status", "#balance"];
+    let mut columns =
+        vec!["field-name", "field-email", "field-plan", "field-invite_code", "status", "#balance"];
+    columns.extend(shows_owed.then_some("#owed"));
     let body = html! {
         section.card {
             form.fields.filters role="search" {
@@ -72,7 +76,7 @@ pub async fn create(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
             plan: fields.text("plan"),
             invite_code: fields.text("invite_code"),
             credits: fields.credits("credits")?,
-            credit_limit: None,
+            credit_limit: fields.credits("credit_limit")?,
         };
         app.engine.customers().create(new).await
     };
@@ -92,22 +96,26 @@ pub async fn edit(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageRes
         ("external_id", customer.external_id),
         ("plan", Some(customer.base_plan.unwrap_or(customer.plan))),
         ("invite_code", customer.invite_code),
+        ("credit_limit", Some(customer.credit_limit.to_string())),
     ]);
     Ok(form_page(&app, &ui, false, fields, None))
 }
 
 pub async fn change(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    let change = CustomerChange {
-        name: Some(fields.text("name").unwrap_or_default()),
-        email: Some(fields.text("email")),
-        external_id: Some(fields.text("external_id")),
-        plan: fields.text("plan"),
-        invite_code: Some(fields.text("invite_code")),
-        status: None,
-        prices: None,
-        credit_limit: None,
+    let changed = async {
+        let change = CustomerChange {
+            name: Some(fields.text("name").unwrap_or_default()),
+            email: Some(fields.text("email")),
+            external_id: Some(fields.text("external_id")),
+            plan: fields.text("plan"),
+            invite_code: Some(fields.text("invite_code")),
+            status: None,
+            prices: None,
+            credit_limit: Some(fields.credits("credit_limit")?.unwrap_or_default()),
+        };
+        app.engine.customers().change(id, change).await
     };
-    match app.engine.customers().change(id, change).await {
+    match changed.await {
         Ok(_) => done(&path(id), "saved"),
         Err(problem) => {
             Ok(form_page(&app, &ui, false, Fields::default(), Some(&Refused { form: FORM, fields, problem })))
@@ -145,6 +153,7 @@ fn form_page(app: &App, ui: &Ui, is_new: bool, fields: Fields, refused: Option<&
                 (form.input(Input { pattern: Some(&pattern), hint: Some(&hint), ..Input::text("invite_code") }))
                 (form.input(Input { hint: Some(&ui.t("external-id-hint")), ..Input::text("external_id") }))
                 @if is_new { (form.input(Input { label: Some("opening-credits"), ..Input::of("number", "credits") })) }
+                (form.input(Input { hint: Some(&ui.t("credit-limit-hint")), ..Input::of("number", "credit_limit") }))
                 (form.submit(if is_new { "create-customer" } else { "save" }))
             }
         }

@@ -2,8 +2,11 @@
 
 mod account;
 mod attention;
+mod bulk_refund;
 mod customers;
+mod earnings;
 mod overview;
+mod repayments;
 mod sign_in;
 mod statements;
 mod usage;
@@ -35,6 +38,7 @@ pub fn routes(app: &Arc<App>, token: AdminToken) -> Router<Arc<App>> {
         .route("/console/customers/{id}/suspend", post(customers::suspend))
         .route("/console/customers/{id}/activate", post(customers::activate))
         .route("/console/customers/{id}/grants", post(account::grant))
+        .route("/console/customers/{id}/repayments", post(account::repay))
         .route("/console/customers/{id}/keys", post(account::issue_key))
         .route("/console/customers/{id}/sign-in-link", post(account::sign_in_link))
         .route("/console/grants/{id}/expire", post(account::expire_grant))
@@ -42,6 +46,7 @@ pub fn routes(app: &Arc<App>, token: AdminToken) -> Router<Arc<App>> {
         .route("/console/keys/{id}/revoke", post(account::revoke_key))
         .route("/console/usage", get(usage::search))
         .route("/console/usage.csv", get(usage::export))
+        .route("/console/usage/refund", get(bulk_refund::preview).post(bulk_refund::refund))
         .route("/console/usage/{id}", get(usage::show))
         .route("/console/usage/{id}/refund", post(usage::refund))
         .route("/console/usage/{id}/happened", post(usage::happened))

@@ -3,7 +3,7 @@ use maud::{Markup, html};
 use paystile_engine::{GroupBy, SummaryFilter, Totals};
 use paystile_ledger::Day;
 
-use super::{AREA, HOME};
+use super::{AREA, HOME, earnings};
 use crate::api::admin::upstreams::{self, SwitchPosition, UpstreamStatus};
 use crate::api::extract::Id;
 use crate::web::chart::{Days, Measure};
@@ -24,6 +24,8 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         ..SummaryFilter::default()
     };
     let routes = engine.usage().leaders(GroupBy::Route, period.clone(), LEADERS).await?;
+    let earned = earnings::section(engine, &ui, &days, period.clone()).await?;
+    let debts = earnings::debts(engine, &ui).await?;
     let customers = engine.usage().leaders(GroupBy::Customer, period, LEADERS).await?;
     let names = engine
         .customers()
@@ -40,6 +42,8 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let customer = |id: &str| html! { @if let Ok(id) = id.parse() { (usage::customer_link(&names, id)) } };
     let route = |name: &str| html! { a href={ "/console/usage?route=" (name) } { (name) } };
     let body = html! {
+        (earned)
+        (debts)
         .figures { @for measure in MEASURES { (widgets::figure(&ui.t(measure.name()), &measure.text(&days.total()))) } }
         .columns {
             @for measure in MEASURES { (days.chart(&ui, measure)) }

@@ -1,6 +1,6 @@
 use axum::extract::State;
-use maud::html;
-use paystile_engine::{Problem, StatementFilter};
+use maud::{Markup, html};
+use paystile_engine::{Problem, Statement, StatementFigures, StatementFilter};
 
 use super::{AREA, customers};
 use crate::api::admin::statements::{self, StatementQuery};
@@ -9,17 +9,30 @@ use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
 
-const COLUMNS: [&str; 10] = [
-    "customer",
-    "#opening",
-    "#kind-manual",
-    "#kind-allowance",
-    "#kind-payment",
-    "#kind-refund",
-    "#charged",
-    "#expired",
-    "#closing",
-    "#forgiven",
+/// A heading's message id, and its figure.
+type Column = (&'static str, fn(&StatementFigures) -> i64);
+
+const CREDITS: [Column; 10] = [
+    ("#opening", |line| line.opening),
+    ("#kind-manual", |line| line.granted.manual),
+    ("#kind-allowance", |line| line.granted.allowance),
+    ("#kind-payment", |line| line.granted.payment),
+    ("#kind-refund", |line| line.granted.refund),
+    ("#borrowed", |line| line.borrowed),
+    ("#charged", |line| line.charged),
+    ("#expired", |line| line.expired),
+    ("#closing", |line| line.closing),
+    ("#forgiven", |line| line.forgiven),
+];
+const DEBTS: [Column; 3] =
+    [("#borrowed", |line| line.borrowed), ("#repaid", |line| line.repaid), ("#owed", |line| line.owed)];
+const MONEY: [Column; 6] = [
+    ("#money-opening", |line| line.money.opening),
+    ("#money-sold", |line| line.money.sold),
+    ("#money-earned", |line| line.money.earned),
+    ("#money-expired", |line| line.money.expired),
+    ("#money-returned", |line| line.money.returned),
+    ("#money-closing", |line| line.money.closing),
 ];
 
 fn filter(fields: &Fields) -> Result<StatementFilter, Problem> {
@@ -28,35 +41,21 @@ fn filter(fields: &Fields) -> Result<StatementFilter, Problem> {
 }
 
 pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
-    let (found, refused) =
-        match async { app.engine.usage().statements(filter(&ui.query)?, ui.query.paging("cursor")?).await }
-            .await
-        {
-            Ok(found) => (found, None),
-            Err(problem) => {
-                (Default::default(), Some(Refused { form: "period", fields: ui.query.clone(), problem }))
-            }
-        };
-    let shown = found.items.first().map_or_else(
-        || ui.query.clone(),
-        |first| {
-            Fields::from_iter([
-                ("from", Some(&*first.figures.from)),
-                ("to", Some(&*first.figures.to)),
-                ("customer", ui.query.get("customer")),
-            ])
-        },
-    );
+    let found = async {
+        let filter = filter(&ui.query)?;
+        let page = app.engine.usage().statements(filter.clone(), ui.query.paging("cursor")?).await?;
+        Ok((page, app.engine.usage().statement_total(filter).await?))
+    };
+    let (found, refused) = match found.await {
+        Ok(found) => (Some(found), None),
+        Err(problem) => (None, Some(Refused { form: "period", fields: ui.query.clone(), problem })),
+    };
+    let mut shown = ui.query.clone();
+    if let Some((_, total)) = &found {
+        shown.set("from", total.from.clone());
+        shown.set("to", total.to.clone());
+    }
     let form = Form::new(&ui, "period", shown, refused.as_ref());
-    let rows = found.items.iter().map(|line| {
-        let granted = line.figures.granted;
-        html! {
-            td.clip { a href=(customers::path(line.customer_id)) { (line.name) } }
-            @for figure in [line.figures.opening, granted.manual, granted.allowance, granted.payment, granted.refund, line.figures.charged, line.figures.expired, line.figures.closing, line.figures.forgiven] {
-                td.number { (number(figure)) }
-            }
-        }
-    });
     let body = html! {
         section.card {
             form.fields.filters {
@@ -66,14 +65,39 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
                 (form.submit("show"))
             }
         }
-        section.card {
-            p.hint { (ui.t("statement-rule")) }
-            (widgets::table(&ui, &ui.t("statements"), &COLUMNS, "no-customers", rows))
-            (widgets::pager(&ui, "cursor", found.next_cursor.as_deref()))
+        @if let Some((page, total)) = &found {
+            (tables(&ui, &page.items, total))
+            (widgets::pager(&ui, "cursor", page.next_cursor.as_deref()))
         }
     };
-    let export = html! { a.button href=(ui.query.link("/console/statements.csv", &[("cursor", "")])) { (ui.t("export")) } };
-    Ok(Refused::status_on(refused.as_ref(), AREA.page(&ui, &ui.t("statements"), export, body)))
+    let last = app.engine.today().first_of_month().previous();
+    let (from, to) = (last.first_of_month().to_string(), last.to_string());
+    let tools = html! {
+        a.button href=(ui.query.link(&ui.path, &[("cursor", ""), ("from", &from), ("to", &to)])) { (ui.t("last-month")) }
+        a.button href=(ui.query.link("/console/statements.csv", &[("cursor", "")])) { (ui.t("export")) }
+    };
+    Ok(Refused::status_on(refused.as_ref(), AREA.page(&ui, &ui.t("statements"), tools, body)))
+}
+
+/// Money needs a currency, and debts are shown only for a period that has any.
+fn tables(ui: &Ui, lines: &[Statement], total: &StatementFigures) -> Markup {
+    let has_debts = DEBTS.iter().any(|(_, figure)| figure(total) != 0);
+    let credits = Vec::from_iter(CREDITS.into_iter().filter(|&(name, _)| has_debts || name != "#borrowed"));
+    let card = |name: &str, rule: &str, columns: &[Column], show: &dyn Fn(i64) -> String| {
+        let cells = |line: &StatementFigures| html! { @for (_, figure) in columns { td.number { (show(figure(line))) } } };
+        let rows = lines.iter().map(|line| {
+            html! { td.clip.short[columns.len() > 9] { a href=(customers::path(line.customer_id)) { (line.name) } } (cells(&line.figures)) }
+        });
+        let headings = Vec::from_iter(["customer"].into_iter().chain(columns.iter().map(|&(name, _)| name)));
+        let table =
+            widgets::table_with_total(ui, &ui.t(name), &headings, "no-customers", rows, Some(cells(total)));
+        widgets::card(&ui.t(name), html! { p.hint { (ui.t(rule)) } (table) })
+    };
+    html! {
+        @if let Some(currency) = ui.currency { (card("money", "money-rule", &MONEY, &|amount| currency.show(amount.into()))) }
+        (card("credits", if has_debts { "statement-rule-borrowed" } else { "statement-rule" }, &credits, &number))
+        @if has_debts { (card("debts", "debts-rule", &DEBTS, &number)) }
+    }
 }
 
 pub async fn export(State(app): Shared, ui: Ui) -> PageResult {

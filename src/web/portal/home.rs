@@ -7,7 +7,7 @@ use super::sign_in::SignedIn;
 use crate::payments::{buy_links, portal_url};
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, card, figure, number, time};
-use crate::web::{PageResult, Shared, Ui, grants};
+use crate::web::{PageResult, Shared, Ui, grants, money};
 
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
     let (customer, snapshot) = (&visitor.customer, app.snapshot.load_full());
@@ -28,14 +28,19 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
     packs.retain(|pack| customer.base_plan.is_none() || pack.plan.as_ref() != Some(&customer.plan));
     let portal_url = portal_url(&snapshot.config);
 
-    let expiry_rows =
-        expiring.iter().map(|&(at, credits)| html! { td { (time(at)) } td.number { (number(credits)) } });
+    let expiry_rows = expiring
+        .iter()
+        .map(|&(at, credits)| html! { td { (time(&ui, at)) } td.number { (number(credits)) } });
     let body = html! {
         .figures {
-            (figure(&ui.t("balance"), &number(customer.balance)))
+            (money::figure(&ui, "balance", customer.balance.get()))
             (figure(&ui.t("field-plan"), plan.map_or(&customer.plan, |plan| &plan.title)))
             (figure(&ui.t("calls-30"), &Measure::Calls.text(&days.total())))
-            (figure(&ui.t("credits-30"), &Measure::Credits.text(&days.total())))
+            (money::figure(&ui, "credits-30", days.total().credits))
+            @if !customer.credit_limit.is_zero() || !customer.owed.is_zero() {
+                (money::figure(&ui, "field-credit_limit", customer.credit_limit.get()))
+                (money::figure(&ui, "you-owe", customer.owed.get()))
+            }
         }
         @if !packs.is_empty() || portal_url.is_some() {
             (card(&ui.t("buy-credits"), html! { .tools {
@@ -56,7 +61,7 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
             (card(&ui.t("next-allowance"), html! {
                 @if let Some(allowance) = allowance {
                     p { (super::prices::allowance(&ui, allowance)) }
-                    p { (ui.t("renews")) " " (time(allowance.next_renewal(engine.now()))) }
+                    p { (ui.t("renews")) " " (time(&ui, allowance.next_renewal(engine.now()))) }
                 } @else { p.empty { (ui.t("no-allowance")) } }
             }))
         }

@@ -1,12 +1,14 @@
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_ledger::{Allowance, Measure};
+use paystile_ledger::{Allowance, Credits, Measure};
 
 use super::AREA;
 use super::sign_in::SignedIn;
 use crate::api::prices::{Price, UnitPrice, price_list};
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};
+
+const MILLION: u64 = 1_000_000;
 
 pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, _): SignedIn) -> PageResult {
     let snapshot = app.snapshot.load();
@@ -26,25 +28,51 @@ pub fn table(ui: &Ui, prices: Vec<Price>) -> Markup {
                 @for condition in &price.when { p.hint { code { (condition) } } }
             }
             td.number {
-                (number(price.price))
+                (amount(ui, price.price))
+                @if ui.worth.is_some() && !price.price.is_zero() { " " span.unit { "(" (ui.fill(if price.price == Credits::ONE { "one-credit" } else { "in-credits" }, &[("credits", number(price.price))])) ")" } }
                 @if let Some(metered) = &price.metered {
                     @for unit in &metered.units {
-                        p.hint { (ui.fill(rate_text(unit), &[("credits", number(unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())])) }
+                        p.hint { (rate(ui, unit, metered.counts_tokens)) }
                     }
-                    p.hint { (ui.fill("at-most", &[("credits", number(metered.max))])) }
+                    p.hint { (ui.fill("at-most", &[("credits", amount(ui, metered.max))])) }
                     @if metered.has_fallback {
-                        p.hint { (ui.fill("without-counts", &[("credits", number(metered.fallback))])) }
+                        p.hint { (ui.fill("without-counts", &[("credits", amount(ui, metered.fallback))])) }
                     }
                     @if let Some(least) = metered.min_balance {
-                        p.hint { (ui.fill("needs-balance", &[("credits", number(least))])) }
+                        p.hint { (ui.fill("needs-balance", &[("credits", amount(ui, least))])) }
                     }
                 }
             }
         }
     });
     html! {
-        (widgets::table(ui, &ui.t("prices"), &["field-route", "request", "#credits-a-call"], "no-routes", rows))
-        p.hint { (ui.t("errors-are-free")) }
+        (widgets::table(ui, &ui.t("prices"), &["field-route", "request", if ui.worth.is_some() { "#price-a-call" } else { "#credits-a-call" }], "no-routes", rows))
+        p.hint {
+            @if let Some(worth) = ui.worth { (ui.fill("credit-is-worth", &[("money", worth.exact(Credits::ONE))])) " " }
+            (ui.t("errors-are-free"))
+        }
+    }
+}
+
+/// In money if credits have a value.
+fn amount(ui: &Ui, credits: Credits) -> String {
+    ui.worth.map_or_else(|| number(credits), |worth| worth.exact(credits))
+}
+
+/// In money, tokens are quoted by the million where that is exact.
+fn rate(ui: &Ui, unit: &UnitPrice, counts_tokens: bool) -> String {
+    let a_million =
+        unit.credits.get().checked_mul(MILLION).filter(|credits| credits.is_multiple_of(unit.per));
+    let a_million = a_million.and_then(|credits| Credits::new(credits.checked_div(unit.per)?).ok());
+    let tokens = ui.find(&format!("tokens-{}", unit.name)).filter(|_| counts_tokens && ui.worth.is_some());
+    match a_million.zip(tokens) {
+        Some((credits, tokens)) => {
+            ui.fill("per-million", &[("money", amount(ui, credits)), ("tokens", tokens)])
+        }
+        None => ui.fill(
+            rate_text(unit),
+            &[("credits", amount(ui, unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())],
+        ),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::api::prices::price_list;
 use crate::web::{PageResult, Shared, Ui, usage};
 
 fn filter(engine: &Engine, ui: &Ui, visitor: &Visitor) -> Result<UsageFilter, Problem> {
-    own_usage(engine, visitor.customer.id, usage::query(&ui.query)?)
+    own_usage(engine, visitor.customer.id, usage::query(ui)?)
 }
 
 pub async fn search(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
