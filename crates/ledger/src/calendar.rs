@@ -7,10 +7,29 @@ use jiff::tz::TimeZone;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Day, Moment, Period};
+use crate::{Day, Moment};
 
 /// Other nodes have this long to learn of a new zone before it starts.
 const NOTICE: Duration = Duration::from_secs(60);
+
+crate::named_enum! {
+    #[derive(utoipa::ToSchema)]
+    Period { Day = "day", Month = "month" }
+}
+
+impl Period {
+    /// The start of the calendar period after the one that `now` is in.
+    pub(crate) fn next_start(self, now: Moment, time_zone: &TimeZone) -> Moment {
+        let today = time_zone.to_datetime(now.timestamp()).date();
+        let last_day = match self {
+            Self::Day => today,
+            Self::Month => today.last_of_month(),
+        };
+        // Where the clocks skip midnight, this is the first moment that the day has.
+        let next = last_day.tomorrow().and_then(|first| first.to_zoned_datetime(time_zone.clone()));
+        next.map_or(Moment(i64::MAX), |next| Moment(next.timestamp().as_millisecond()))
+    }
+}
 
 /// Each zone with the moment from which it applies, in order. Before the first, days are those of UTC.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -76,6 +76,7 @@ pub enum Event {
         threshold: Credits,
     },
     Depleted,
+    /// Too little of the credit limit is left for another charge like the last.
     LimitReached {
         credit_limit: Credits,
         owed: Credits,
@@ -270,9 +271,10 @@ impl Changes {
         let credits = wanted.min(standing.unused_limit());
         if !credits.is_zero() {
             self.movements.push(Movement::Borrowed { credits });
-            let reached =
-                Event::LimitReached { credit_limit: standing.credit_limit, owed: standing.credit_limit };
-            self.events.extend((credits == standing.unused_limit()).then_some(reached));
+            // A price that does not divide the limit is refused before the limit is used up.
+            let unused = standing.unused_limit().saturating_sub(credits);
+            let (credit_limit, owed) = (standing.credit_limit, standing.owed.saturating_add(credits));
+            self.events.extend((unused < credits).then_some(Event::LimitReached { credit_limit, owed }));
         }
         credits
     }

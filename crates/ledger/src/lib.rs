@@ -23,7 +23,7 @@ mod terms;
 pub use account::{
     Account, GrantKind, Movement, NewGrant, OpenGrant, PaidFor, Renewals, Repayment, RepaymentKind, Standing,
 };
-pub use calendar::Calendar;
+pub use calendar::{Calendar, Period};
 pub use cap::{Cap, CapId, CapRenewal};
 pub use check::{Admission, HeldUp, Hold, Holds, Quote, check_and_hold};
 pub use credits::{Credits, InvalidCredits};
@@ -44,7 +44,7 @@ pub use select::{
     Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Shortlist, Text, Unclear, Value,
     choose,
 };
-pub use terms::{Allowance, OnUpgrade, Overdraft, Period, Terms};
+pub use terms::{Allowance, OnUpgrade, Overdraft, Terms};
 
 /// Declares an enum whose variants have fixed names in the API and the database.
 // A name is a `tt`, since utoipa overlooks a `rename` that comes as a `literal`.

@@ -2,7 +2,7 @@
 
 use jiff::tz::TimeZone;
 
-use crate::{Calendar, Credits, Moment};
+use crate::{Calendar, Credits, Moment, Period};
 
 crate::named_enum! {
     /// What happens to calls that race for the last credits.
@@ -12,11 +12,6 @@ crate::named_enum! {
         /// Calls in flight hold their price, and later ones wait.
         Prevent = "prevent",
     }
-}
-
-crate::named_enum! {
-    #[derive(utoipa::ToSchema)]
-    Period { Day = "day", Month = "month" }
 }
 
 crate::named_enum! {
@@ -67,19 +62,5 @@ pub struct Allowance {
 impl Allowance {
     pub fn next_renewal(&self, now: Moment) -> Moment {
         self.every.next_start(now, &self.time_zone)
-    }
-}
-
-impl Period {
-    /// The start of the calendar period after the one that `now` is in.
-    pub(crate) fn next_start(self, now: Moment, time_zone: &TimeZone) -> Moment {
-        let today = time_zone.to_datetime(now.timestamp()).date();
-        let last_day = match self {
-            Self::Day => today,
-            Self::Month => today.last_of_month(),
-        };
-        // Where the clocks skip midnight, this is the first moment that the day has.
-        let next = last_day.tomorrow().and_then(|first| first.to_zoned_datetime(time_zone.clone()));
-        next.map_or(Moment(i64::MAX), |next| Moment(next.timestamp().as_millisecond()))
     }
 }

@@ -8,7 +8,19 @@ on_each_store!(
     holds_count_the_limit_and_what_passes_it_is_forgiven,
     a_repayment_lowers_the_debt_once_and_earns_its_amount,
     a_refund_repays_first,
+    a_limit_that_the_price_does_not_divide_is_reached_too,
 );
+
+async fn a_limit_that_the_price_does_not_divide_is_reached_too(store: Store) {
+    let receiver = Receiver::start().await;
+    let (gateway, _upstream, _) = setup(store, &receiver.config()).await;
+    let customer = invoiced(&gateway, 25).await;
+    for status in [200, 200, 402] {
+        assert_eq!(gateway.get(&customer, "/").await.status, status);
+    }
+    let reached = json!({"customer_id": customer.id, "credit_limit": 25, "owed": 20});
+    assert_eq!(receiver.wait_for("credit_limit.reached", 1).await, [reached]);
+}
 
 async fn calls_use_the_balance_and_then_the_limit(store: Store) {
     let receiver = Receiver::start().await;

@@ -169,13 +169,10 @@ impl Purse {
 
     /// Pays coin by coin, and then on credit, for as long as it can, and returns how many.
     pub fn pay(&mut self, due: u64, cap: Option<CapId>) -> u64 {
-        let mut paid = 0;
+        let (mut paid, owed_before) = (0, self.owed);
         while paid < due && self.available() > 0 {
             if self.coins.is_empty() {
                 self.owed += 1;
-                let (credit_limit, owed) = (credits(self.limit), credits(self.owed));
-                self.events
-                    .extend((owed == credit_limit).then_some(Event::LimitReached { credit_limit, owed }));
             } else {
                 *self.spent.entry(self.coins.remove(0).0).or_default() += 1;
             }
@@ -183,6 +180,10 @@ impl Purse {
                 *left = left.saturating_sub(1);
             }
             paid += 1;
+        }
+        if self.owed > owed_before && self.owed + (self.owed - owed_before) > self.limit {
+            self.events
+                .push(Event::LimitReached { credit_limit: credits(self.limit), owed: credits(self.owed) });
         }
         paid
     }
