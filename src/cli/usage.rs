@@ -41,7 +41,7 @@ pub enum Command {
         #[arg(value_parser = parse_id)]
         id: String,
         #[command(flatten)]
-        refund: Refund,
+        refund: NewRefund,
     },
     /// Refund every matching call that has no refund yet
     #[command(mut_arg("from", |from| from.required(true)), mut_arg("to", |to| to.required(true)))]
@@ -68,7 +68,7 @@ pub enum Command {
 }
 
 #[derive(Args, Serialize)]
-pub struct Refund {
+pub struct NewRefund {
     /// How many credits [default: all that the call was charged]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     credits: Option<u64>,

@@ -59,7 +59,7 @@ async fn revenue_and_debts_reach_the_overview_and_statements(store: Store) {
     let shown = [
         "Revenue $1,202.50 Cost $0.15 Margin $1,202.35",
         "a 5 50 0 $1,200.50 $0.15 $1,200.35",
-        "Repayments and other routes 0 0 0 $2.00",
+        "Repayments, subscriptions and other routes 0 0 0 $2.00",
         "Hanbit 20 ($0.20) Total 20",
         "Day (Asia/Seoul)",
     ];

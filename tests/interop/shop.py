@@ -14,7 +14,7 @@ PATIENCE_SECONDS = 60
 SCRIPT = "<script>alert(1)</script>"
 STRIPE_SECRET = "whsec_forTests0123456789"
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(bytes(32)).decode()
-BOOKS = 'books = {{ currency = "KRW", credit_value = "0.5", time_zone = "Asia/Seoul" }}\n'
+BOOKS = '[books]\ncurrency = "KRW"\ncredit_value = "0.5"\ntime_zone = "Asia/Seoul"\n'
 CONFIG = """
 [upstreams.devices]
 url = "{url}"

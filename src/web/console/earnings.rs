@@ -20,7 +20,7 @@ pub async fn section(
 ) -> Result<Markup, Problem> {
     let Some(currency) = ui.currency else { return Ok(html! {}) };
     let mut routes = engine.usage().leaders(GroupBy::Route, period, ROUTES).await?;
-    routes.retain(|route| !route.group.is_empty());
+    routes.retain(is_route);
     let total = days.total();
     let rest = rest(&total, &routes);
     let has_rest = rest.calls > 0 || rest.refunded > 0 || rest.earned > Some(0);
@@ -57,7 +57,12 @@ pub async fn section(
     })
 }
 
-/// What no listed route has: the smaller routes, and repayments.
+/// A summary has money that belongs to no route under a name such as `(repayment)`.
+pub fn is_route(totals: &Totals) -> bool {
+    !totals.group.starts_with('(')
+}
+
+/// What no listed route has: the smaller routes, repayments and subscriptions.
 fn rest(total: &Totals, routes: &[Totals]) -> Totals {
     let left = |part: fn(&Totals) -> u64| routes.iter().map(part).fold(part(total), u64::saturating_sub);
     Totals {

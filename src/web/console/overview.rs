@@ -23,7 +23,8 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         from: Some(Day(engine.today().0 - i64::from(count) + 1)),
         ..SummaryFilter::default()
     };
-    let routes = engine.usage().leaders(GroupBy::Route, period.clone(), LEADERS).await?;
+    let mut routes = engine.usage().leaders(GroupBy::Route, period.clone(), LEADERS).await?;
+    routes.retain(earnings::is_route);
     let earned = earnings::section(engine, &ui, &days, period.clone()).await?;
     let debts = earnings::debts(engine, &ui).await?;
     let customers = engine.usage().leaders(GroupBy::Customer, period, LEADERS).await?;
