@@ -76,7 +76,7 @@ async fn revenue_and_debts_reach_the_overview_and_statements(store: Store) {
     assert!(!statements.text().contains("Hanbit"));
     let last = Timestamp::now().in_tz("Asia/Seoul").unwrap().date().first_of_month().yesterday().unwrap();
     assert_eq!(
-        attribute(&statements, "/console/statements?from="),
+        attribute(&statements, r#"class="button" href="/console/statements?from="#),
         format!("{}&to={last}", last.first_of_month())
     );
 

@@ -57,9 +57,9 @@ pub async fn section(
     })
 }
 
-/// A summary has money that belongs to no route under a name such as `(repayment)`.
+/// A summary has money that belongs to no route under these names.
 pub fn is_route(totals: &Totals) -> bool {
-    !totals.group.starts_with('(')
+    !matches!(totals.group.as_str(), "(repayment)" | "(subscription)")
 }
 
 /// What no listed route has: the smaller routes, repayments and subscriptions.
