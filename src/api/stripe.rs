@@ -45,6 +45,13 @@ async fn take_event(app: &App, request: Request) -> Result<&'static str, Problem
     let Some(event) = read_event(&parse_json(&body)?, stripe, app.engine.now())? else {
         return Ok("ignored");
     };
+    // Invoices of a Stripe account that has sold no subscription here are for other things.
+    if event.is_about_subscriptions()
+        && !stripe.sells_subscriptions()
+        && !app.engine.payments().has_subscriptions().await?
+    {
+        return Ok("ignored");
+    }
     let payment = match app.engine.payments().receive(event).await? {
         Received::Payment(payment) => payment,
         Received::Recorded => return Ok("recorded"),

@@ -39,7 +39,6 @@ pub fn read_event(event: &Value, stripe: &Stripe, now: Moment) -> Result<Option<
         _ if name.starts_with("charge.dispute.") => {
             reversal(object, ReversalKind::Dispute, dispute_stage(name, object))
         }
-        _ if !stripe.sells_subscriptions() => Ok(None),
         "invoice.paid" => invoice::paid(object, livemode),
         "invoice_payment.paid" => Ok(invoice::paid_by(object)),
         _ if name.starts_with("customer.subscription.") => subscription(name, object, at),

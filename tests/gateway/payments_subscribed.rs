@@ -48,6 +48,8 @@ on_each_store!(
     the_newest_live_subscription_sets_the_plan,
     an_invoice_grants_once_for_each_period,
     assigning_a_session_attaches_its_subscription,
+    a_subscription_outlives_its_pack,
+    an_older_subscription_gives_its_allowance_in_either_order,
 );
 
 async fn the_newest_live_subscription_sets_the_plan(store: Store) {
@@ -137,6 +139,29 @@ async fn assigning_a_session_attaches_its_subscription(store: Store) {
         ["already_earned"]
     );
     gateway.verify().await.success();
+}
+
+async fn a_subscription_outlives_its_pack(store: Store) {
+    let (mut gateway, _upstream, customer) = setup(store, CONFIG).await;
+    send(&gateway, &session("pro", &customer.id, 1)).await;
+    gateway.reconfigure("stripe.packs = []");
+    gateway.restart().await;
+    assert_eq!(send(&gateway, &invoice("pro", 1, LATER, false)).await, "granted");
+    assert_eq!(send(&gateway, &status("pro", "canceled", 2)).await, "recorded");
+    let shown = gateway.admin_get(&customer.path("")).await.json(200);
+    assert_fields(&shown, json!({"plan": "default", "balance": 600}));
+}
+
+async fn an_older_subscription_gives_its_allowance_in_either_order(store: Store) {
+    let config = CONFIG.replace(r#"title = "Team""#, "allowance = { credits = 5000, every = 'month' }");
+    for order in [[("team", 1), ("pro", 2)], [("pro", 2), ("team", 1)]] {
+        let (gateway, _upstream, customer) = setup(store, &config).await;
+        for (plan, created) in order {
+            send(&gateway, &session(plan, &customer.id, created)).await;
+        }
+        let shown = gateway.admin_get(&customer.path("")).await.json(200);
+        assert_fields(&shown, json!({"plan": "pro", "balance": 5100}));
+    }
 }
 
 #[tokio::test]

@@ -33,7 +33,7 @@ pub struct GrantRequest {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub expires_at: Option<Moment>,
     /// What was paid for it, in the currency's smallest unit. It is earned as the credits are spent.
-    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
+    #[schema(value_type = Option<u64>, maximum = 10_000_000_000_000_u64)]
     pub amount: Option<Money>,
 }
 

@@ -19,7 +19,7 @@ pub struct RepaymentRequest {
     #[schema(min_length = 1, max_length = 255)]
     pub reference: String,
     /// What was paid, in the currency's smallest unit. It is sold and earned today.
-    #[schema(value_type = Option<u64>, maximum = 9_007_199_254_740_991_u64)]
+    #[schema(value_type = Option<u64>, maximum = 10_000_000_000_000_u64)]
     pub amount: Option<Money>,
 }
 

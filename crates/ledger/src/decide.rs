@@ -43,6 +43,8 @@ pub struct Refund {
     /// `None` stands for all that was charged.
     pub credits: Option<Credits>,
     pub already_refunded: bool,
+    /// Leaves out what would take the balance past its largest value, which is otherwise refused.
+    pub as_far_as_it_fits: bool,
     pub reason: Option<String>,
     pub expires_at: Option<Moment>,
 }
@@ -188,7 +190,8 @@ impl Changes {
     }
 
     fn refund(&mut self, account: &Account, refund: Refund, now: Moment) -> Result<(), Refusal> {
-        let Refund { reference, charged, credits, already_refunded, reason, expires_at } = refund;
+        let Refund { reference, charged, credits, already_refunded, as_far_as_it_fits, reason, expires_at } =
+            refund;
         let credits = match credits.unwrap_or(charged) {
             _ if already_refunded => return Err(Refusal::AlreadyRefunded),
             _ if charged.is_zero() => return Err(Refusal::NothingToRefund),
@@ -205,7 +208,8 @@ impl Changes {
                 Repayment { kind: RepaymentKind::Refund, credits: repaid, amount: None, reference },
             )?;
         }
-        let rest = NewGrant::new(GrantKind::Refund, credits.saturating_sub(repaid));
+        let room = if as_far_as_it_fits { Credits::MAX.saturating_sub(self.balance) } else { Credits::MAX };
+        let rest = NewGrant::new(GrantKind::Refund, credits.saturating_sub(repaid).min(room));
         if !rest.credits.is_zero() {
             self.grant(account, NewGrant { reason, reference: Some(reference), expires_at, ..rest }, now)?;
         }
@@ -255,7 +259,7 @@ impl Changes {
             due = due.saturating_sub(credits);
         }
         if !due.is_zero() {
-            self.forgiven = due.saturating_sub(self.borrow(account, due));
+            self.forgiven = due.saturating_sub(self.borrow(account, due, price));
         }
         self.charged = price.saturating_sub(self.forgiven);
         if let Some(cap) = cap.filter(|_| !self.charged.is_zero()) {
@@ -266,7 +270,7 @@ impl Changes {
     }
 
     /// Returns how much of `wanted` the credit limit allows.
-    fn borrow(&mut self, account: &Account, wanted: Credits) -> Credits {
+    fn borrow(&mut self, account: &Account, wanted: Credits, price: Credits) -> Credits {
         let standing = account.standing();
         let credits = wanted.min(standing.unused_limit());
         if !credits.is_zero() {
@@ -274,7 +278,7 @@ impl Changes {
             // A price that does not divide the limit is refused before the limit is used up.
             let unused = standing.unused_limit().saturating_sub(credits);
             let (credit_limit, owed) = (standing.credit_limit, standing.owed.saturating_add(credits));
-            self.events.extend((unused < credits).then_some(Event::LimitReached { credit_limit, owed }));
+            self.events.extend((unused < price).then_some(Event::LimitReached { credit_limit, owed }));
         }
         credits
     }

@@ -154,6 +154,7 @@ impl Pair {
             charged: credits(paid),
             credits: part.map(credits),
             already_refunded,
+            as_far_as_it_fits: false,
             reason: None,
             expires_at,
         };

@@ -6,6 +6,7 @@ use super::*;
 
 on_each_store!(
     what_matches_is_refunded_once_with_a_grant_for_each_customer,
+    a_full_balance_holds_up_no_other_share,
     refunds_that_race_refund_each_call_once,
     a_refund_that_is_killed_half_way_refunds_each_call_once,
 );
@@ -52,6 +53,20 @@ async fn what_matches_is_refunded_once_with_a_grant_for_each_customer(store: Sto
     assert_fields(&statement(&gateway, &debtor).await, json!({"repaid": 10, "owed": 20, "closing": 0}));
     assert_eq!(column(&gateway.rows(&debtor).await, "refunded"), [0, 0, 10]);
     assert_eq!(column(&by_route(&gateway).await, "refunded"), [31, 0]);
+    gateway.verify().await.success();
+}
+
+async fn a_full_balance_holds_up_no_other_share(store: Store) {
+    const MOST: u64 = (1 << 53) - 1;
+    let (gateway, _upstream, full) = setup(store, "").await;
+    let debtor = invoiced(&gateway, 100).await;
+    calls(&gateway, &full, "/", 1).await;
+    calls(&gateway, &debtor, "/", 1).await;
+    gateway.grant(&full, MOST - 93).await;
+    let body = json!({"filter": {"from": "2001-01-01", "to": "2998-12-31"}, "reference": "incident"});
+    gateway.admin_post("/v1/refunds", body).await.json(200);
+    assert_eq!(gateway.balance(&full).await, MOST);
+    assert_fields(&statement(&gateway, &debtor).await, json!({"repaid": 10, "owed": 0}));
     gateway.verify().await.success();
 }
 

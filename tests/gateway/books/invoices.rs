@@ -14,11 +14,12 @@ on_each_store!(
 async fn a_limit_that_the_price_does_not_divide_is_reached_too(store: Store) {
     let receiver = Receiver::start().await;
     let (gateway, _upstream, _) = setup(store, &receiver.config()).await;
-    let customer = invoiced(&gateway, 25).await;
+    let customer = invoiced(&gateway, 5).await;
+    gateway.grant(&customer, 19).await;
     for status in [200, 200, 402] {
         assert_eq!(gateway.get(&customer, "/").await.status, status);
     }
-    let reached = json!({"customer_id": customer.id, "credit_limit": 25, "owed": 20});
+    let reached = json!({"customer_id": customer.id, "credit_limit": 5, "owed": 1});
     assert_eq!(receiver.wait_for("credit_limit.reached", 1).await, [reached]);
 }
 

@@ -53,6 +53,8 @@ async fn the_currency_cannot_change_once_money_is_booked(store: Store) {
         gateway.reconfigure(&format!("books.currency = '{currency}'"));
         gateway.restart().await;
     }
+    let too_much = json!({"credits": 1, "amount": 10_000_000_000_001_u64});
+    gateway.admin_post(&grants, too_much).await.assert_invalid("amount");
     gateway.admin_post(&grants, sale).await.json(201);
 
     gateway.reconfigure("books.currency = 'USD'");
@@ -60,6 +62,12 @@ async fn the_currency_cannot_change_once_money_is_booked(store: Store) {
     gateway.process.watch("a refusal", |process| process.stderr().find("money is booked in KRW")).await;
     gateway.stop().await;
     run(&mut gateway.command(&["serve"])).await.assert_failure(&["money is booked in KRW", "books.currency"]);
+
+    let file = gateway.directory().join("paystile.toml");
+    let mut config: toml::Table = std::fs::read_to_string(&file).unwrap().parse().unwrap();
+    config.remove("books").unwrap();
+    std::fs::write(file, config.to_string()).unwrap();
+    run(&mut gateway.command(&["serve"])).await.assert_failure(&["money is booked in KRW"]);
 }
 
 #[tokio::test]

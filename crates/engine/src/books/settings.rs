@@ -17,14 +17,15 @@ pub(super) async fn adopt(
     connection.begin().await?;
     let mut settings = meta::lock_settings(connection).await?;
     let before = (settings.calendar.clone(), settings.currency.clone());
-    if let Some(code) = rules.currency.map(|currency| currency.code()) {
-        match settings.currency.replace(code.to_owned()) {
-            Some(booked) if booked != code && meta::has_money(connection).await? => {
-                return Err(StoreError::CurrencyChanged(booked));
-            }
-            _ => {}
-        }
+    let code = rules.currency.map(|currency| currency.code().to_owned());
+    if let Some(booked) = settings.currency.clone()
+        && settings.currency != code
+        && (code.is_some() || rules.time_zone.is_some())
+        && meta::has_money(connection).await?
+    {
+        return Err(StoreError::CurrencyChanged(booked));
     }
+    settings.currency = code.or(settings.currency);
     if let Some(zone) = &rules.time_zone {
         settings.calendar = match meta::has_days(connection).await? {
             true => settings.calendar.moved_to(zone.clone(), now),

@@ -5,6 +5,9 @@ use paystile_ledger::{Calendar, Currency, Money, Price, Terms};
 
 use super::{Problem, RateLimit};
 
+/// Low enough that the sums of a statement stay within 64 bits.
+const LARGEST_AMOUNT: u64 = 10_000_000_000_000;
+
 /// The part of the operator's config that the books depend on.
 #[derive(Clone, Debug)]
 pub struct Rules {
@@ -13,7 +16,8 @@ pub struct Rules {
     pub routes: BTreeMap<String, Price>,
     /// Without one, no new money is booked.
     pub currency: Option<Currency>,
-    /// `None` leaves the books' days as they are.
+    /// `None` is for a program with no `[books]` settings at all, such as the meter library. It leaves the books' days
+    /// as they are, and needs no currency even if money is booked.
     pub time_zone: Option<TimeZone>,
     /// Filled in from the books.
     pub calendar: Calendar,
@@ -55,6 +59,9 @@ impl Rules {
         match (amount, self.currency) {
             (Some(_), None) => {
                 Err(Problem::invalid("amount", "needs a currency; set `books.currency` in the config"))
+            }
+            (Some(amount), _) if amount.get() > LARGEST_AMOUNT => {
+                Err(Problem::invalid("amount", format_args!("must be at most {LARGEST_AMOUNT}")))
             }
             _ => Ok(amount),
         }

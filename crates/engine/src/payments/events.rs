@@ -57,6 +57,10 @@ impl Received {
 }
 
 impl PaymentEvent {
+    pub fn is_about_subscriptions(&self) -> bool {
+        matches!(self, Self::InvoicePaid { .. } | Self::InvoicePaidBy { .. } | Self::Subscription { .. })
+    }
+
     pub(super) fn named_customer(&self) -> Option<CustomerId> {
         let Self::Checkout { session, .. } = self else { return None };
         session.client_reference_id.as_deref()?.parse().ok()

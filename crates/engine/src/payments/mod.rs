@@ -82,6 +82,11 @@ impl Payments<'_> {
         Ok(paging.page(found.await?, |payment| payment.id))
     }
 
+    /// Whether a pack has ever sold one.
+    pub async fn has_subscriptions(self) -> Result<bool, Problem> {
+        self.0.read(|connection| Box::pin(store::subscriptions::any_sold(connection))).await
+    }
+
     /// The one that sets the customer's plan.
     pub async fn live_subscription(self, customer: CustomerId) -> Result<Option<Subscription>, Problem> {
         self.0.read(move |connection| Box::pin(store::subscriptions::newest_live(connection, customer))).await

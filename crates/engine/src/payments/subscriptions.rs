@@ -30,7 +30,9 @@ impl Transaction<'_> {
                 format!("This subscription is for the plan {plan:?}, which the config no longer has.");
             return Err(Problem::new(Code::Conflict, detail));
         }
-        if !subscription.status.is_live() {
+        let newest = subscriptions::newest_live(&mut self.connection, customer).await?;
+        let is_overridden = newest.is_some_and(|newest| newest.started_at > subscription.started_at);
+        if is_overridden || !subscription.status.is_live() {
             // It gets the allowance that it would have had if its events had come in order.
             let current = self.account(customer)?.plan.clone();
             self.move_to_plan(customer, &plan).await?;

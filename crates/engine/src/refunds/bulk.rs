@@ -157,6 +157,8 @@ async fn give_some(books: &Books, actor: Actor, run: &Run) -> Result<bool, Probl
         let refund = Refund {
             reference: run.reference.clone(),
             charged,
+            // One full balance must not hold up the other customers' shares.
+            as_far_as_it_fits: true,
             reason: run.reason.clone(),
             ..Refund::default()
         };

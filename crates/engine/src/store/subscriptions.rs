@@ -51,3 +51,8 @@ pub async fn newest_live(
     );
     connection.first(sql!(text, customer, Value::list(live)), read).await
 }
+
+pub async fn any_sold(connection: &mut Connection) -> Result<bool, StoreError> {
+    let query = sql!("SELECT id FROM subscriptions WHERE plan IS NOT NULL LIMIT 1");
+    Ok(connection.value::<String>(query).await?.is_some())
+}

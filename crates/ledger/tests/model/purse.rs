@@ -181,7 +181,7 @@ impl Purse {
             }
             paid += 1;
         }
-        if self.owed > owed_before && self.owed + (self.owed - owed_before) > self.limit {
+        if self.owed > owed_before && self.owed + due > self.limit {
             self.events
                 .push(Event::LimitReached { credit_limit: credits(self.limit), owed: credits(self.owed) });
         }
