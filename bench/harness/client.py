@@ -58,10 +58,10 @@ def answers_ok(port: int, path: str) -> bool:
 def _exchange(
     port: int, method: str, path: str, headers: Mapping[str, str], body: str | None, certificate: Path | None
 ) -> Iterator[HTTPResponse]:
-    connection = HTTPConnection(HOST, port, timeout=60)
+    connection = HTTPConnection(HOST, port, timeout=300)
     if certificate:
         trust = ssl.create_default_context(cafile=certificate)
-        connection = HTTPSConnection(HOST, port, timeout=60, context=trust)
+        connection = HTTPSConnection(HOST, port, timeout=300, context=trust)
     try:
         with closing(connection):
             connection.request(method, path, body.encode() if body else None, headers)
