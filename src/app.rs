@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::{HeaderName, Response};
 use paystile_engine::{
-    Customer, CustomerFilter, Engine, Page, Paging, Problem, Rules, Settings, system_clock,
+    Customer, CustomerFilter, Engine, MAIL, Page, Paging, Problem, Rules, Settings, system_clock,
 };
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Server};
 use crate::inspection::InspectionMemory;
+use crate::mail::Mailer;
 use crate::metrics::{Metrics, RouteMetrics};
 use crate::notices::NoticeSender;
 use crate::routing::{GOOGLE_KEY_HEADER, Route, Timeouts};
@@ -71,6 +72,7 @@ pub struct ConfigSnapshot {
     /// The longest `timeout.read` of any route, which limits how long a caller may leave a response unread.
     pub max_read_timeout: Duration,
     pub search_index: Option<Index>,
+    pub mailer: Option<Mailer>,
     pub inspection_memory: Arc<InspectionMemory>,
     /// `key_headers`, and the header that Gemini's SDKs use.
     pub key_headers_with_googles: Vec<HeaderName>,
@@ -118,6 +120,7 @@ impl ConfigSnapshot {
                 .max()
                 .unwrap_or(Timeouts::default().read),
             search_index: config.search_index.as_ref().map(Index::new).transpose()?,
+            mailer: config.mail.as_ref().map(Mailer::new).transpose()?,
             config,
         }))
     }
@@ -171,13 +174,14 @@ fn billing_hash(config: &Config) -> String {
 
 pub fn settings(config: &Config) -> Settings {
     let server = &config.server;
+    let webhooks = config.webhooks.iter().map(|webhook| webhook.destination.clone());
     let books = paystile_engine::BookSettings {
         database: server.database.clone(),
         connections: server.database_connections,
         node_lease: server.node_lease,
         durability: server.durability,
         rules: rules(config),
-        webhooks: config.webhooks.iter().map(|webhook| webhook.destination.clone()).collect(),
+        destinations: webhooks.chain(config.mail.as_ref().map(|_| MAIL.to_owned())).collect(),
         clock: system_clock(),
     };
     Settings { books, redis: server.redis.clone() }

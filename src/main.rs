@@ -10,6 +10,7 @@
 //! | `api` | The admin API, the customer API and Stripe's webhook |
 //! | `proxy` | One proxied call, from its API key to its receipt |
 //! | `app` | The state that a running gateway shares |
+//! | `mail` | The text of mail, and sending it |
 //! | `payments`, `search` | Stripe and the search index |
 //! | `upstream` | Connections, attempts and retries, with no knowledge of billing |
 //! | `metrics` | Prometheus metrics |
@@ -28,7 +29,9 @@ mod http_client;
 mod input;
 mod inspection;
 mod jobs;
+mod language;
 mod logging;
+mod mail;
 mod metrics;
 mod notices;
 mod output;

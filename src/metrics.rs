@@ -34,6 +34,7 @@ pub struct Metrics {
     pub stripe_events: IntCounterVec,
     pub webhook_attempts: IntCounterVec,
     pub webhooks_undelivered: IntGaugeVec,
+    pub mail_attempts: IntCounterVec,
     pub searches: IntCounterVec,
     pub index_backlog: IntGauge,
     pub index_failures: IntCounter,
@@ -117,6 +118,7 @@ impl Metrics {
                 "Tries at sending an event.",
                 &["destination", "result"],
             )?,
+            mail_attempts: counter("mail_attempts_total", "Tries at sending a mail.", &["result"])?,
             webhooks_undelivered: gauge(
                 "webhooks_undelivered",
                 "Events in the outbox.",

@@ -7,6 +7,7 @@ pub mod extract;
 mod fields;
 pub mod prices;
 pub mod sign_in_link;
+pub mod staff;
 pub mod stripe;
 pub mod usage;
 

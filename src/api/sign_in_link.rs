@@ -1,13 +1,12 @@
 //! One-time links that sign a customer in to the portal.
 
-use paystile_engine::{CustomerId, Problem, SignInSecret};
+use paystile_engine::{CustomerId, Engine, Problem, SignInSecret};
 use paystile_ledger::Moment;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::app::App;
-
-pub const PATH: &str = "/_paystile/sign-in";
+use crate::mail::SIGN_IN_PATH;
 
 #[derive(Serialize, ToSchema)]
 pub struct SignInLink {
@@ -17,7 +16,10 @@ pub struct SignInLink {
     pub expires_at: Moment,
 }
 
-pub async fn sign_in_link(app: &App, customer: CustomerId) -> Result<SignInLink, Problem> {
-    let SignInSecret { secret, expires_at } = app.engine.people().make_sign_in_link(customer).await?;
-    Ok(SignInLink { url: format!("{}{PATH}?ticket={secret}", app.snapshot.load().public_url), expires_at })
+pub async fn sign_in_link(app: &App, engine: &Engine, customer: CustomerId) -> Result<SignInLink, Problem> {
+    let SignInSecret { secret, expires_at } = engine.people().make_sign_in_link(customer).await?;
+    Ok(SignInLink {
+        url: format!("{}{SIGN_IN_PATH}?ticket={secret}", app.snapshot.load().public_url),
+        expires_at,
+    })
 }

@@ -79,6 +79,10 @@ impl AdminClient {
         self.send(self.request(Method::DELETE, path)).await.map(drop)
     }
 
+    pub async fn delete_with(&self, path: &[&str], body: &impl Serialize) -> anyhow::Result<()> {
+        self.send(self.request(Method::DELETE, path).json(body)).await.map(drop)
+    }
+
     /// A flag that was not given is a field that is not sent.
     async fn write(
         &self,

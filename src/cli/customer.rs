@@ -41,6 +41,14 @@ pub enum Command {
     Suspend(Id),
     /// Serve a suspended customer again
     Activate(Id),
+    /// Erase a customer's personal data, end its keys and expire its credits
+    Erase {
+        #[command(flatten)]
+        customer: Id,
+        /// Confirm it, since it cannot be undone
+        #[arg(long, required = true)]
+        yes: bool,
+    },
 }
 
 #[derive(Args)]
@@ -119,6 +127,10 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
     let customer = match command {
         Command::List(search) => return admin.list(&["customers"], &search, FIELDS).await,
         Command::Import(options) => return import::run(admin, options).await,
+        Command::Erase { customer: Id { id }, .. } => {
+            api.patient()?.delete(&["customers", &id]).await?;
+            json!({"id": id, "erased": true})
+        }
         Command::Create(new) => api.post(&["customers"], &new).await?,
         Command::Show(Id { id }) => api.get(&["customers", &id], &()).await?,
         Command::Update { customer, changes } => {

@@ -20,6 +20,7 @@ const COLUMNS: &[&str] = &[
     "cap",
     "cap_every",
     "spent",
+    "can_manage",
     "created_at",
     "expires_at",
     "revoked_at",
@@ -85,6 +86,9 @@ pub struct Details {
     /// Renew the cap at the start of each day or month of the books
     #[arg(long, value_name = "PERIOD", value_parser = ["day", "month"])]
     cap_every: Option<String>,
+    /// Whether signing in to the portal with it manages the other keys [default for a new key: true]
+    #[arg(long, value_name = "true|false")]
+    can_manage: Option<bool>,
 }
 
 #[derive(Args)]

@@ -1,5 +1,6 @@
 //! The command line. Each command has a file with its flags and what it does.
 
+mod audit;
 mod backup;
 mod check;
 mod client;
@@ -10,7 +11,9 @@ mod database;
 mod import;
 mod init;
 mod key;
+mod mail;
 mod migrate_store;
+mod operator;
 mod payment;
 mod price;
 mod reindex;
@@ -19,6 +22,7 @@ mod serve;
 mod statement;
 mod upstream;
 mod usage;
+mod user;
 mod verify;
 mod webhook;
 
@@ -59,7 +63,7 @@ enum Command {
     Restore(backup::Options),
     /// Move a stopped SQLite installation to PostgreSQL
     MigrateStore(migrate_store::Options),
-    /// Create, find and change customers
+    /// Create, find, change and erase customers
     Customer(Remote<customer::Command>),
     /// Issue, list, change, rotate and revoke keys
     Key(Remote<key::Command>),
@@ -75,6 +79,14 @@ enum Command {
     Payment(Remote<payment::Command>),
     /// List undelivered webhook events, and send them again
     Webhook(Remote<webhook::Command>),
+    /// Invite, list and remove a customer's users
+    User(Remote<user::Command>),
+    /// List unsent mail, and send it again
+    Mail(Remote<mail::Command>),
+    /// Give staff tokens of their own, and take them away
+    Operator(Remote<operator::Command>),
+    /// Show who changed what, newest first
+    Audit(audit::Options),
     /// Print a script that completes commands and flags in a shell
     Completions(completions::Options),
     /// Send every customer to the search index again
@@ -103,6 +115,10 @@ impl Cli {
             Command::Upstream(remote) => upstream::run(&remote.connect(&file)?, remote.command).await,
             Command::Payment(remote) => payment::run(&remote.connect(&file)?, remote.command).await,
             Command::Webhook(remote) => webhook::run(&remote.connect(&file)?, remote.command).await,
+            Command::User(remote) => user::run(&remote.connect(&file)?, remote.command).await,
+            Command::Mail(remote) => mail::run(&remote.connect(&file)?, remote.command).await,
+            Command::Operator(remote) => operator::run(&remote.connect(&file)?, remote.command).await,
+            Command::Audit(options) => audit::run(options, &file).await,
             Command::Usage(remote) => usage::run(&remote.connect(&file)?, remote.command).await,
         }
     }

@@ -1,10 +1,12 @@
 //! The config file. Each table has a file here with its type, its defaults and a `read` that checks it.
 
 mod books;
+mod brand;
 mod document;
 mod error;
 mod idempotency;
 mod invites;
+mod mail;
 mod metered;
 mod plans;
 mod protection;
@@ -12,6 +14,7 @@ mod routes;
 mod search_index;
 mod selectors;
 mod server;
+mod signup;
 mod stripe;
 mod table;
 #[cfg(test)]
@@ -26,8 +29,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use books::Books;
+pub use brand::Brand;
 use document::Document;
 pub use error::ConfigError;
+pub use mail::{Mail, MailTransport, Smtp, SmtpSecurity};
+use paystile_engine::SignupTerms;
 pub use paystile_engine::parse_database;
 use paystile_ledger::Credits;
 pub use plans::Plan;
@@ -43,8 +49,20 @@ use crate::routing::{Route, RouteError, Routes};
 
 pub const DEFAULT_FILE: &str = "paystile.toml";
 
-const TABLES: &[&str] =
-    &["server", "books", "upstreams", "routes", "plans", "invites", "webhooks", "stripe", "search_index"];
+const TABLES: &[&str] = &[
+    "server",
+    "books",
+    "upstreams",
+    "routes",
+    "plans",
+    "invites",
+    "webhooks",
+    "stripe",
+    "search_index",
+    "signup",
+    "mail",
+    "brand",
+];
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -58,6 +76,10 @@ pub struct Config {
     pub webhooks: Vec<Webhook>,
     pub stripe: Option<Stripe>,
     pub search_index: Option<SearchIndex>,
+    /// There is none without `mail`.
+    pub signup: Option<SignupTerms>,
+    pub mail: Option<Mail>,
+    pub brand: Brand,
     /// Pages then say that their data is sample data. No file can set it.
     pub is_demo: bool,
 }
@@ -86,6 +108,9 @@ impl Config {
             webhooks: Vec::new(),
             stripe: None,
             search_index: None,
+            signup: None,
+            mail: None,
+            brand: Brand::default(),
             is_demo: false,
         })
     }
@@ -97,6 +122,9 @@ impl Config {
         let mut routes = routes::read(&root, &server, &upstreams, &plans::names(&root)?)?;
         let plans = plans::read(&root, &mut routes)?;
         Ok(Self {
+            signup: signup::read(&root, &Vec::from_iter(plans.keys().map(String::as_str)))?,
+            mail: mail::read(&root, &server)?,
+            brand: root.optional("brand", brand::read)?.unwrap_or_default(),
             server,
             books: books::read(&root)?,
             upstreams,

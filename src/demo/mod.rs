@@ -47,22 +47,26 @@ pub async fn run() -> anyhow::Result<()> {
     let (url, admin_url) =
         (format!("http://{}", gateway.address), format!("http://{}", gateway.admin_address));
     let key = add_customer_with_key(&gateway.app.engine).await?;
-    let console = console::signed_in_path(&admin_token, gateway.app.engine.now());
-    let portal = sign_in_link(&gateway.app, busiest).await?.url;
+    let console = console::signed_in_path(&gateway.app.engine, &admin_token).await?;
+    let portal = sign_in_link(&gateway.app, &gateway.app.engine, busiest).await?.url;
     // A token from the environment is the operator's own, and stays off the screen.
     let shown_token = token::from_environment()?.map_or(admin_token, |_| format!("${}", token::VARIABLE));
     output::print(format!(
         "{}
 
-The pages, with four weeks of sample history. These links are signed in:
+The pages, with four weeks of sample history. The first two links sign you in:
 
   Console      {admin_url}{console}
   Portal       {portal}
   Invite page  {url}/_paystile/join?code={}
+  Sign-up      {url}/_paystile/pricing
+
+No mail leaves the demo. Each is a file in {}
 
 Ctrl-C stops the demo and removes its data.",
         tour(&url, &key, &admin_url, &shown_token),
         history::INVITE_CODE,
+        directory.path().join("mail").display(),
     ))?;
     gateway.run().await?;
     directory.close().context("cannot remove the demo's files")
@@ -76,6 +80,8 @@ async fn start(device_api: SocketAddr, port: Option<u16>) -> anyhow::Result<Demo
     if let Some(port) = port {
         config.server.listen.set_port(port);
         config.server.admin_listen.set_port(port);
+        // Links then start with the address that the listener gets.
+        config.server.public_url = None;
     }
     config.is_demo = true;
     let busiest = history::write(&config).await?;

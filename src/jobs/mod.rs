@@ -3,7 +3,9 @@
 
 mod housekeeping;
 mod indexer;
+mod mail;
 mod resolver;
+mod schedule;
 mod webhooks;
 
 use std::sync::Arc;
@@ -26,6 +28,9 @@ pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Message>) -> anyhow::Result
     }
     if !app.snapshot.load().config.webhooks.is_empty() {
         spawn(app, "webhook count", webhooks::count_undelivered(Arc::clone(app)));
+    }
+    if app.snapshot.load().config.mail.is_some() {
+        spawn(app, "mail sender", mail::run(Arc::clone(app)));
     }
     // This job keeps running during shutdown, since the remaining calls may still open a breaker.
     tokio::spawn(app.engine.supervise("breaker events", webhooks::store_notices(Arc::clone(app), notices)));

@@ -10,6 +10,7 @@ use reqwest::Client;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
+use super::schedule::{LEASE, next_wait};
 use crate::app::App;
 use crate::config::Webhook;
 use crate::http_client;
@@ -17,24 +18,6 @@ use crate::notices::MOST_WAITING_NOTICES;
 
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(15);
-
-/// Well past the timeout, so that a delivery is not taken twice at once.
-const LEASE: Duration = Duration::from_secs(30);
-
-/// The wait after each failure: Standard Webhooks' schedule, with two short ones added for a receiver's restart.
-const WAITS: [Duration; 11] = [
-    Duration::from_secs(1),
-    Duration::from_secs(5),
-    Duration::from_secs(30),
-    Duration::from_mins(5),
-    Duration::from_mins(30),
-    Duration::from_hours(2),
-    Duration::from_hours(5),
-    Duration::from_hours(10),
-    Duration::from_hours(14),
-    Duration::from_hours(20),
-    Duration::from_hours(24),
-];
 
 const TRIM_EVERY: Duration = Duration::from_secs(5);
 /// Leaves SQLite's one writer to calls for most of the time.
@@ -99,9 +82,7 @@ impl Sender {
         drop(match sent {
             Ok(()) => engine.outbox().delivered(delivery.id).await,
             Err(error) => {
-                let wait = WAITS
-                    .get(delivery.failures as usize)
-                    .map(|wait| wait.mul_f64(1.0 + fastrand::f64() / 10.0));
+                let wait = next_wait(&delivery);
                 tracing::warn!(destination, delivery = %delivery.id, error, will_retry = wait.is_some(), "a webhook failed");
                 engine.outbox().delivery_failed(delivery, error, wait).await
             }

@@ -46,7 +46,15 @@ fn keep_what_needs_a_restart(new: &mut Config, old: &Config) -> Vec<&'static str
     if server.listen.port() == 0 {
         server.listen.set_port(running.listen.port());
     }
+    // Its values may change, but the books decide at their start whether to write letters.
+    let is_mail_switched = new.mail.is_some() != old.mail.is_some();
+    if is_mail_switched {
+        new.mail.clone_from(&old.mail);
+        new.signup.take_if(|_| old.mail.is_none());
+        server.public_url = server.public_url.take().or_else(|| running.public_url.clone());
+    }
     let changed = [
+        ("mail", is_mail_switched),
         ("server.listen", keep(&mut server.listen, &running.listen)),
         ("server.admin_listen", keep(&mut server.admin_listen, &running.admin_listen)),
         ("server.database", keep(&mut server.database, &running.database)),

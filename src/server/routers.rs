@@ -28,5 +28,5 @@ pub fn customers(app: &Arc<App>) -> Router {
 
 pub fn operators(app: &Arc<App>, token: &str) -> Router {
     let token = AdminToken::new(token);
-    api::admin::routes(token.clone()).merge(web::console::routes(app, token)).with_state(Arc::clone(app))
+    api::admin::routes(app, token.clone()).merge(web::console::routes(app, token)).with_state(Arc::clone(app))
 }

@@ -14,6 +14,7 @@ use super::{Failed, Ui};
 use crate::api::extract::{parsed, read_body};
 
 const LARGEST_FORM: usize = 64 << 10;
+const ORIGINALS: &str = "originals";
 const ROWS_A_PAGE: usize = 25;
 
 /// The fields of a form or a query. A blank one is the same as none.
@@ -47,6 +48,13 @@ impl Fields {
 
     pub fn set(&mut self, name: &str, value: String) {
         self.0.insert(name.to_owned(), value);
+    }
+
+    /// Whether the reader changed a field of a form with [`Form::originals`]. Saving only those keeps what someone
+    /// else has changed since the form was opened.
+    pub fn is_changed(&self, name: &str) -> bool {
+        self.get(ORIGINALS)
+            .is_none_or(|originals| Self::parse(originals.as_bytes()).get(name) != self.get(name))
     }
 
     pub fn take(&mut self, name: &str) -> Option<String> {
@@ -200,6 +208,25 @@ impl<'a> Form<'a> {
                 @if let Some(error) = self.error_of(name) { p.error role="alert" { (error) } }
             }
         }
+    }
+
+    pub fn checkbox(&self, name: &str, hint: &str) -> Markup {
+        let id = format!("{}-{name}", self.name);
+        html! {
+            .field.check {
+                input id=(id) name=(name) type="checkbox" value="yes" checked[self.fields.get(name).is_some()]
+                    aria-describedby={ (id) "-note" };
+                label for=(id) { (self.ui.name("field", name)) }
+                p.hint id={ (id) "-note" } { (hint) }
+            }
+        }
+    }
+
+    /// The values that the form was first shown with, for [`Fields::is_changed`].
+    pub fn originals(&self) -> Markup {
+        let shown =
+            || form_urlencoded::Serializer::new("&".to_owned()).extend_pairs(self.fields.all()).finish();
+        html! { input type="hidden" name=(ORIGINALS) value=(self.fields.text(ORIGINALS).unwrap_or_else(shown)); }
     }
 
     /// A select for a filter, with an empty option that matches everything.

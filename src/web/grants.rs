@@ -1,7 +1,7 @@
 //! A customer's grants, as both the operator and the customer see them.
 
 use maud::{Markup, html};
-use paystile_engine::{Grant, Page};
+use paystile_engine::{Action, Grant, Page};
 
 use super::widgets::{self, NOTHING, maybe_time, number, time};
 use super::{Ui, money};
@@ -26,7 +26,7 @@ pub fn table(ui: &Ui, grants: &Page<Grant>, for_operator: bool) -> Markup {
             td { (maybe_time(ui, grant.expires_at)) }
             @if for_operator {
                 td.prose { (grant.reason.as_deref().unwrap_or(NOTHING)) }
-                td.actions { @if !grant.remaining.is_zero() {
+                td.actions { @if !grant.remaining.is_zero() && ui.may(Action::ExpireGrant) {
                     (widgets::confirmed_action(ui, &format!("/console/grants/{}/expire", grant.id), "expire-grant"))
                 } }
             }

@@ -3,7 +3,10 @@
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
-use super::{Language, Ui, console, portal};
+use paystile_engine::{Action, Language};
+
+use super::{Ui, console, portal};
+use crate::config::Brand;
 
 #[derive(Clone, Copy)]
 pub enum Area {
@@ -28,17 +31,25 @@ impl Area {
     }
 
     /// The navigation links: a path within the area, and the message id of its label.
-    fn sections(self) -> &'static [(&'static str, &'static str)] {
-        match self {
-            Self::Console => &[
-                ("", "overview"),
-                ("customers", "customers"),
-                ("usage", "usage"),
-                ("attention", "attention"),
-                ("statements", "statements"),
+    fn sections(self, ui: &Ui) -> Vec<(&'static str, &'static str)> {
+        let named = |name, is_offered: bool| is_offered.then_some((name, name));
+        let sections = match self {
+            Self::Console => vec![
+                named("customers", true),
+                named("usage", true),
+                named("attention", true),
+                named("statements", true),
+                named("audit", ui.may(Action::ReadAudit)),
+                named("staff", ui.may(Action::ListOperators)),
             ],
-            Self::Portal => &[("", "overview"), ("usage", "usage"), ("prices", "prices"), ("keys", "keys")],
-        }
+            Self::Portal => vec![
+                named("usage", true),
+                named("prices", true),
+                named("keys", true),
+                named("team", ui.may_as_owner(Action::InviteUser) && ui.snapshot.config.mail.is_some()),
+            ],
+        };
+        [("", "overview")].into_iter().chain(sections.into_iter().flatten()).collect()
     }
 
     /// A page with navigation, for a signed-in user. `tools` are shown beside the title.
@@ -46,12 +57,16 @@ impl Area {
         let section = ui.path.strip_prefix(self.home()).and_then(|rest| rest.split('/').next());
         let navigation = html! {
             nav aria-label=(ui.t("sections")) {
-                @for (rest, name) in self.sections() {
+                @for (rest, name) in self.sections(ui) {
                     a href=(self.path(rest)) aria-current=[(section == Some(rest)).then_some("page")] { (ui.t(name)) }
                 }
             }
         };
-        let sign_out = html! { form method="post" action=(self.path("sign-out")) { button.link { (ui.t("sign-out")) } } };
+        let sign_out = html! {
+            @if let Some(operator) = &ui.operator { span.who { (operator.name) } }
+            @if let Some(user) = ui.visitor.as_ref().and_then(|visitor| visitor.user()) { span.who { (user.email) } }
+            form method="post" action=(self.path("sign-out")) { button.link { (ui.t("sign-out")) } }
+        };
         let notice = ui.query.text("done").and_then(|what| ui.find(&format!("done-{what}")));
         let main = html! {
             main {
@@ -84,13 +99,15 @@ impl Area {
         };
         // A page that answers a POST may have no GET route to link back to.
         let here = if ui.is_get { &ui.path } else { self.home() };
+        let brand = matches!(self, Self::Portal).then_some(&ui.snapshot.config.brand);
+        let (name, has_logo) = brand.map_or(("Paystile", false), |brand| (&brand.name, brand.logo.is_some()));
         let page = html! {
             (DOCTYPE)
             html lang=(ui.language.as_str()) {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    title { (title) " · Paystile" }
+                    title { (title) " · " (name) }
                     link rel="icon" href="data:,";
                     link rel="stylesheet" href=(self.asset("style.css"));
                     script src=(self.asset("page.js")) defer {}
@@ -98,19 +115,31 @@ impl Area {
                 body {
                     header {
                         .bar {
-                            a.brand href=(self.home()) { "Paystile" }
+                            a.brand.with-logo[has_logo] href=(self.home()) { @if has_logo { img src=(self.asset("logo")) alt=""; } (name) }
                             (navigation)
                             .account {
                                 a href=(ui.query.link(here, &[("lang", other.as_str())])) lang=(other.as_str()) { (other_name) }
                                 (account)
                             }
                         }
-                        @if ui.shows_sample_data { p.sample { (ui.t("sample-data")) } }
+                        @if ui.snapshot.config.is_demo { p.sample { (ui.t("sample-data")) } }
                     }
                     (main)
+                    @if let Some(brand) = brand { (footer(ui, brand)) }
                 }
             }
         };
         Html(page.into_string()).into_response()
     }
+}
+
+fn footer(ui: &Ui, brand: &Brand) -> Markup {
+    let links = [
+        ("docs", brand.docs_url.as_ref().map(ToString::to_string)),
+        ("terms", brand.terms_url.as_ref().map(ToString::to_string)),
+        ("support", brand.support_email.as_ref().map(|address| format!("mailto:{address}"))),
+    ];
+    html! { @if links.iter().any(|(_, url)| url.is_some()) {
+        footer { @for (label, url) in links { @if let Some(url) = url { a href=(url) { (ui.t(label)) } } } }
+    } }
 }

@@ -14,6 +14,7 @@ mod local_time;
 mod money;
 pub mod portal;
 mod usage;
+mod users;
 mod widgets;
 
 use std::convert::Infallible;
@@ -23,12 +24,11 @@ use axum::extract::{FromRequestParts, State};
 use axum::response::{IntoResponse, Redirect, Response};
 use form::Fields;
 use http::request::Parts;
-use language::Language;
 use money::Worth;
-use paystile_engine::Problem;
+use paystile_engine::{Action, Language, Operator, Problem, Visitor};
 use paystile_ledger::{Calendar, Currency};
 
-use crate::app::App;
+use crate::app::{App, ConfigSnapshot};
 
 type Shared = State<Arc<App>>;
 type PageResult = Result<Response, Failed>;
@@ -43,7 +43,11 @@ pub struct Ui {
     is_get: bool,
     /// Whether cookies may be marked `Secure`.
     is_https: bool,
-    shows_sample_data: bool,
+    snapshot: Arc<ConfigSnapshot>,
+    /// Who is signed in to the console.
+    operator: Option<Operator>,
+    /// Who is signed in to the portal.
+    visitor: Option<Arc<Visitor>>,
     calendar: Calendar,
     /// The name of the books' time zone today.
     zone: String,
@@ -59,22 +63,36 @@ impl FromRequestParts<Arc<App>> for Ui {
         let chosen = query.take("lang");
         let says_https =
             |name| parts.headers.get(name).is_some_and(|value| value.as_bytes().starts_with(b"https"));
-        let snapshot = app.snapshot.load();
+        let snapshot = app.snapshot.load_full();
         let is_public_https =
             parts.uri.path().starts_with(portal::HOME) && snapshot.public_url.starts_with("https");
         let (books, calendar) = (&snapshot.config.books, app.engine.calendar());
         Ok(Self {
-            language: Language::of(chosen.as_deref(), &parts.headers),
+            language: language::choose(chosen.as_deref(), &parts.headers),
             path: parts.uri.path().to_owned(),
             query,
             is_get: parts.method.is_safe(),
             is_https: says_https("origin") || says_https("x-forwarded-proto") || is_public_https,
-            shows_sample_data: snapshot.config.is_demo,
+            operator: parts.extensions.get().cloned(),
+            visitor: parts.extensions.get().cloned(),
+            snapshot: Arc::clone(&snapshot),
             zone: calendar.zone_at(app.engine.now()).iana_name().unwrap_or("UTC").to_owned(),
             calendar,
             currency: books.currency,
             worth: books.currency.zip(books.credit_value).map(|(currency, value)| Worth { currency, value }),
         })
+    }
+}
+
+impl Ui {
+    /// Whether to offer an action to the operator. Its route makes the check that counts.
+    fn may(&self, action: Action) -> bool {
+        self.operator.as_ref().is_some_and(|operator| operator.role.may(action))
+    }
+
+    /// The same for what a customer's owner may do too.
+    fn may_as_owner(&self, action: Action) -> bool {
+        self.may(action) || self.visitor.as_ref().is_some_and(|visitor| visitor.is_owner())
     }
 }
 

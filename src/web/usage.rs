@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use paystile_engine::{CustomerId, LabelName, Page, Problem, UsageRow};
+use paystile_engine::{Action, CustomerId, LabelName, Page, Problem, UsageRow};
 use paystile_ledger::Outcome;
 
 use super::form::{Fields, Form, Input, Refused};
@@ -113,7 +113,7 @@ pub fn search_page(
     };
     let link = |rest| ui.query.link(&area.path(rest), &[("cursor", "")]);
     let tools = html! {
-        @if is_console && has_period && found.is_some() { a.button href=(link("usage/refund")) { (ui.t("refund-these")) } }
+        @if ui.may(Action::RefundCalls) && has_period && found.is_some() { a.button href=(link("usage/refund")) { (ui.t("refund-these")) } }
         a.button href=(link("usage.csv")) { (ui.t("export")) }
     };
     Ok(Refused::status_on(refused.as_ref(), area.page(ui, &ui.t("usage"), tools, body)))

@@ -1,26 +1,12 @@
 //! Small parts that many pages share. maud escapes whatever is put into them.
 
-use std::fmt::Display;
-
 use maud::{Markup, html};
 use paystile_ledger::Moment;
 
 use super::Ui;
+pub use crate::language::number;
 
 pub const NOTHING: &str = "–";
-
-/// With a comma between thousands, as both languages write it.
-pub fn number(value: impl Display) -> String {
-    let text = value.to_string();
-    let (digits, fraction) = text.split_at(text.find('.').unwrap_or(text.len()));
-    let mut grouped = String::new();
-    for (position, digit) in digits.char_indices() {
-        let follows_digit = grouped.ends_with(|last: char| last.is_ascii_digit());
-        grouped.extend((follows_digit && (digits.len() - position).is_multiple_of(3)).then_some(','));
-        grouped.push(digit);
-    }
-    grouped + fraction
-}
 
 /// In the zone that the books had then. Its short name also tells summer time from winter time.
 pub fn time(ui: &Ui, moment: Moment) -> Markup {
@@ -36,7 +22,7 @@ pub fn maybe_time(ui: &Ui, moment: Option<Moment>) -> Markup {
 pub fn badge(ui: &Ui, kind: &str, name: &str) -> Markup {
     let tone = match name {
         "served" | "active" | "closed" => "good",
-        "unknown" | "half_open" | "failing" | "streaming" => "wary",
+        "unknown" | "invited" | "half_open" | "failing" | "streaming" => "wary",
         "upstream_error" | "timeout" | "suspended" | "open" | "forced_open" | "failed" => "bad",
         _ => "plain",
     };
@@ -121,16 +107,5 @@ pub fn secret(ui: &Ui, label: &str, value: &str) -> Markup {
                 button type="button" data-copy="secret" data-copied=(ui.t("copied")) { (ui.t("copy")) }
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn thousands_are_grouped() {
-        assert_eq!(
-            [0, 999, 1000, -123_456, 1_234_567].map(super::number),
-            ["0", "999", "1,000", "-123,456", "1,234,567"]
-        );
     }
 }

@@ -2,10 +2,11 @@
 
 use paystile_ledger::{Credits, GrantKind};
 use serde::Deserialize;
+use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Access;
-use crate::model::{CustomerId, Problem, UsageRow, text};
+use crate::model::{Action, CustomerId, Problem, UsageRow, audit, text};
 use crate::store::{Connection, charges, grants, usage};
 
 /// The route of a charge that names none. No route can have this name.
@@ -45,7 +46,7 @@ impl Charges<'_> {
         let reason = text::optional_line("reason", reason.as_deref(), 500)?;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let plan = transaction.account(customer)?.plan.clone();
                 // Before the route is checked, since the config may have changed since the first request.
                 match earlier(&mut transaction.connection, customer, &reference).await? {
@@ -67,6 +68,8 @@ impl Charges<'_> {
                 let mut row = UsageRow { price: credits, reason: reason.map(Into::into), ..row };
                 transaction.settle_whole(&mut row).await?;
                 charges::insert(&mut transaction.connection, &row).await?;
+                let new = json!({"id": id, "credits": credits, "reference": row.idempotency_key, "route": route, "reason": row.reason});
+                transaction.record(Action::Charge, customer, audit::created(new));
                 transaction.commit().await?;
                 Ok(Charged { row, is_new: true })
             })

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use paystile_ledger::{Calendar, Day, Moment};
 
 use crate::access::Access;
+use crate::audit::Audit;
 use crate::books::{Books, Status};
 use crate::call::Calls;
 use crate::charges::Charges;
@@ -12,7 +13,9 @@ use crate::customers::{Customers, SearchIndex};
 use crate::grants::Grants;
 use crate::idempotency::Idempotency;
 use crate::keys::Keys;
-use crate::model::{CustomerId, Problem, Rules, StoreError};
+use crate::mail::Mail;
+use crate::model::{Actor, CustomerId, Operator, Problem, Rules, StoreError, Visitor};
+use crate::operators::Operators;
 use crate::outbox::Outbox;
 use crate::payments::Payments;
 use crate::people::People;
@@ -20,14 +23,16 @@ use crate::redis::{RedisStatus, SharedLimits};
 use crate::refunds::Refunds;
 use crate::repayments::Repayments;
 use crate::settings::Settings;
+use crate::signups::Signups;
 use crate::usage::Usage;
+use crate::users::Users;
 
 /// A handle on the books. Clones share one store; it works from any runtime.
 #[derive(Clone)]
 pub struct Engine(Access);
 
 impl Engine {
-    /// Opens the database, migrates it, and finishes what the last run left. The handle acts for the operator.
+    /// Opens the database, migrates it, and finishes what the last run left. The handle acts as root.
     pub async fn open(settings: Settings) -> Result<Self, StoreError> {
         let connections = settings.books.connections;
         let (books, threads) = Books::open(settings.books).await?;
@@ -52,6 +57,16 @@ impl Engine {
     /// A handle for one request of a customer's, held to that customer's quotas.
     pub fn for_customer(&self, customer: CustomerId) -> Result<Self, Problem> {
         self.0.for_customer(customer).map(Self)
+    }
+
+    /// A handle whose changes are recorded as this operator's.
+    pub fn for_operator(&self, operator: Operator) -> Self {
+        Self(self.0.acting_as(Actor::Operator(Arc::new(operator))))
+    }
+
+    /// The same request of a customer's, with the rights of this visitor. Its changes are recorded as theirs.
+    pub fn for_visitor(&self, visitor: Arc<Visitor>) -> Self {
+        Self(self.0.acting_as(Actor::Visitor(visitor)))
     }
 
     pub fn calls(&self) -> Calls<'_> {
@@ -96,6 +111,26 @@ impl Engine {
 
     pub fn people(&self) -> People<'_> {
         People(&self.0)
+    }
+
+    pub fn users(&self) -> Users<'_> {
+        Users(&self.0)
+    }
+
+    pub fn signups(&self) -> Signups<'_> {
+        Signups(&self.0)
+    }
+
+    pub fn mail(&self) -> Mail<'_> {
+        Mail(&self.0)
+    }
+
+    pub fn operators(&self) -> Operators<'_> {
+        Operators(&self.0)
+    }
+
+    pub fn audit(&self) -> Audit<'_> {
+        Audit(&self.0)
     }
 
     pub fn idempotency(&self) -> Idempotency<'_> {

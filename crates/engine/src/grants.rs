@@ -1,11 +1,12 @@
 use paystile_ledger::{Command, Credits, GrantKind, Moment, Money, NewGrant};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::books::Transaction;
 use crate::model::page::id_filter;
-use crate::model::{CustomerId, Grant, GrantId, Page, Paging, Problem, text};
+use crate::model::{Action, CustomerId, Grant, GrantId, Page, Paging, Problem, audit, text};
 use crate::store::grants;
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -62,8 +63,11 @@ impl Grants<'_> {
         };
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let granted = transaction.grant_once(customer, new).await?;
+                if granted.is_new {
+                    transaction.record(Action::Grant, customer, audit::created(&granted));
+                }
                 transaction.commit().await?;
                 Ok(granted)
             })
@@ -109,11 +113,16 @@ impl Grants<'_> {
     pub async fn expire(self, id: GrantId) -> Result<(), Problem> {
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[id.customer]).await?;
-                grants::get(&mut transaction.connection, id)
+                let mut transaction = books.transact_on(&actor, id.customer).await?;
+                let old = grants::get(&mut transaction.connection, id)
                     .await?
                     .ok_or_else(|| Problem::not_found("grant"))?;
                 transaction.decide(id.customer, Command::Expire { number: id.number })?;
+                if !old.remaining.is_zero() {
+                    let details =
+                        json!({"id": id, "old": {"remaining": old.remaining}, "new": {"remaining": 0}});
+                    transaction.record(Action::ExpireGrant, id.customer, details);
+                }
                 Ok(transaction.commit().await?)
             })
             .await

@@ -1,5 +1,6 @@
 //! Finding out what became of calls whose outcome is unknown. Each step takes its call by compare-and-set.
 
+use serde_json::json;
 use std::time::Duration;
 
 use paystile_ledger::{ChargeOn, Ending, Moment};
@@ -7,7 +8,9 @@ use paystile_ledger::{ChargeOn, Ending, Moment};
 use crate::access::Access;
 use crate::books::{Books, Transaction};
 use crate::model::claim::in_progress;
-use crate::model::{Actor, Claim, ClaimState, Code, Problem, RowWrite, StoredResponse, UsageId, UsageRow};
+use crate::model::{
+    Action, Actor, Claim, ClaimState, Code, Problem, RowWrite, StoredResponse, UsageId, UsageRow,
+};
 use crate::store::{claims, customers, keys, usage};
 use crate::usage::Usage;
 
@@ -54,7 +57,7 @@ impl Idempotency<'_> {
                 if !claims::any_due(&mut books.reader().await?, now).await? {
                     return Ok(Vec::new());
                 }
-                let mut transaction = books.transact(Actor::System, &[]).await?;
+                let mut transaction = books.transact(&Actor::System, &[]).await?;
                 let connection = &mut transaction.connection;
                 let due = claims::take_due(connection, now, now.plus(lease), most).await?;
                 let ids: Vec<UsageId> = due.iter().filter_map(|claim| claim.call).collect();
@@ -81,7 +84,7 @@ impl Idempotency<'_> {
     pub async fn advance(self, call: UnknownCall, step: FollowUpStep) -> Result<(), Problem> {
         self.0
             .run(|books| async move {
-                let (mut transaction, claim) = transact_on_claim(&books, Actor::System, &call.row).await?;
+                let (mut transaction, claim) = transact_on_claim(&books, &Actor::System, &call.row).await?;
                 if claim.call == Some(call.row.id) && claim.state == call.state {
                     transaction.take_step(claim, call.row, step).await?;
                     transaction.commit().await?;
@@ -96,7 +99,7 @@ impl Idempotency<'_> {
         let row = Usage(self.0).get(id).await?;
         self.0
             .write(|books, actor| async move {
-                let (mut transaction, claim) = transact_on_claim(&books, actor, &row).await?;
+                let (mut transaction, claim) = transact_on_claim(&books, &actor, &row).await?;
                 let step = match (claim.call == Some(id), claim.state, happened) {
                     (true, ClaimState::Unknown, true) => FollowUpStep::Happened(200, None),
                     (true, ClaimState::Unknown, false) => FollowUpStep::DidNotHappen,
@@ -117,7 +120,14 @@ impl Idempotency<'_> {
                 };
                 // The row was read before the lock, and may have been a running stream's then.
                 let row = usage::rows(&mut transaction.connection, &[id]).await?.pop().unwrap_or(row);
+                let old = json!({"outcome": row.outcome, "status": row.status, "reason": row.reason});
                 let row = transaction.take_step(claim, row, step).await?;
+                let new = json!({"outcome": row.outcome, "happened": happened, "charged": row.charged});
+                transaction.record(
+                    Action::ResolveCall,
+                    row.customer_id,
+                    json!({"id": id, "old": old, "new": new}),
+                );
                 transaction.commit().await?;
                 Ok(row)
             })
@@ -132,7 +142,7 @@ impl Idempotency<'_> {
 
 async fn transact_on_claim<'a>(
     books: &'a Books,
-    actor: Actor,
+    actor: &Actor,
     row: &UsageRow,
 ) -> Result<(Transaction<'a>, Claim), Problem> {
     let name = Claim::name(row.customer_id, row.idempotency_key.as_deref().unwrap_or_default());

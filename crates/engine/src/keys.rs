@@ -1,3 +1,4 @@
+use serde_json::json;
 use std::time::Duration;
 
 use paystile_ledger::{Cap, Credits, Moment, Period, Refusal};
@@ -6,7 +7,10 @@ use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::books::{Books, Transaction};
-use crate::model::{Code, CustomerId, Key, KeyHash, KeyId, Page, Paging, Problem, Rules, StoreError, text};
+use crate::model::{
+    Action, Code, CustomerId, Key, KeyHash, KeyId, Page, Paging, Problem, Rules, StoreError, Visitor, audit,
+    text,
+};
 use crate::store::{customers, keys};
 
 const MOST_LIVE_KEYS: usize = 1000;
@@ -39,6 +43,8 @@ pub struct NewKey {
     pub cap: Option<Credits>,
     /// Renews the cap at the start of each day or month of the books.
     pub cap_every: Option<Period>,
+    /// Whether someone who signs in to the portal with it manages the other keys. By default true.
+    pub can_manage: Option<bool>,
     /// An existing key to adopt, in place of a new one.
     pub key: Option<String>,
     /// The SHA-256 of an existing key to adopt, in hexadecimal.
@@ -65,6 +71,9 @@ pub struct KeyChange {
     #[serde(deserialize_with = "text::present")]
     #[schema(value_type = Option<Period>)]
     pub cap_every: Option<Option<Period>>,
+    #[serde(deserialize_with = "text::present")]
+    #[schema(nullable = false)]
+    pub can_manage: Option<bool>,
 }
 
 impl KeyChange {
@@ -84,6 +93,7 @@ impl KeyChange {
         if let Some(name) = &self.name {
             key.name = text::optional_line("name", name.as_deref(), 200)?;
         }
+        key.can_manage = self.can_manage.unwrap_or(key.can_manage);
         let old = key.spending_cap();
         let cap = match self.cap.unwrap_or(key.cap) {
             Some(limit) => {
@@ -145,12 +155,26 @@ pub struct Keys<'a>(pub(crate) &'a Access);
 
 impl Keys<'_> {
     pub async fn issue(self, customer: CustomerId, new: NewKey) -> Result<IssuedKey, Problem> {
-        let (key, adopted) = describe_key(&self.0.books, customer, new)?;
-        self.0.count_new_key()?;
+        let (mut key, adopted) = describe_key(&self.0.books, customer, new)?;
+        if let Some(visitor) = self.0.actor.visitor() {
+            if !visitor.may_create_keys() {
+                return Err(Problem::forbidden("The key that you signed in with cannot make keys."));
+            }
+            if key.can_manage {
+                visitor.require_owner()?;
+            }
+            key.made_by = visitor.maker();
+        }
+        self.0.count_change()?;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let issued = transaction.add_key(key, adopted).await?;
+                transaction.record(
+                    Action::CreateKey,
+                    customer,
+                    audit::created(for_audit_log(&issued.details)),
+                );
                 transaction.commit().await?;
                 Ok(issued)
             })
@@ -159,11 +183,11 @@ impl Keys<'_> {
 
     /// The new key shares the old one's limits and spend. The old one works on for `grace`.
     pub async fn rotate(self, id: KeyId, grace: Duration) -> Result<IssuedKey, Problem> {
-        self.0.count_new_key()?;
-        let customer = self.get(id).await?.customer_id;
+        let customer = self.customer_if_allowed(Action::RotateKey, id).await?;
+        self.0.count_change()?;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let now = transaction.now;
                 let old = transaction.live_key(id).await?;
                 if grace.is_zero() {
@@ -171,23 +195,40 @@ impl Keys<'_> {
                 } else if old.is_live(now.plus(grace)) {
                     keys::set_expiry(&mut transaction.connection, id, now.plus(grace)).await?;
                 }
-                let issued = transaction
-                    .add_key(Key { id: KeyId(books.new_record_id()), created_at: now, ..old }, None)
-                    .await?;
+                let made_by = actor.visitor().and_then(Visitor::maker).or(old.made_by);
+                let new = Key {
+                    id: KeyId(books.new_record_id()),
+                    created_at: now,
+                    made_by,
+                    replaced_by: None,
+                    ..old
+                };
+                keys::set_replacement(&mut transaction.connection, id, new.id).await?;
+                let details =
+                    json!({"id": id, "new": {"replaced_by": new.id, "grace_seconds": grace.as_secs()}});
+                transaction.record(Action::RotateKey, customer, details);
+                let issued = transaction.add_key(new, None).await?;
                 transaction.commit().await?;
                 Ok(issued)
             })
             .await
     }
 
-    /// Routes and cap reach the keys that this one was rotated from and to, or rotating first would escape them.
+    /// Routes, cap and `can_manage` reach the keys that this one was rotated from and to, or rotating first would escape them.
     pub async fn change(self, id: KeyId, change: KeyChange) -> Result<Key, Problem> {
-        let customer = self.get(id).await?.customer_id;
+        let customer = self.customer_if_allowed(Action::ChangeKey, id).await?;
+        if let Some(visitor) = self.0.actor.visitor().filter(|_| change.can_manage.is_some()) {
+            visitor.require_owner()?;
+        }
+        self.0.count_change()?;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let old = transaction.live_key(id).await?;
-                let key = change.apply_to(old, &books.rules.load(), transaction.now)?;
+                let key = change.apply_to(old.clone(), &books.rules.load(), transaction.now)?;
+                if let Some(details) = audit::changed(&old, &key) {
+                    transaction.record(Action::ChangeKey, customer, details);
+                }
                 let connection = &mut transaction.connection;
                 keys::set_name(connection, &key).await?;
                 if change.expires_at.is_some() {
@@ -195,6 +236,9 @@ impl Keys<'_> {
                 }
                 if change.routes.is_some() {
                     keys::set_routes_of_line(connection, &key).await?;
+                }
+                if change.can_manage.is_some() {
+                    keys::set_can_manage_of_line(connection, &key).await?;
                 }
                 if change.changes_cap() {
                     keys::set_cap_of_line(connection, &key).await?;
@@ -234,16 +278,34 @@ impl Keys<'_> {
     }
 
     pub async fn revoke(self, id: KeyId) -> Result<(), Problem> {
-        let customer = self.get(id).await?.customer_id;
+        let customer = self.customer_if_allowed(Action::RevokeKey, id).await?;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
+                let Some(old) =
+                    keys::get(&mut transaction.connection, id).await?.filter(|key| key.revoked_at.is_none())
+                else {
+                    return Ok(());
+                };
                 keys::revoke(&mut transaction.connection, id, transaction.now).await?;
+                transaction.record(Action::RevokeKey, customer, audit::removed(for_audit_log(&old)));
                 transaction.touch(customer);
                 Ok(transaction.commit().await?)
             })
             .await
     }
+
+    /// The key's customer, unless a visitor asks who may not do this to the key.
+    async fn customer_if_allowed(self, action: Action, id: KeyId) -> Result<CustomerId, Problem> {
+        let key = self.get(id).await?;
+        self.0.actor.visitor().map_or(Ok(()), |visitor| visitor.require(action, &key))?;
+        Ok(key.customer_id)
+    }
+}
+
+/// The prefix is a part of the secret.
+fn for_audit_log(key: &Key) -> Key {
+    Key { prefix: None, ..key.clone() }
 }
 
 /// An adopted key comes with its hash.
@@ -260,6 +322,9 @@ pub(crate) fn describe_key(
         name: None,
         prefix,
         routes: None,
+        can_manage: true,
+        made_by: None,
+        replaced_by: None,
         first_id: id,
         cap_id: None,
         cap: None,
@@ -270,13 +335,14 @@ pub(crate) fn describe_key(
         expires_at: None,
         revoked_at: None,
     };
-    let NewKey { name, expires_at, routes, cap, cap_every, .. } = new;
+    let NewKey { name, expires_at, routes, cap, cap_every, can_manage, .. } = new;
     let fields = KeyChange {
         name: Some(name),
         expires_at: Some(expires_at),
         routes: Some(routes),
         cap: Some(cap),
         cap_every: Some(cap_every),
+        can_manage,
     };
     Ok((fields.apply_to(blank, &books.rules.load(), now)?, hash))
 }
@@ -288,7 +354,11 @@ impl Transaction<'_> {
         Ok(key.ok_or_else(ended)?.renewed_by(self.now, &self.rules().calendar))
     }
 
-    async fn add_key(&mut self, mut details: Key, adopted: Option<KeyHash>) -> Result<IssuedKey, Problem> {
+    pub(crate) async fn add_key(
+        &mut self,
+        mut details: Key,
+        adopted: Option<KeyHash>,
+    ) -> Result<IssuedKey, Problem> {
         self.account(details.customer_id)?;
         if keys::count_live(&mut self.connection, details.customer_id, self.now).await? >= MOST_LIVE_KEYS {
             return Err(Problem::new(

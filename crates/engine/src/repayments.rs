@@ -2,11 +2,12 @@
 
 use paystile_ledger::{Command, Credits, Money, Repayment, RepaymentKind};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Access;
 use crate::model::page::TextCursor;
-use crate::model::{Code, CustomerId, Page, Paging, Problem, RepaymentRecord, text};
+use crate::model::{Action, Code, CustomerId, Page, Paging, Problem, RepaymentRecord, text};
 use crate::store::{accounts, repayments};
 
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
@@ -50,7 +51,7 @@ impl Repayments<'_> {
         let amount = self.0.books.rules.load().check_amount(request.amount)?;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let owed = transaction.account(customer)?.account.standing().owed;
                 if let Some(first) =
                     repayments::by_reference(&mut transaction.connection, customer, &reference).await?
@@ -65,8 +66,11 @@ impl Repayments<'_> {
                 let new =
                     Repayment { kind: RepaymentKind::Payment, credits, amount, reference: reference.clone() };
                 transaction.decide(customer, Command::Repay(new))?;
+                let old = json!({"owed": owed});
                 let (owed, created_at) =
                     (transaction.account(customer)?.account.standing().owed, transaction.now);
+                let new = json!({"credits": credits, "amount": amount, "reference": reference, "owed": owed});
+                transaction.record(Action::Repay, customer, json!({"old": old, "new": new}));
                 transaction.commit().await?;
                 let repayment =
                     RepaymentRecord { customer_id: customer, reference, credits, amount, created_at };

@@ -108,7 +108,7 @@ impl Builder {
             node_lease: Duration::from_secs(15),
             durability: Durability::default(),
             rules: Rules { plans: self.plans, ..Rules::default() },
-            webhooks: Vec::new(),
+            destinations: Vec::new(),
             clock: system_clock(),
         };
         let engine = Engine::open(Settings { books, redis: None }).await.map_err(not_opened)?;

@@ -1,15 +1,15 @@
 use axum::Json;
-use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{ChargeRequest, Charged, CustomerId, UsageRow};
+use paystile_engine::{Action, ChargeRequest, Charged, CustomerId, UsageRow};
 use utoipa_axum::routes;
 
-use super::{Routes, Shared};
+use super::Routes;
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id};
+use crate::api::staff::Staff;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(charge_credits))
+    Routes::default().add(&[Action::Charge], routes!(charge_credits))
 }
 
 /// Charge for work that is measured later
@@ -19,10 +19,10 @@ pub fn routes() -> Routes {
         (status = CREATED, description = "Its usage row", body = UsageRow),
         (status = OK, description = "The row of the earlier charge with this reference", body = UsageRow)))]
 async fn charge_credits(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(customer): Id<CustomerId>,
     Body(request): Body<ChargeRequest>,
 ) -> ApiResult<(StatusCode, Json<UsageRow>)> {
-    let Charged { row, is_new } = app.engine.charges().create(customer, request).await?;
+    let Charged { row, is_new } = engine.charges().create(customer, request).await?;
     Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(row)))
 }

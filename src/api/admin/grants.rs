@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, Grant, GrantFilter, GrantId, GrantRequest, Granted, Page};
+use paystile_engine::{Action, CustomerId, Grant, GrantFilter, GrantId, GrantRequest, Granted, Page};
 use paystile_ledger::GrantKind;
 use serde::Deserialize;
 use utoipa::IntoParams;
@@ -10,10 +10,14 @@ use utoipa_axum::routes;
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
+use crate::api::staff::Staff;
 use crate::api::usage::period;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(grant_credits)).routes(routes!(list_grants)).routes(routes!(expire_grant))
+    Routes::default()
+        .add(&[Action::Grant], routes!(grant_credits))
+        .add(&[Action::Read], routes!(list_grants))
+        .add(&[Action::ExpireGrant], routes!(expire_grant))
 }
 
 /// Grant credits
@@ -23,11 +27,11 @@ pub fn routes() -> Routes {
         (status = CREATED, description = "The grant", body = Granted),
         (status = OK, description = "The earlier grant with this reference", body = Granted)))]
 async fn grant_credits(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(customer): Id<CustomerId>,
     Body(request): Body<GrantRequest>,
 ) -> ApiResult<(StatusCode, Json<Granted>)> {
-    let granted = app.engine.grants().create(customer, request).await?;
+    let granted = engine.grants().create(customer, request).await?;
     Ok((if granted.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(granted)))
 }
 
@@ -62,7 +66,7 @@ async fn list_grants(
 /// Expire what is left of a grant now
 #[utoipa::path(delete, path = "/v1/grants/{id}", tag = "credits", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "Nothing is left of it")))]
-async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> ApiResult<StatusCode> {
-    app.engine.grants().expire(id).await?;
+async fn expire_grant(Staff(engine): Staff, Id(id): Id<GrantId>) -> ApiResult<StatusCode> {
+    engine.grants().expire(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }

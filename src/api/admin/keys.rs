@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, IssuedKey, Key, KeyChange, KeyId, NewKey, Page, Problem};
+use paystile_engine::{Action, CustomerId, IssuedKey, Key, KeyChange, KeyId, NewKey, Page, Problem};
 use serde::Deserialize;
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -11,24 +11,27 @@ use utoipa_axum::routes;
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query, Unfiltered};
+use crate::api::staff::Staff;
 use crate::config::parse_duration;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(issue_key, list_keys))
-        .routes(routes!(change_key, revoke_key))
-        .routes(routes!(rotate_key))
+    Routes::default()
+        .add(&[Action::CreateKey], routes!(issue_key))
+        .add(&[Action::Read], routes!(list_keys))
+        .add(&[Action::ChangeKey], routes!(change_key))
+        .add(&[Action::RevokeKey], routes!(revoke_key))
+        .add(&[Action::RotateKey], routes!(rotate_key))
 }
 
 /// Issue a key, or adopt an existing one
 #[utoipa::path(post, path = "/v1/customers/{id}/keys", tag = "keys", params(("id" = String, Path)),
     request_body = Option<NewKey>, responses((status = CREATED, description = "The key, shown once", body = IssuedKey)))]
 async fn issue_key(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(customer): Id<CustomerId>,
     Body(new): Body<NewKey>,
 ) -> ApiResult<(StatusCode, Json<IssuedKey>)> {
-    Ok((StatusCode::CREATED, Json(app.engine.keys().issue(customer, new).await?)))
+    Ok((StatusCode::CREATED, Json(engine.keys().issue(customer, new).await?)))
 }
 
 /// List a customer's keys
@@ -47,18 +50,18 @@ async fn list_keys(
 #[utoipa::path(patch, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     request_body = Option<KeyChange>, responses((status = OK, description = "The key", body = Key)))]
 async fn change_key(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(id): Id<KeyId>,
     Body(change): Body<KeyChange>,
 ) -> ApiResult<Json<Key>> {
-    Ok(Json(app.engine.keys().change(id, change).await?))
+    Ok(Json(engine.keys().change(id, change).await?))
 }
 
 /// Revoke a key
 #[utoipa::path(delete, path = "/v1/keys/{id}", tag = "keys", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "It no longer works")))]
-async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> ApiResult<StatusCode> {
-    app.engine.keys().revoke(id).await?;
+async fn revoke_key(Staff(engine): Staff, Id(id): Id<KeyId>) -> ApiResult<StatusCode> {
+    engine.keys().revoke(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -81,7 +84,7 @@ fn grace_schema() -> ObjectBuilder {
 #[utoipa::path(post, path = "/v1/keys/{id}/rotate", tag = "keys", params(("id" = String, Path)),
     request_body = Option<Rotation>, responses((status = CREATED, description = "The new key, shown once", body = IssuedKey)))]
 async fn rotate_key(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(id): Id<KeyId>,
     Body(Rotation { grace }): Body<Rotation>,
 ) -> ApiResult<(StatusCode, Json<IssuedKey>)> {
@@ -93,5 +96,5 @@ async fn rotate_key(
     let grace = grace.ok_or_else(|| {
         Problem::invalid("grace", r#"must be a duration such as "1h", or whole seconds, up to ten years"#)
     })?;
-    Ok((StatusCode::CREATED, Json(app.engine.keys().rotate(id, grace).await?)))
+    Ok((StatusCode::CREATED, Json(engine.keys().rotate(id, grace).await?)))
 }

@@ -1,42 +1,48 @@
 //! The admin API. Its handlers only translate between HTTP and the engine, which has the rules.
 
+pub mod audit;
+mod authentication;
 mod charges;
 mod customers;
 mod grants;
 pub mod import;
 mod keys;
+mod mail;
 mod openapi;
+mod operators;
 mod payments;
 mod refunds;
 mod repayments;
+mod routes;
 mod search_index;
 mod service;
 pub mod statements;
 mod token;
 pub mod upstreams;
 mod usage;
+mod users;
 mod webhooks;
 
 use std::sync::Arc;
 
+use authentication::{Tokens, require_token};
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::Response;
 use axum::routing::get;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
-use paystile_engine::{Code, Problem};
+use http::header::CONTENT_TYPE;
+use paystile_engine::{Action, Problem};
+use routes::Routes;
 pub use token::AdminToken;
-use utoipa_axum::router::OpenApiRouter;
 
 use crate::api::{self, ApiResult};
 use crate::app::App;
 
-type Routes = OpenApiRouter<Arc<App>>;
 type Shared = State<Arc<App>>;
 
-pub fn routes(token: AdminToken) -> Router<Arc<App>> {
-    let (guarded, description) = Routes::new()
+pub fn routes(app: &App, token: AdminToken) -> Router<Arc<App>> {
+    let (guarded, description) = Routes::default()
         .merge(customers::routes())
         .merge(search_index::routes())
         .merge(import::routes())
@@ -50,17 +56,28 @@ pub fn routes(token: AdminToken) -> Router<Arc<App>> {
         .merge(upstreams::routes())
         .merge(payments::routes())
         .merge(webhooks::routes())
+        .merge(users::routes())
+        .merge(mail::routes())
+        .merge(operators::routes())
+        .merge(audit::routes())
         .merge(service::guarded_routes())
+        .into_router()
         .split_for_parts();
     let (open, open_description) = service::open_routes().split_for_parts();
     let description = openapi::describe(description, open_description);
 
     guarded
-        .route("/openapi.json", get(async move || ([(CONTENT_TYPE, "application/json")], description)))
+        .route(
+            "/openapi.json",
+            api::staff::only_for(
+                &[Action::Read],
+                get(async move || ([(CONTENT_TYPE, "application/json")], description)),
+            ),
+        )
         .route_layer(middleware::from_fn(refuse_parameters_of_writes))
         .fallback(api::not_found)
         .method_not_allowed_fallback(api::method_not_allowed)
-        .layer(middleware::from_fn_with_state(token, require_token))
+        .layer(middleware::from_fn_with_state(Tokens::new(app.engine.clone(), token), require_token))
         .merge(open.method_not_allowed_fallback(api::method_not_allowed))
 }
 
@@ -73,19 +90,5 @@ async fn refuse_parameters_of_writes(request: Request, next: Next) -> ApiResult<
             Err(Problem::invalid(&name, "is refused: a write takes its fields in a JSON body").into())
         }
         None => Ok(next.run(request).await),
-    }
-}
-
-async fn require_token(State(token): State<AdminToken>, request: Request, next: Next) -> ApiResult<Response> {
-    match request.headers().get(AUTHORIZATION).and_then(paystile_engine::credential) {
-        Some(offered) if token.matches(offered) => Ok(next.run(request).await),
-        Some(_) => {
-            Err(Problem::new(Code::InvalidKey, "This is not the admin token. Check PAYSTILE_ADMIN_TOKEN.")
-                .into())
-        }
-        None => {
-            Err(Problem::new(Code::MissingKey, "Send the admin token as `Authorization: Bearer TOKEN`.")
-                .into())
-        }
     }
 }

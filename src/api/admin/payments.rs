@@ -1,6 +1,6 @@
 use axum::Json;
 use axum::extract::State;
-use paystile_engine::{Assignment, Page, Payment, PaymentFilter, PaymentId, PaymentStatus};
+use paystile_engine::{Action, Assignment, Page, Payment, PaymentFilter, PaymentId, PaymentStatus};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -8,12 +8,13 @@ use utoipa_axum::routes;
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
+use crate::api::staff::Staff;
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_payments))
-        .routes(routes!(assign_payment))
-        .routes(routes!(dismiss_payment))
+    Routes::default()
+        .add(&[Action::Read], routes!(list_payments))
+        .add(&[Action::AssignPayment], routes!(assign_payment))
+        .add(&[Action::DismissPayment], routes!(dismiss_payment))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -49,16 +50,16 @@ async fn list_payments(
 #[utoipa::path(post, path = "/v1/payments/{id}/assign", tag = "payments", params(("id" = String, Path)),
     request_body = Assignment, responses((status = OK, description = "The payment", body = Payment)))]
 async fn assign_payment(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(id): Id<PaymentId>,
     Body(assignment): Body<Assignment>,
 ) -> ApiResult<Json<Payment>> {
-    Ok(Json(app.engine.payments().assign(id, assignment).await?))
+    Ok(Json(engine.payments().assign(id, assignment).await?))
 }
 
 /// Set an unmatched payment aside, or clear a payment's `attention`
 #[utoipa::path(post, path = "/v1/payments/{id}/dismiss", tag = "payments", params(("id" = String, Path)),
     responses((status = OK, description = "The payment", body = Payment)))]
-async fn dismiss_payment(State(app): Shared, Id(id): Id<PaymentId>) -> ApiResult<Json<Payment>> {
-    Ok(Json(app.engine.payments().dismiss(id).await?))
+async fn dismiss_payment(Staff(engine): Staff, Id(id): Id<PaymentId>) -> ApiResult<Json<Payment>> {
+    Ok(Json(engine.payments().dismiss(id).await?))
 }

@@ -1,10 +1,9 @@
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::extract::State;
 use http::StatusCode;
 use paystile_engine::{
-    BulkRefund, LabelName, Problem, RefundRequest, RefundTotals, Refunded, UsageFilter, UsageId,
+    Action, BulkRefund, LabelName, Problem, RefundRequest, RefundTotals, Refunded, UsageFilter, UsageId,
 };
 use paystile_ledger::{Calendar, GrantKind};
 use serde::Deserialize;
@@ -12,13 +11,16 @@ use serde_json::Value;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Routes, Shared};
+use super::Routes;
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id};
+use crate::api::staff::Staff;
 use crate::api::usage::{UsageQuery, label_filters};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(refund_call)).routes(routes!(refund_calls))
+    Routes::default()
+        .add(&[Action::RefundCall], routes!(refund_call))
+        .add(&[Action::RefundCalls], routes!(refund_calls))
 }
 
 /// The optional fields are those of the refund's grant. They are absent if all of it went to what was owed.
@@ -52,11 +54,11 @@ struct RefundedSchema {
 #[utoipa::path(post, path = "/v1/usage/{id}/refund", tag = "credits", params(("id" = String, Path)),
     request_body = Option<RefundRequest>, responses((status = CREATED, description = "The refund", body = RefundedSchema)))]
 async fn refund_call(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(id): Id<UsageId>,
     Body(request): Body<RefundRequest>,
 ) -> ApiResult<(StatusCode, Json<Refunded>)> {
-    Ok((StatusCode::CREATED, Json(app.engine.refunds().refund(id, request).await?)))
+    Ok((StatusCode::CREATED, Json(engine.refunds().refund(id, request).await?)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -79,17 +81,17 @@ struct BulkRefundRequest {
 #[utoipa::path(post, path = "/v1/refunds", tag = "credits", request_body = BulkRefundRequest,
     responses((status = OK, description = "What was refunded, or would be", body = RefundTotals)))]
 async fn refund_calls(
-    State(app): Shared,
+    Staff(engine): Staff,
     Body(request): Body<BulkRefundRequest>,
 ) -> ApiResult<Json<RefundTotals>> {
     let BulkRefundRequest { filter, reference, reason, dry_run } = request;
-    let filter = usage_filter(filter, &app.engine.calendar())?;
+    let filter = usage_filter(filter, &engine.calendar())?;
     if dry_run {
         BulkRefund::check_words(reference.as_deref(), reason.as_deref())?;
-        return Ok(Json(app.engine.refunds().preview(filter).await?));
+        return Ok(Json(engine.refunds().preview(filter).await?));
     }
     let reference = reference.ok_or_else(|| Problem::invalid("reference", "is required"))?;
-    Ok(Json(app.engine.refunds().refund_all(BulkRefund { filter, reference, reason }).await?))
+    Ok(Json(engine.refunds().refund_all(BulkRefund { filter, reference, reason }).await?))
 }
 
 /// An empty value is refused. A search ignores one, but here that would refund more than was meant.

@@ -1,15 +1,16 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{CustomerId, Page, Repaid, RepaymentRecord, RepaymentRequest};
+use paystile_engine::{Action, CustomerId, Page, Repaid, RepaymentRecord, RepaymentRequest};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery};
+use crate::api::staff::Staff;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(repay, list_repayments))
+    Routes::default().add(&[Action::Repay], routes!(repay)).add(&[Action::Read], routes!(list_repayments))
 }
 
 /// Lower what a customer owes
@@ -19,11 +20,11 @@ pub fn routes() -> Routes {
         (status = CREATED, description = "The repayment", body = Repaid),
         (status = OK, description = "The earlier repayment with this reference", body = Repaid)))]
 async fn repay(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(customer): Id<CustomerId>,
     Body(request): Body<RepaymentRequest>,
 ) -> ApiResult<(StatusCode, Json<Repaid>)> {
-    let repaid = app.engine.repayments().create(customer, request).await?;
+    let repaid = engine.repayments().create(customer, request).await?;
     Ok((if repaid.is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(repaid)))
 }
 

@@ -1,16 +1,17 @@
 use axum::Json;
-use axum::extract::State;
 use http::StatusCode;
+use paystile_engine::Action;
 use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Routes, Shared};
+use super::Routes;
 use crate::api::ApiResult;
+use crate::api::staff::Staff;
 use crate::search;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(reindex))
+    Routes::default().add(&[Action::Reindex], routes!(reindex))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -22,6 +23,6 @@ struct Reindexing {
 /// Send every customer to the search index again
 #[utoipa::path(post, path = "/v1/search-index/reindex", tag = "customers",
     responses((status = ACCEPTED, description = "They are in the outbox", body = Reindexing)))]
-async fn reindex(State(app): Shared) -> ApiResult<(StatusCode, Json<Reindexing>)> {
-    Ok((StatusCode::ACCEPTED, Json(Reindexing { queued: search::reindex(app.engine.clone()).await? })))
+async fn reindex(Staff(engine): Staff) -> ApiResult<(StatusCode, Json<Reindexing>)> {
+    Ok((StatusCode::ACCEPTED, Json(Reindexing { queued: search::reindex(engine).await? })))
 }

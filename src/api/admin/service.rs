@@ -1,20 +1,24 @@
 //! Health and metrics.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::response::IntoResponse;
 use http::header::CONTENT_TYPE;
-use paystile_engine::{Code, Problem};
+use paystile_engine::{Action, Code, Problem};
+use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
+use crate::app::App;
 
-pub fn open_routes() -> Routes {
-    Routes::new().routes(routes!(health)).routes(routes!(readiness))
+pub fn open_routes() -> OpenApiRouter<Arc<App>> {
+    OpenApiRouter::new().routes(routes!(health)).routes(routes!(readiness))
 }
 
 pub fn guarded_routes() -> Routes {
-    Routes::new().routes(routes!(metrics))
+    Routes::default().add(&[Action::ReadMetrics], routes!(metrics))
 }
 
 /// Whether the process and its background tasks are alive

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use paystile_engine::{Engine, Page, Problem, Statement, StatementFigures, StatementFilter};
+use paystile_engine::{Action, Engine, Page, Problem, Statement, StatementFigures, StatementFilter};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -37,10 +37,10 @@ pub const COLUMNS: &[&str] = &[
 ];
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_statements))
-        .routes(routes!(total_of_statements))
-        .routes(routes!(export_statements))
+    Routes::default()
+        .add(&[Action::Read], routes!(list_statements))
+        .add(&[Action::Read], routes!(total_of_statements))
+        .add(&[Action::Read], routes!(export_statements))
 }
 
 #[derive(Clone, Deserialize, IntoParams)]

@@ -1,4 +1,5 @@
 use hmac::{Hmac, KeyInit, Mac};
+use paystile_engine::{Engine, Operator, Problem};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -11,8 +12,12 @@ impl AdminToken {
         Self(Sha256::digest(token).into())
     }
 
-    pub fn matches(&self, offered: &[u8]) -> bool {
-        Sha256::digest(offered).as_slice().ct_eq(&self.0).into()
+    /// Root, who needs no database, or the stored operator who has this token.
+    pub async fn operator(&self, engine: &Engine, offered: &[u8]) -> Result<Option<Operator>, Problem> {
+        if Sha256::digest(offered).as_slice().ct_eq(&self.0).into() {
+            return Ok(Some(Operator::root()));
+        }
+        engine.operators().by_token(offered).await
     }
 
     /// `text` with a signature that only a holder of the token can make.

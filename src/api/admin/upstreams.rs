@@ -1,18 +1,22 @@
 use axum::Json;
 use axum::extract::State;
-use paystile_engine::{Page, Problem};
+use paystile_engine::{Action, Engine, Page, Problem};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, Query, Unfiltered};
+use crate::api::staff::Staff;
 use crate::app::App;
 use crate::upstream::Upstream;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_upstreams)).routes(routes!(switch_breaker))
+    Routes::default()
+        .add(&[Action::Read], routes!(list_upstreams))
+        .add(&[Action::SwitchBreaker], routes!(switch_breaker))
 }
 
 /// An upstream as this node sees it.
@@ -34,7 +38,7 @@ pub struct BreakerStatus {
     pub failure_rate: Option<f32>,
 }
 
-#[derive(Clone, Copy, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SwitchPosition {
     Closed,
@@ -64,10 +68,18 @@ pub fn statuses(app: &App) -> Vec<UpstreamStatus> {
     app.snapshot.load().upstreams.iter().map(status).collect()
 }
 
-pub fn switch(app: &App, name: &str, position: SwitchPosition) -> Result<UpstreamStatus, Problem> {
-    let snapshot = app.snapshot.load();
+pub async fn switch(
+    app: &App,
+    engine: &Engine,
+    name: &str,
+    position: SwitchPosition,
+) -> Result<UpstreamStatus, Problem> {
+    let snapshot = app.snapshot.load_full();
     let upstream = snapshot.upstreams.iter().find(|upstream| upstream.config.name == name);
     let upstream = upstream.ok_or_else(|| Problem::not_found("upstream"))?;
+    let details =
+        json!({"id": name, "old": {"state": upstream.breaker.state().as_str()}, "new": {"state": position}});
+    engine.audit().record(Action::SwitchBreaker, details).await?;
     match position {
         SwitchPosition::Closed => upstream.breaker.close(),
         SwitchPosition::ForcedOpen => upstream.breaker.force_open(),
@@ -87,8 +99,9 @@ async fn list_upstreams(State(app): Shared, _: Query<Unfiltered>) -> Json<Page<U
     request_body = BreakerSwitch, responses((status = OK, description = "The upstream", body = UpstreamStatus)))]
 async fn switch_breaker(
     State(app): Shared,
+    Staff(engine): Staff,
     Id(name): Id<String>,
     Body(BreakerSwitch { state }): Body<BreakerSwitch>,
 ) -> ApiResult<Json<UpstreamStatus>> {
-    Ok(Json(switch(&app, &name, state)?))
+    Ok(Json(switch(&app, &engine, &name, state).await?))
 }

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use axum::response::Response;
-use paystile_engine::{GroupBy, Page, SummaryFilter, Totals, UsageId, UsageRow};
+use paystile_engine::{Action, GroupBy, Page, SummaryFilter, Totals, UsageId, UsageRow};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
@@ -9,15 +9,16 @@ use utoipa_axum::routes;
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
+use crate::api::staff::Staff;
 use crate::api::usage::{self, UsageQuery};
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(list_usage))
-        .routes(routes!(export_usage))
-        .routes(routes!(summarise_usage))
-        .routes(routes!(show_usage))
-        .routes(routes!(resolve_call))
+    Routes::default()
+        .add(&[Action::Read], routes!(list_usage))
+        .add(&[Action::Read], routes!(export_usage))
+        .add(&[Action::Read], routes!(summarise_usage))
+        .add(&[Action::Read], routes!(show_usage))
+        .add(&[Action::ResolveCall], routes!(resolve_call))
 }
 
 /// Search the usage log
@@ -91,9 +92,9 @@ struct Resolution {
 #[utoipa::path(post, path = "/v1/usage/{id}/resolve", tag = "usage", params(("id" = String, Path)),
     request_body = Resolution, responses((status = OK, description = "Its row", body = UsageRow)))]
 async fn resolve_call(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(id): Id<UsageId>,
     Body(Resolution { happened }): Body<Resolution>,
 ) -> ApiResult<Json<UsageRow>> {
-    Ok(Json(app.engine.idempotency().resolve(id, happened).await?))
+    Ok(Json(engine.idempotency().resolve(id, happened).await?))
 }

@@ -1,7 +1,7 @@
 use axum::Json;
 use axum::extract::State;
 use http::StatusCode;
-use paystile_engine::{Delivery, DeliveryFilter, DeliveryId, DeliveryStatus, Page};
+use paystile_engine::{Action, Delivery, DeliveryFilter, DeliveryId, DeliveryStatus, Page};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -9,9 +9,12 @@ use utoipa_axum::routes;
 use super::{Routes, Shared};
 use crate::api::ApiResult;
 use crate::api::extract::{Id, PageQuery, Query, parsed};
+use crate::api::staff::Staff;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_deliveries)).routes(routes!(resend_delivery))
+    Routes::default()
+        .add(&[Action::Read], routes!(list_deliveries))
+        .add(&[Action::Resend], routes!(resend_delivery))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -41,8 +44,8 @@ async fn list_deliveries(
 #[utoipa::path(post, path = "/v1/webhook-deliveries/{id}/resend", tag = "webhooks", params(("id" = String, Path)),
     responses((status = ACCEPTED, description = "The delivery, now due", body = Delivery)))]
 async fn resend_delivery(
-    State(app): Shared,
+    Staff(engine): Staff,
     Id(id): Id<DeliveryId>,
 ) -> ApiResult<(StatusCode, Json<Delivery>)> {
-    Ok((StatusCode::ACCEPTED, Json(app.engine.outbox().resend(id).await?)))
+    Ok((StatusCode::ACCEPTED, Json(engine.outbox().resend(id).await?)))
 }

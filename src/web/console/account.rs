@@ -3,28 +3,37 @@
 use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{
-    Code, CustomerId, CustomerStatus, GrantFilter, GrantId, GrantRequest, IssuedKey, KeyId, Paging,
-    UsageFilter,
+    Action, Code, CustomerId, CustomerStatus, Engine, GrantFilter, GrantId, GrantRequest, Paging, UsageFilter,
 };
 
 use super::customers::path;
-use super::{AREA, repayments};
+use super::{AREA, erasure, repayments};
 use crate::api::extract::Id;
-use crate::app::App;
+use crate::api::staff::Staff;
 use crate::web::chart::{Days, Measure};
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, NOTHING, card};
-use crate::web::{PageResult, Shared, Ui, done, grants, keys, money, usage};
+use crate::web::{PageResult, Shared, Ui, done, grants, keys, money, usage, users};
 
 const GRANT_FORM: &str = "grant";
 
-pub async fn show(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {
-    page(&app, &ui, id, html! {}, None).await
+pub async fn show(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {
+    page(&engine, &ui, id, html! {}, None).await
 }
 
-async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Option<&Refused>) -> PageResult {
-    let (engine, own) = (&app.engine, Some(id.to_string()));
-    let customer = engine.customers().get(id).await?;
+pub async fn page(
+    engine: &Engine,
+    ui: &Ui,
+    id: CustomerId,
+    notice: Markup,
+    refused: Option<&Refused>,
+) -> PageResult {
+    let (customer, own) = (engine.customers().get_even_if_erased(id).await?, Some(id.to_string()));
+    if let Some(erased_at) = customer.erased_at {
+        return Ok(erasure::erased_page(ui, id, erased_at));
+    }
+    let team = engine.users().list(id, ui.query.paging(users::CURSOR)?).await?;
+    let has_mail = ui.snapshot.config.mail.is_some();
     let granted = engine
         .grants()
         .list(
@@ -41,12 +50,16 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
     let days = Days::read(engine, own, 30).await?;
 
     let to = |rest: &str| format!("{}/{rest}", path(id));
+    let is_active = customer.status == CustomerStatus::Active;
     let tools = html! {
-        a.button href=(to("edit")) { (ui.t("edit")) }
-        @if customer.status == CustomerStatus::Active {
-            (widgets::action(ui, &to("sign-in-link"), "make-link"))
-            (widgets::confirmed_action(ui, &to("suspend"), "suspend"))
-        } @else { (widgets::action(ui, &to("activate"), "activate")) }
+        @if ui.may(Action::ChangeCustomer) || ui.may(Action::SetTerms) { a.button href=(to("edit")) { (ui.t("edit")) } }
+        @if is_active && ui.may(Action::MakeSignInLink) { (widgets::action(ui, &to("sign-in-link"), "make-link")) }
+        @if ui.may(Action::ChangeCustomer) {
+            @if is_active { (widgets::confirmed_action(ui, &to("suspend"), "suspend")) }
+            @else { (widgets::action(ui, &to("activate"), "activate")) }
+        }
+        @if ui.may(Action::ReadAudit) { a.button href={ "/console/audit?customer=" (id) } { (ui.t("audit")) } }
+        @if ui.may(Action::EraseCustomer) { a.button href=(to("erase")) { (ui.t("erase")) } }
     };
     let body = html! {
         (notice)
@@ -69,8 +82,20 @@ async fn page(app: &App, ui: &Ui, id: CustomerId, notice: Markup, refused: Optio
             (days.chart(ui, Measure::Credits))
         }
         (repayments::card(ui, &customer, &repaid, &to("repayments"), refused))
-        (card(&ui.t("grants"), html! { (grants::table(ui, &granted, true)) (grant_form(ui, &to("grants"), refused)) }))
-        (card(&ui.t("keys"), html! { (keys::table(ui, AREA, &issued, engine.now(), |_| true)) (keys::form(ui, &to("keys"), refused)) }))
+        (card(&ui.t("grants"), html! {
+            (grants::table(ui, &granted, true))
+            @if ui.may(Action::Grant) { (grant_form(ui, &to("grants"), refused)) }
+        }))
+        (card(&ui.t("keys"), html! {
+            (keys::table(ui, AREA, &issued, engine.now()))
+            @if ui.may(Action::CreateKey) { (keys::form(ui, &to("keys"), refused)) }
+        }))
+        @if has_mail || !team.items.is_empty() {
+            (card(&ui.t("team"), html! {
+                (users::table(ui, AREA, &team))
+                @if has_mail && ui.may(Action::InviteUser) { (users::form(ui, &to("users"), refused)) }
+            }))
+        }
         (card(&ui.t("recent-calls"), html! {
             (usage::table(ui, AREA, &calls.items, None))
             p.pager { a.button href={ "/console/usage?customer=" (id) } { (ui.t("all-calls")) } }
@@ -97,64 +122,47 @@ fn grant_form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
     }
 }
 
-pub async fn grant(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
+pub async fn grant(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
     let granted = async {
         let request = GrantRequest {
             credits: fields.credits("credits")?.unwrap_or_default(),
             reason: fields.text("reason"),
             reference: fields.text("reference"),
-            expires_at: fields.end_of_day("expires_at", &app.engine.calendar())?,
+            expires_at: fields.end_of_day("expires_at", &engine.calendar())?,
             amount: fields.money("amount", ui.currency)?,
         };
-        app.engine.grants().create(id, request).await
+        engine.grants().create(id, request).await
     };
     match granted.await {
         Ok(_) => done(&path(id), "granted"),
         Err(problem) => {
-            page(&app, &ui, id, html! {}, Some(&Refused { form: GRANT_FORM, fields, problem })).await
+            page(&engine, &ui, id, html! {}, Some(&Refused { form: GRANT_FORM, fields, problem })).await
         }
     }
 }
 
-pub async fn repay(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    let repaid = async { app.engine.repayments().create(id, repayments::read(&ui, &fields)?).await };
+pub async fn repay(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
+    let repaid = async { engine.repayments().create(id, repayments::read(&ui, &fields)?).await };
     let problem = match repaid.await {
         Ok(_) => return done(&path(id), "repaid"),
         // It is more than what is owed.
         Err(problem) if problem.code() == Code::Conflict => problem.with("field", "credits"),
         Err(problem) => problem,
     };
-    page(&app, &ui, id, html! {}, Some(&Refused { form: repayments::FORM, fields, problem })).await
+    page(&engine, &ui, id, html! {}, Some(&Refused { form: repayments::FORM, fields, problem })).await
 }
 
-pub async fn expire_grant(State(app): Shared, Id(id): Id<GrantId>) -> PageResult {
-    app.engine.grants().expire(id).await?;
+pub async fn expire_grant(Staff(engine): Staff, Id(id): Id<GrantId>) -> PageResult {
+    engine.grants().expire(id).await?;
     done(&path(id.customer()), "expired")
 }
 
-pub async fn issue_key(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    match async { app.engine.keys().issue(id, keys::read(&fields, &app.engine.calendar())?).await }.await {
-        Ok(issued) => show_key(&app, &ui, issued).await,
-        Err(problem) => {
-            page(&app, &ui, id, html! {}, Some(&Refused { form: keys::FORM, fields, problem })).await
-        }
-    }
-}
-
-pub async fn rotate_key(State(app): Shared, ui: Ui, Id(id): Id<KeyId>) -> PageResult {
-    show_key(&app, &ui, app.engine.keys().rotate(id, keys::GRACE).await?).await
-}
-
-async fn show_key(app: &App, ui: &Ui, issued: IssuedKey) -> PageResult {
-    page(app, ui, issued.details.customer_id, keys::shown_once(ui, &issued), None).await
-}
-
-pub async fn revoke_key(State(app): Shared, Id(id): Id<KeyId>) -> PageResult {
-    app.engine.keys().revoke(id).await?;
-    done(&path(app.engine.keys().get(id).await?.customer_id), "revoked")
-}
-
-pub async fn sign_in_link(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {
-    let link = crate::api::sign_in_link::sign_in_link(&app, id).await?;
-    page(&app, &ui, id, widgets::secret(&ui, "link-works-once", &link.url), None).await
+pub async fn sign_in_link(
+    State(app): Shared,
+    Staff(engine): Staff,
+    ui: Ui,
+    Id(id): Id<CustomerId>,
+) -> PageResult {
+    let link = crate::api::sign_in_link::sign_in_link(&app, &engine, id).await?;
+    page(&engine, &ui, id, widgets::secret(&ui, "link-works-once", &link.url), None).await
 }

@@ -1,16 +1,17 @@
-//! What waits for the operator: unknown outcomes, webhooks that fail, and payments that need a decision.
+//! What waits for the operator: unknown outcomes, webhooks and mail that fail, and payments that need a decision.
 
 use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{
-    Assignment, DeliveryFilter, DeliveryId, PaidSession, Payment, PaymentFilter, PaymentId, PaymentStatus,
-    UsageFilter,
+    Action, Assignment, DeliveryFilter, DeliveryId, PaidSession, Payment, PaymentFilter, PaymentId,
+    PaymentStatus, UsageFilter,
 };
 use paystile_ledger::Outcome;
 
 use super::AREA;
 use super::usage::resolve_buttons;
 use crate::api::extract::Id;
+use crate::api::staff::Staff;
 use crate::payments::in_whole_units;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, NOTHING, number, time};
@@ -22,7 +23,12 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let engine = &app.engine;
     let unknown = UsageFilter { outcome: Some(Outcome::Unknown), ..UsageFilter::default() };
     let calls = engine.usage().search(unknown, ui.query.paging("calls")?).await?;
-    let names = engine.customers().names(calls.items.iter().map(|row| row.customer_id).collect()).await?;
+    let mail = engine.mail().list(None, ui.query.paging("mail")?).await?;
+    let readers = mail.items.iter().filter_map(|mail| mail.customer_id);
+    let names = engine
+        .customers()
+        .names(calls.items.iter().map(|row| row.customer_id).chain(readers).collect())
+        .await?;
     let webhooks = engine.outbox().list(DeliveryFilter::default(), ui.query.paging("webhooks")?).await?;
     let waiting = PaymentFilter { needs_attention: Some(true), ..PaymentFilter::default() };
     let payments = engine.payments().list(waiting, ui.query.paging("payments")?).await?;
@@ -43,7 +49,17 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             td.clip { (delivery.destination) }
             td { (widgets::badge(&ui, "delivery", delivery.status.as_str())) }
             td.prose { (delivery.last_error.as_deref().unwrap_or(NOTHING)) }
-            td.actions { (widgets::action(&ui, &format!("{PATH}/webhooks/{}", delivery.id), "resend")) }
+            td.actions { @if ui.may(Action::Resend) { (widgets::action(&ui, &format!("{PATH}/webhooks/{}", delivery.id), "resend")) } }
+        }
+    });
+    let mail_rows = mail.items.iter().map(|mail| {
+        html! {
+            td { (time(&ui, mail.created_at)) }
+            td { (ui.name("topic", &mail.topic)) }
+            td.clip { @if let Some(id) = mail.customer_id { (usage::customer_link(&names, id)) } @else { (NOTHING) } }
+            td { (widgets::badge(&ui, "delivery", mail.status.as_str())) }
+            td.prose { (mail.last_error.as_deref().unwrap_or(NOTHING)) }
+            td.actions { @if ui.may(Action::Resend) { (widgets::action(&ui, &format!("{PATH}/mail/{}", mail.id), "resend")) } }
         }
     });
     let payment_rows = payments.items.iter().map(|payment| {
@@ -55,7 +71,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             td.number { (amount(&payment.session)) }
             td.prose { (why(&ui, payment)) }
             td.actions {
-                @if payment.status == PaymentStatus::Granted {
+                @if !ui.may(Action::DismissPayment) {} @else if payment.status == PaymentStatus::Granted {
                     (widgets::action(&ui, &format!("{path}/dismiss"), "dismiss"))
                 } @else {
                     a.button href=(path) { (ui.t("assign")) } " " (widgets::confirmed_action(&ui, &format!("{path}/dismiss"), "dismiss"))
@@ -71,6 +87,9 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let body = html! {
         (list("calls", &["time", "customer", "request", "#price", "actions"], call_rows.collect(), &calls.next_cursor))
         (list("webhooks", &["time", "event", "destination", "status", "last-error", "actions"], webhook_rows.collect(), &webhooks.next_cursor))
+        @if ui.snapshot.config.mail.is_some() || !mail.items.is_empty() {
+            (list("mail", &["time", "kind", "customer", "status", "last-error", "actions"], mail_rows.collect(), &mail.next_cursor))
+        }
         (list("payments", &["time", "checkout", "field-email", "#amount", "field-reason", "actions"], payment_rows.collect(), &payments.next_cursor))
     };
     Ok(AREA.page(&ui, &ui.t("attention"), html! {}, body))
@@ -98,22 +117,27 @@ fn amount(session: &PaidSession) -> String {
     })
 }
 
-pub async fn resend(State(app): Shared, Id(id): Id<DeliveryId>) -> PageResult {
-    app.engine.outbox().resend(id).await?;
+pub async fn resend(Staff(engine): Staff, Id(id): Id<DeliveryId>) -> PageResult {
+    engine.outbox().resend(id).await?;
     done(PATH, "resent")
+}
+
+pub async fn resend_mail(Staff(engine): Staff, Id(id): Id<DeliveryId>) -> PageResult {
+    engine.mail().resend(id).await?;
+    done(PATH, "mail-resent")
 }
 
 pub async fn payment(ui: Ui) -> PageResult {
     assign_page(&ui, None)
 }
 
-pub async fn assign(State(app): Shared, ui: Ui, Id(id): Id<PaymentId>, fields: Fields) -> PageResult {
+pub async fn assign(Staff(engine): Staff, ui: Ui, Id(id): Id<PaymentId>, fields: Fields) -> PageResult {
     let assigned = async {
         let assignment = Assignment {
             customer_id: fields.text("customer_id").unwrap_or_default(),
             credits: fields.credits("credits")?,
         };
-        app.engine.payments().assign(id, assignment).await
+        engine.payments().assign(id, assignment).await
     };
     match assigned.await {
         Ok(_) => done(PATH, "granted"),
@@ -121,8 +145,8 @@ pub async fn assign(State(app): Shared, ui: Ui, Id(id): Id<PaymentId>, fields: F
     }
 }
 
-pub async fn dismiss(State(app): Shared, Id(id): Id<PaymentId>) -> PageResult {
-    app.engine.payments().dismiss(id).await?;
+pub async fn dismiss(Staff(engine): Staff, Id(id): Id<PaymentId>) -> PageResult {
+    engine.payments().dismiss(id).await?;
     done(PATH, "dismissed")
 }
 

@@ -6,6 +6,7 @@ use paystile_engine::{BulkRefund, LabelName, RefundTotals, UsageFilter};
 use paystile_ledger::Moment;
 
 use super::AREA;
+use crate::api::staff::Staff;
 use crate::app::App;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{card, figure, maybe_time, number};
@@ -56,11 +57,11 @@ async fn preview_page(app: &App, ui: &Ui, refused: Option<&Refused>) -> PageResu
     Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("refund-preview"), back(ui), body)))
 }
 
-pub async fn refund(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
+pub async fn refund(State(app): Shared, Staff(engine): Staff, ui: Ui, fields: Fields) -> PageResult {
     let filter = usage::query(&ui)?.filter(&ui.calendar)?;
     let reference = fields.text("reference").unwrap_or_default();
     let refund = BulkRefund { filter: filter.clone(), reference, reason: fields.text("reason") };
-    match app.engine.refunds().refund_all(refund).await {
+    match engine.refunds().refund_all(refund).await {
         Ok(totals) => {
             let body = html! {
                 p.notice.good role="status" { (ui.t("refunded-all")) }

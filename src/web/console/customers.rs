@@ -3,10 +3,13 @@
 use axum::extract::State;
 use axum::response::Response;
 use maud::html;
-use paystile_engine::{CustomerChange, CustomerFilter, CustomerId, CustomerStatus, NewCustomer};
+use paystile_engine::{
+    Action, CustomerChange, CustomerFilter, CustomerId, CustomerStatus, Engine, NewCustomer,
+};
 
 use super::AREA;
 use crate::api::extract::Id;
+use crate::api::staff::Staff;
 use crate::app::App;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, NOTHING};
@@ -59,7 +62,7 @@ pub async fn list(State(app): Shared, ui: Ui) -> PageResult {
             (widgets::pager(&ui, "cursor", found.next_cursor.as_deref()))
         }
     };
-    let new = html! { a.button.primary href="/console/customers/new" { (ui.t("new-customer")) } };
+    let new = html! { @if ui.may(Action::CreateCustomer) { a.button.primary href="/console/customers/new" { (ui.t("new-customer")) } } };
     Ok(AREA.page(&ui, &ui.t("customers"), new, body))
 }
 
@@ -67,7 +70,7 @@ pub async fn blank(State(app): Shared, ui: Ui) -> Response {
     form_page(&app, &ui, true, Fields::from_iter([("plan", Some("default"))]), None)
 }
 
-pub async fn create(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
+pub async fn create(State(app): Shared, Staff(engine): Staff, ui: Ui, fields: Fields) -> PageResult {
     let created = async {
         let new = NewCustomer {
             name: fields.text("name").unwrap_or_default(),
@@ -78,7 +81,7 @@ pub async fn create(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
             credits: fields.credits("credits")?,
             credit_limit: fields.credits("credit_limit")?,
         };
-        app.engine.customers().create(new).await
+        engine.customers().create(new).await
     };
     match created.await {
         Ok(customer) => done(&path(customer.id), "created"),
@@ -101,19 +104,29 @@ pub async fn edit(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>) -> PageRes
     Ok(form_page(&app, &ui, false, fields, None))
 }
 
-pub async fn change(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
+pub async fn change(
+    State(app): Shared,
+    Staff(engine): Staff,
+    ui: Ui,
+    Id(id): Id<CustomerId>,
+    fields: Fields,
+) -> PageResult {
     let changed = async {
+        // A field that the role's form lacks was not cleared.
+        let is_changed =
+            |name, action| fields.is_changed(name) && (ui.may(action) || fields.get(name).is_some());
+        let detail = |name| is_changed(name, Action::ChangeCustomer).then(|| fields.text(name));
+        let credit_limit = fields.credits("credit_limit")?.unwrap_or_default();
         let change = CustomerChange {
-            name: Some(fields.text("name").unwrap_or_default()),
-            email: Some(fields.text("email")),
-            external_id: Some(fields.text("external_id")),
-            plan: fields.text("plan"),
-            invite_code: Some(fields.text("invite_code")),
-            status: None,
-            prices: None,
-            credit_limit: Some(fields.credits("credit_limit")?.unwrap_or_default()),
+            name: detail("name").map(Option::unwrap_or_default),
+            email: detail("email"),
+            external_id: detail("external_id"),
+            invite_code: detail("invite_code"),
+            plan: fields.text("plan").filter(|_| is_changed("plan", Action::SetTerms)),
+            credit_limit: is_changed("credit_limit", Action::SetTerms).then_some(credit_limit),
+            ..CustomerChange::default()
         };
-        app.engine.customers().change(id, change).await
+        engine.customers().change(id, change).await
     };
     match changed.await {
         Ok(_) => done(&path(id), "saved"),
@@ -123,16 +136,16 @@ pub async fn change(State(app): Shared, ui: Ui, Id(id): Id<CustomerId>, fields: 
     }
 }
 
-pub async fn suspend(State(app): Shared, Id(id): Id<CustomerId>) -> PageResult {
-    set_status(&app, id, CustomerStatus::Suspended).await
+pub async fn suspend(Staff(engine): Staff, Id(id): Id<CustomerId>) -> PageResult {
+    set_status(&engine, id, CustomerStatus::Suspended).await
 }
 
-pub async fn activate(State(app): Shared, Id(id): Id<CustomerId>) -> PageResult {
-    set_status(&app, id, CustomerStatus::Active).await
+pub async fn activate(Staff(engine): Staff, Id(id): Id<CustomerId>) -> PageResult {
+    set_status(&engine, id, CustomerStatus::Active).await
 }
 
-async fn set_status(app: &App, id: CustomerId, status: CustomerStatus) -> PageResult {
-    app.engine
+async fn set_status(engine: &Engine, id: CustomerId, status: CustomerStatus) -> PageResult {
+    engine
         .customers()
         .change(id, CustomerChange { status: Some(status), ..CustomerChange::default() })
         .await?;
@@ -147,13 +160,20 @@ fn form_page(app: &App, ui: &Ui, is_new: bool, fields: Fields, refused: Option<&
     let body = html! {
         section.card.sheet {
             form method="post" action=(ui.path) {
-                (form.input(Input::text("name").required()))
-                (form.input(Input::text("email")))
-                (form.select("plan", plans(app)))
-                (form.input(Input { pattern: Some(&pattern), hint: Some(&hint), ..Input::text("invite_code") }))
-                (form.input(Input { hint: Some(&ui.t("external-id-hint")), ..Input::text("external_id") }))
-                @if is_new { (form.input(Input { label: Some("opening-credits"), ..Input::of("number", "credits") })) }
-                (form.input(Input { hint: Some(&ui.t("credit-limit-hint")), ..Input::of("number", "credit_limit") }))
+                @if !is_new { (form.originals()) }
+                @if ui.may(Action::ChangeCustomer) {
+                    (form.input(Input::text("name").required()))
+                    (form.input(Input::text("email")))
+                    (form.input(Input { pattern: Some(&pattern), hint: Some(&hint), ..Input::text("invite_code") }))
+                    (form.input(Input { hint: Some(&ui.t("external-id-hint")), ..Input::text("external_id") }))
+                }
+                @if ui.may(Action::SetTerms) {
+                    (form.select("plan", plans(app)))
+                    (form.input(Input { hint: Some(&ui.t("credit-limit-hint")), ..Input::of("number", "credit_limit") }))
+                }
+                @if is_new && ui.may(Action::Grant) {
+                    (form.input(Input { label: Some("opening-credits"), ..Input::of("number", "credits") }))
+                }
                 (form.submit(if is_new { "create-customer" } else { "save" }))
             }
         }

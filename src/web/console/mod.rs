@@ -2,61 +2,89 @@
 
 mod account;
 mod attention;
+mod audit;
 mod bulk_refund;
 mod customers;
 mod earnings;
+mod erasure;
+mod keys;
 mod overview;
 mod repayments;
 mod sign_in;
+mod staff;
 mod statements;
 mod usage;
+mod users;
 
 use std::sync::Arc;
 
 use axum::response::Redirect;
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 use axum::{Extension, Router, middleware};
+use paystile_engine::Action::{self, *};
 pub use sign_in::signed_in_path;
 
 use super::guard;
 use super::layout::Area;
 use crate::api::admin::AdminToken;
+use crate::api::staff::only_for;
 use crate::app::App;
 
 pub const HOME: &str = "/console/";
 const AREA: Area = Area::Console;
 
+/// A page is for the operators who may do at least one of its actions.
+type Page = (&'static str, &'static [Action], MethodRouter<Arc<App>>);
+
+#[rustfmt::skip]
+fn pages() -> Vec<Page> {
+    vec![
+        ("/console/", &[Read], get(overview::show)),
+        ("/console/upstreams/{id}/open", &[SwitchBreaker], post(overview::force_open)),
+        ("/console/upstreams/{id}/close", &[SwitchBreaker], post(overview::close)),
+        ("/console/customers", &[Read], get(customers::list)),
+        ("/console/customers/new", &[CreateCustomer], get(customers::blank).post(customers::create)),
+        ("/console/customers/{id}", &[Read], get(account::show)),
+        ("/console/customers/{id}/edit", &[ChangeCustomer, SetTerms], get(customers::edit).post(customers::change)),
+        ("/console/customers/{id}/suspend", &[ChangeCustomer], post(customers::suspend)),
+        ("/console/customers/{id}/activate", &[ChangeCustomer], post(customers::activate)),
+        ("/console/customers/{id}/erase", &[EraseCustomer], get(erasure::ask).post(erasure::erase)),
+        ("/console/customers/{id}/grants", &[Grant], post(account::grant)),
+        ("/console/customers/{id}/repayments", &[Repay], post(account::repay)),
+        ("/console/customers/{id}/keys", &[CreateKey], post(keys::issue)),
+        ("/console/customers/{id}/users", &[InviteUser], post(users::invite)),
+        ("/console/customers/{id}/sign-in-link", &[MakeSignInLink], post(account::sign_in_link)),
+        ("/console/grants/{id}/expire", &[ExpireGrant], post(account::expire_grant)),
+        ("/console/keys/{id}/edit", &[ChangeKey], get(keys::edit).post(keys::change)),
+        ("/console/keys/{id}/rotate", &[RotateKey], post(keys::rotate)),
+        ("/console/keys/{id}/revoke", &[RevokeKey], post(keys::revoke)),
+        ("/console/users/{id}/remove", &[RemoveUser], get(users::ask).post(users::remove)),
+        ("/console/usage", &[Read], get(usage::search)),
+        ("/console/usage.csv", &[Read], get(usage::export)),
+        ("/console/usage/refund", &[RefundCalls], get(bulk_refund::preview).post(bulk_refund::refund)),
+        ("/console/usage/{id}", &[Read], get(usage::show)),
+        ("/console/usage/{id}/refund", &[RefundCall], post(usage::refund)),
+        ("/console/usage/{id}/happened", &[ResolveCall], post(usage::happened)),
+        ("/console/usage/{id}/did-not-happen", &[ResolveCall], post(usage::did_not_happen)),
+        ("/console/attention", &[Read], get(attention::show)),
+        ("/console/attention/webhooks/{id}", &[Resend], post(attention::resend)),
+        ("/console/attention/mail/{id}", &[Resend], post(attention::resend_mail)),
+        ("/console/attention/payments/{id}", &[AssignPayment], get(attention::payment).post(attention::assign)),
+        ("/console/attention/payments/{id}/dismiss", &[DismissPayment], post(attention::dismiss)),
+        ("/console/statements", &[Read], get(statements::show)),
+        ("/console/statements.csv", &[Read], get(statements::export)),
+        ("/console/audit", &[ReadAudit], get(audit::show)),
+        ("/console/staff", &[ListOperators], get(staff::show)),
+        ("/console/staff", &[CreateOperator], post(staff::create)),
+        ("/console/staff/{id}/remove", &[RemoveOperator], post(staff::remove)),
+    ]
+}
+
 pub fn routes(app: &Arc<App>, token: AdminToken) -> Router<Arc<App>> {
-    let pages = Router::new()
-        .route(HOME, get(overview::show))
-        .route("/console/upstreams/{id}/open", post(overview::force_open))
-        .route("/console/upstreams/{id}/close", post(overview::close))
-        .route("/console/customers", get(customers::list))
-        .route("/console/customers/new", get(customers::blank).post(customers::create))
-        .route("/console/customers/{id}", get(account::show))
-        .route("/console/customers/{id}/edit", get(customers::edit).post(customers::change))
-        .route("/console/customers/{id}/suspend", post(customers::suspend))
-        .route("/console/customers/{id}/activate", post(customers::activate))
-        .route("/console/customers/{id}/grants", post(account::grant))
-        .route("/console/customers/{id}/repayments", post(account::repay))
-        .route("/console/customers/{id}/keys", post(account::issue_key))
-        .route("/console/customers/{id}/sign-in-link", post(account::sign_in_link))
-        .route("/console/grants/{id}/expire", post(account::expire_grant))
-        .route("/console/keys/{id}/rotate", post(account::rotate_key))
-        .route("/console/keys/{id}/revoke", post(account::revoke_key))
-        .route("/console/usage", get(usage::search))
-        .route("/console/usage.csv", get(usage::export))
-        .route("/console/usage/refund", get(bulk_refund::preview).post(bulk_refund::refund))
-        .route("/console/usage/{id}", get(usage::show))
-        .route("/console/usage/{id}/refund", post(usage::refund))
-        .route("/console/usage/{id}/happened", post(usage::happened))
-        .route("/console/usage/{id}/did-not-happen", post(usage::did_not_happen))
-        .route("/console/attention", get(attention::show))
-        .route("/console/attention/webhooks/{id}", post(attention::resend))
-        .route("/console/attention/payments/{id}", get(attention::payment).post(attention::assign))
-        .route("/console/attention/payments/{id}/dismiss", post(attention::dismiss))
-        .route("/console/statements", get(statements::show))
-        .route("/console/statements.csv", get(statements::export))
+    let add = |router: Router<_>, (path, actions, handlers)| router.route(path, only_for(actions, handlers));
+    let pages = pages()
+        .into_iter()
+        .fold(Router::new(), add)
         .route("/console/{*rest}", get(crate::api::not_found))
         .route_layer(middleware::from_fn_with_state(Arc::clone(app), sign_in::require))
         .route("/console/sign-in", get(sign_in::show).post(sign_in::submit))

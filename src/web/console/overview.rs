@@ -1,11 +1,12 @@
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_engine::{GroupBy, SummaryFilter, Totals};
+use paystile_engine::{Action, GroupBy, SummaryFilter, Totals};
 use paystile_ledger::Day;
 
 use super::{AREA, HOME, earnings};
 use crate::api::admin::upstreams::{self, SwitchPosition, UpstreamStatus};
 use crate::api::extract::Id;
+use crate::api::staff::Staff;
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, NOTHING, card, number};
 use crate::web::{PageResult, Shared, Ui, done, usage};
@@ -73,8 +74,8 @@ fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
             td.number { (number(upstream.in_flight)) " / " (number(upstream.max_concurrent_calls)) }
             td.number { (number(upstream.waiting)) }
             td.actions {
-                @if upstream.breaker.state != "forced_open" { (widgets::confirmed_action(ui, &path("open"), "force-open")) }
-                @if upstream.breaker.state != "closed" { (widgets::action(ui, &path("close"), "close-breaker")) }
+                @if ui.may(Action::SwitchBreaker) && upstream.breaker.state != "forced_open" { (widgets::confirmed_action(ui, &path("open"), "force-open")) }
+                @if ui.may(Action::SwitchBreaker) && upstream.breaker.state != "closed" { (widgets::action(ui, &path("close"), "close-breaker")) }
             }
         }
     });
@@ -82,12 +83,12 @@ fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
     card(&ui.t("upstreams"), widgets::table(ui, &ui.t("upstreams"), &columns, "no-upstreams", rows))
 }
 
-pub async fn force_open(State(app): Shared, Id(name): Id<String>) -> PageResult {
-    upstreams::switch(&app, &name, SwitchPosition::ForcedOpen)?;
+pub async fn force_open(State(app): Shared, Staff(engine): Staff, Id(name): Id<String>) -> PageResult {
+    upstreams::switch(&app, &engine, &name, SwitchPosition::ForcedOpen).await?;
     done(HOME, "forced-open")
 }
 
-pub async fn close(State(app): Shared, Id(name): Id<String>) -> PageResult {
-    upstreams::switch(&app, &name, SwitchPosition::Closed)?;
+pub async fn close(State(app): Shared, Staff(engine): Staff, Id(name): Id<String>) -> PageResult {
+    upstreams::switch(&app, &engine, &name, SwitchPosition::Closed).await?;
     done(HOME, "closed")
 }

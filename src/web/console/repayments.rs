@@ -1,7 +1,7 @@
 //! An invoiced customer's repayments.
 
 use maud::{Markup, html};
-use paystile_engine::{Customer, Page, Problem, RepaymentRecord, RepaymentRequest};
+use paystile_engine::{Action, Customer, Page, Problem, RepaymentRecord, RepaymentRequest};
 
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::widgets::{self, number, time};
@@ -19,8 +19,9 @@ pub fn card(
     refused: Option<&Refused>,
 ) -> Markup {
     let form = Form::new(ui, FORM, Fields::default(), refused);
-    let has_form = !customer.owed.is_zero() || form.was_refused();
-    if !has_form && customer.credit_limit.is_zero() && repayments.items.is_empty() {
+    let has_form = (!customer.owed.is_zero() || form.was_refused()) && ui.may(Action::Repay);
+    if !has_form && customer.owed.is_zero() && customer.credit_limit.is_zero() && repayments.items.is_empty()
+    {
         return html! {};
     }
     let mut columns = vec!["time", "field-reference", "#credits"];

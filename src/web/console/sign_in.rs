@@ -1,5 +1,5 @@
-//! A console session is an expiry time signed with the admin token. Every node accepts it, and changing the token
-//! ends all sessions.
+//! Signing in to the console. A session is stored, so that it can be ended on every node. Its cookie is also signed
+//! with the admin token, so changing that token ends all sessions.
 
 use std::time::Duration;
 
@@ -7,53 +7,61 @@ use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use http::HeaderMap;
 use maud::html;
-use paystile_engine::{Code, Problem};
-use paystile_ledger::Moment;
+use paystile_engine::{Action, Code, Engine, Operator, Problem};
 
 use super::{AREA, HOME};
 use crate::api::admin::AdminToken;
 use crate::web::cookie::{self, Cookie};
 use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::{Shared, Ui};
+use crate::web::{PageResult, Shared, Ui};
 
 const COOKIE: Cookie<'_> = Cookie { name: "paystile_console", path: HOME };
-const LASTS: Duration = Duration::from_hours(12);
 const PATH: &str = "/console/sign-in";
+/// The stored session has the expiry that counts.
+const COOKIE_LASTS: Duration = Duration::from_hours(12);
 
-fn ticket(token: &AdminToken, now: Moment) -> String {
-    token.seal(&now.plus(LASTS).0.to_string())
+async fn new_ticket(engine: &Engine, token: &AdminToken, operator: Operator) -> Result<String, Problem> {
+    Ok(token.seal(&engine.operators().open_session(operator).await?.secret))
 }
 
-fn is_valid(token: &AdminToken, ticket: &str, now: Moment) -> bool {
-    token.unseal(ticket).and_then(|expiry| expiry.parse().ok()).is_some_and(|expiry| now < Moment(expiry))
+async fn holder(
+    engine: &Engine,
+    token: &AdminToken,
+    ticket: Option<&str>,
+) -> Result<Option<Operator>, Problem> {
+    match ticket.and_then(|ticket| token.unseal(ticket)) {
+        Some(secret) => engine.operators().by_session(secret).await,
+        None => Ok(None),
+    }
 }
 
-/// The path of a link that signs its holder in.
-pub fn signed_in_path(token: &str, now: Moment) -> String {
-    format!("{PATH}?ticket={}", ticket(&AdminToken::new(token), now))
+/// The path of a link that signs its holder in as root.
+pub async fn signed_in_path(engine: &Engine, token: &str) -> Result<String, Problem> {
+    Ok(format!("{PATH}?ticket={}", new_ticket(engine, &AdminToken::new(token), Operator::root()).await?))
 }
 
 pub async fn require(
     State(app): Shared,
     Extension(token): Extension<AdminToken>,
-    request: Request,
+    mut request: Request,
     next: Next,
-) -> Response {
-    if cookie::get(request.headers(), COOKIE.name)
-        .is_some_and(|ticket| is_valid(&token, ticket, app.engine.now()))
-    {
-        next.run(request).await
-    } else {
-        Redirect::to(PATH).into_response()
-    }
+) -> PageResult {
+    let ticket = cookie::get(request.headers(), COOKIE.name);
+    let Some(operator) = holder(&app.engine, &token, ticket).await? else {
+        return Ok(Redirect::to(PATH).into_response());
+    };
+    request.extensions_mut().insert(operator);
+    Ok(next.run(request).await)
 }
 
-pub async fn show(State(app): Shared, Extension(token): Extension<AdminToken>, ui: Ui) -> Response {
-    match ui.query.get("ticket").filter(|ticket| is_valid(&token, ticket, app.engine.now())) {
-        Some(ticket) => COOKIE.set(&ui, ticket, LASTS, Redirect::to(HOME)),
+pub async fn show(State(app): Shared, Extension(token): Extension<AdminToken>, ui: Ui) -> PageResult {
+    let ticket = ui.query.get("ticket");
+    Ok(match ticket.zip(holder(&app.engine, &token, ticket).await?) {
+        Some((ticket, _)) => COOKIE.set(&ui, ticket, COOKIE_LASTS, Redirect::to(HOME)),
         None => page(&ui, None),
-    }
+    })
 }
 
 pub async fn submit(
@@ -62,15 +70,31 @@ pub async fn submit(
     ui: Ui,
     fields: Fields,
 ) -> Response {
-    if fields.get("token").is_some_and(|offered| token.matches(offered.as_bytes())) {
-        return COOKIE.set(&ui, &ticket(&token, app.engine.now()), LASTS, Redirect::to(HOME));
+    let ticket = async {
+        let found = token.operator(&app.engine, fields.get("token").unwrap_or_default().as_bytes()).await?;
+        let operator =
+            found.ok_or_else(|| Problem::new(Code::InvalidKey, "This is not an operator's token."))?;
+        operator.role.require(&[Action::Read])?;
+        new_ticket(&app.engine, &token, operator).await
+    };
+    match ticket.await {
+        Ok(ticket) => COOKIE.set(&ui, &ticket, COOKIE_LASTS, Redirect::to(HOME)),
+        Err(problem) => {
+            page(&ui, Some(&Refused { form: "sign-in", fields, problem: problem.with("field", "token") }))
+        }
     }
-    let problem = Problem::new(Code::InvalidKey, "This is not the admin token.").with("field", "token");
-    page(&ui, Some(&Refused { form: "sign-in", fields, problem }))
 }
 
-pub async fn sign_out(ui: Ui) -> Response {
-    COOKIE.clear(&ui, Redirect::to(PATH))
+pub async fn sign_out(
+    State(app): Shared,
+    Extension(token): Extension<AdminToken>,
+    ui: Ui,
+    headers: HeaderMap,
+) -> PageResult {
+    if let Some(secret) = cookie::get(&headers, COOKIE.name).and_then(|ticket| token.unseal(ticket)) {
+        app.engine.operators().end_session(secret).await?;
+    }
+    Ok(COOKIE.clear(&ui, Redirect::to(PATH)))
 }
 
 fn page(ui: &Ui, refused: Option<&Refused>) -> Response {

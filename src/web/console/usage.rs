@@ -1,11 +1,12 @@
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_engine::{Code, RefundRequest, UsageId, UsageRow};
+use paystile_engine::{Action, Code, RefundRequest, UsageId, UsageRow};
 use paystile_ledger::Outcome;
 
 use super::AREA;
 use crate::api;
 use crate::api::extract::{Id, PageQuery};
+use crate::api::staff::Staff;
 use crate::app::App;
 use crate::web::form::{Fields, Form, Input, Refused};
 use crate::web::{PageResult, Shared, Ui, done, usage, widgets};
@@ -57,7 +58,7 @@ async fn page(app: &App, ui: &Ui, id: UsageId, refused: Option<&Refused>) -> Pag
     let names = app.engine.customers().names(vec![row.customer_id]).await?;
     let actions = html! {
         @if row.outcome == Outcome::Unknown { (resolve_buttons(ui, &row)) }
-        @if !row.charged.is_zero() && row.refunded_at.is_none() { (refund_form(ui, &row, refused)) }
+        @if !row.charged.is_zero() && row.refunded_at.is_none() && ui.may(Action::RefundCall) { (refund_form(ui, &row, refused)) }
     };
     let body = usage::call(ui, &row, Some(usage::customer_link(&names, row.customer_id)), actions);
     Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("call"), html! {}, body)))
@@ -78,17 +79,24 @@ fn refund_form(ui: &Ui, row: &UsageRow, refused: Option<&Refused>) -> Markup {
 }
 
 pub fn resolve_buttons(ui: &Ui, row: &UsageRow) -> Markup {
-    html! { @for answer in ["happened", "did-not-happen"] { (widgets::confirmed_action(ui, &format!("{}/{answer}", path(row.id)), answer)) } }
+    let answers = if ui.may(Action::ResolveCall) { &["happened", "did-not-happen"][..] } else { &[] };
+    html! { @for answer in answers { (widgets::confirmed_action(ui, &format!("{}/{answer}", path(row.id)), answer)) } }
 }
 
-pub async fn refund(State(app): Shared, ui: Ui, Id(id): Id<UsageId>, fields: Fields) -> PageResult {
+pub async fn refund(
+    State(app): Shared,
+    Staff(engine): Staff,
+    ui: Ui,
+    Id(id): Id<UsageId>,
+    fields: Fields,
+) -> PageResult {
     let refunded = async {
         let request = RefundRequest {
             credits: fields.credits("credits")?,
             reason: fields.text("reason"),
             expires_at: fields.end_of_day("expires_at", &ui.calendar)?,
         };
-        app.engine.refunds().refund(id, request).await
+        engine.refunds().refund(id, request).await
     };
     match refunded.await {
         Ok(_) => done(&path(id), "refunded"),
@@ -99,12 +107,12 @@ pub async fn refund(State(app): Shared, ui: Ui, Id(id): Id<UsageId>, fields: Fie
     }
 }
 
-pub async fn happened(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {
-    app.engine.idempotency().resolve(id, true).await?;
+pub async fn happened(Staff(engine): Staff, Id(id): Id<UsageId>) -> PageResult {
+    engine.idempotency().resolve(id, true).await?;
     done(&path(id), "resolved")
 }
 
-pub async fn did_not_happen(State(app): Shared, Id(id): Id<UsageId>) -> PageResult {
-    app.engine.idempotency().resolve(id, false).await?;
+pub async fn did_not_happen(Staff(engine): Staff, Id(id): Id<UsageId>) -> PageResult {
+    engine.idempotency().resolve(id, false).await?;
     done(&path(id), "resolved")
 }

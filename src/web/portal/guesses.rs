@@ -1,4 +1,4 @@
-//! Rate-limits wrong guesses of invite codes. Each node counts separately.
+//! Rate-limits what a stranger may try on one page, such as guessing invite codes. Each node counts separately.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, Ipv6Addr};
@@ -15,7 +15,7 @@ const MOST_ADDRESSES: usize = 10_000;
 pub struct Guesses(Mutex<HashMap<IpAddr, VecDeque<Instant>>>);
 
 /// IPv6 addresses are grouped by /64, since one subscriber usually has all of it.
-fn network(address: IpAddr) -> IpAddr {
+pub fn network(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),

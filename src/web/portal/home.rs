@@ -3,7 +3,7 @@ use maud::html;
 use paystile_engine::GrantFilter;
 
 use super::AREA;
-use super::sign_in::SignedIn;
+use super::session::SignedIn;
 use crate::payments::{buy_links, portal_url};
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, card, figure, number, time};

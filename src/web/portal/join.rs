@@ -61,16 +61,20 @@ fn code_page(ui: &Ui, config: &Config, refused: Option<&Refused>) -> Response {
 }
 
 fn plan_page(ui: &Ui, config: &Config, name: &str) -> Response {
+    let body = html! { (plan(ui, config, name)) p { a.button.primary href=(HOME) { (ui.t("sign-in")) } } };
+    AREA.open_page(ui, config.plans.get(name).map_or(name, |plan| &plan.title), body)
+}
+
+/// The plan's own page, its allowance and its prices.
+pub fn plan(ui: &Ui, config: &Config, name: &str) -> Markup {
     let plan = config.plans.get(name);
-    let body = html! {
+    html! {
         @if let Some(page) = plan.and_then(|plan| plan.page.as_ref()) { section.card.markdown { (markdown(page)) } }
         @if let Some(allowance) = plan.and_then(|plan| plan.rules.terms.allowance.as_ref()) {
             (card(&ui.t("kind-allowance"), html! { p { (prices::allowance(ui, allowance)) } }))
         }
         (card(&ui.t("prices"), prices::table(ui, crate::api::prices::price_list(config, name, |_| None))))
-        p { a.button.primary href=(HOME) { (ui.t("sign-in")) } }
-    };
-    AREA.open_page(ui, plan.map_or(name, |plan| &plan.title), body)
+    }
 }
 
 /// Renders Markdown safely: raw HTML is escaped, and links are limited to web and mail addresses.

@@ -3,7 +3,7 @@ use maud::{Markup, html};
 use paystile_ledger::{Allowance, Credits, Measure};
 
 use super::AREA;
-use super::sign_in::SignedIn;
+use super::session::SignedIn;
 use crate::api::prices::{Price, UnitPrice, price_list};
 use crate::web::widgets::{self, number};
 use crate::web::{PageResult, Shared, Ui};

@@ -1,107 +1,122 @@
-//! Signing in to the portal, with an API key or a one-time link.
+//! Signing in to the portal, with an API key or a one-time link, and asking for a link by mail.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::{FromRequestParts, State};
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use http::request::Parts;
-use http::{HeaderMap, Method, StatusCode};
 use maud::html;
-use paystile_engine::{Engine, Problem, SignInSecret, Visitor};
+use paystile_engine::{Code, Problem};
 
-use super::{AREA, HOME};
-use crate::api::sign_in_link::PATH;
+use super::guesses::Guesses;
+use super::session::{self, SignedIn};
+use super::{AREA, HOME, signup};
 use crate::app::App;
-use crate::web::cookie::{self, Cookie};
+use crate::mail::SIGN_IN_PATH;
+use crate::proxy::ClientAddress;
 use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::{Failed, PageResult, Shared, Ui};
+use crate::web::{PageResult, Shared, Ui};
 
-const COOKIE: Cookie<'_> = Cookie { name: "paystile_portal", path: HOME };
+const KEY_FORM: &str = "sign-in";
+const MAIL_FORM: &str = "mail";
 
-/// Whoever is not signed in gets the sign-in page instead. The engine's work counts against the visitor's quota.
-pub struct SignedIn(pub Visitor, pub Engine);
+/// Whoever is not signed in gets the sign-in page instead.
+pub async fn require(State(app): Shared, ui: Ui, mut request: Request, next: Next) -> PageResult {
+    let Some(signed_in) = SignedIn::find(&app, request.headers()).await? else {
+        return Ok(if ui.path == HOME { page(&ui, None) } else { Redirect::to(HOME).into_response() });
+    };
+    request.extensions_mut().insert(Arc::clone(&signed_in.0));
+    request.extensions_mut().insert(signed_in);
+    Ok(next.run(request).await)
+}
 
-impl SignedIn {
-    async fn find(app: &App, secret: &str) -> Result<Option<Self>, Problem> {
-        let Some(sign_in) = app.engine.for_anonymous().people().find_sign_in(secret).await? else {
-            return Ok(None);
+/// Mail scanners and chat previews open links, so only the button uses one up.
+pub async fn show(State(app): Shared, ui: Ui) -> Response {
+    let Some(secret) = ui.query.get("ticket") else { return page(&ui, None) };
+    let visitor = match app.engine.for_anonymous().people().peek_at_link(secret).await {
+        Ok(visitor) => visitor,
+        Err(problem) => return link_refused(&ui, problem),
+    };
+    let is_invited = visitor.user().is_some_and(|user| user.accepted_at.is_none());
+    let (text, button) = if is_invited { ("invited-to", "accept") } else { ("sign-in-to", "sign-in") };
+    let body = html! {
+        p { (ui.fill(text, &[("name", visitor.customer.name)])) }
+        (link_button(&ui, secret, button))
+    };
+    AREA.narrow_page(&ui, &ui.t("portal-sign-in"), body)
+}
+
+pub fn link_button(ui: &Ui, secret: &str, label: &str) -> maud::Markup {
+    let form = Form::new(ui, "link", Fields::default(), None);
+    html! { form method="post" action=(ui.path) { input type="hidden" name="ticket" value=(secret); (form.submit(label)) } }
+}
+
+/// The sign-in page, with why the link does not work.
+pub fn link_refused(ui: &Ui, problem: Problem) -> Response {
+    let form = if ui.snapshot.config.mail.is_some() { MAIL_FORM } else { KEY_FORM };
+    page(ui, Some(&Refused { form, fields: Fields::default(), problem }))
+}
+
+pub async fn submit(
+    State(app): Shared,
+    Extension(requests): Extension<Arc<Guesses>>,
+    Extension(ClientAddress(client)): Extension<ClientAddress>,
+    ui: Ui,
+    fields: Fields,
+) -> Response {
+    if let Some(email) = fields.get("email").filter(|_| ui.snapshot.config.mail.is_some()) {
+        return match mail_links(&app, &ui, email, (&requests, client)).await {
+            Ok(()) => signup::mailed_page(&ui, "mailed-if-known"),
+            Err(problem) => page(&ui, Some(&Refused { form: MAIL_FORM, fields, problem })),
         };
-        let engine = app.engine.for_customer(sign_in.customer)?;
-        Ok(engine.people().visitor(sign_in).await?.map(|visitor| Self(visitor, engine)))
     }
-}
-
-impl FromRequestParts<Arc<App>> for SignedIn {
-    type Rejection = Response;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        if let Some(secret) = cookie::get(&parts.headers, COOKIE.name)
-            && let Some(signed_in) =
-                Self::find(app, secret).await.map_err(|problem| Failed(problem).into_response())?
-        {
-            return Ok(signed_in);
-        }
-        let Ok(ui) = Ui::from_request_parts(parts, app).await;
-        Err(if ui.path == HOME { page(&ui, None) } else { Redirect::to(HOME).into_response() })
-    }
-}
-
-pub async fn by_link(State(app): Shared, ui: Ui, method: Method) -> PageResult {
-    // Mail scanners look at links with HEAD, which must not use them up.
-    if method == Method::HEAD {
-        return Ok(StatusCode::OK.into_response());
-    }
-    let Some(secret) = ui.query.get("ticket") else { return Ok(page(&ui, None)) };
-    Ok(match app.engine.for_anonymous().people().sign_in_by_link(secret).await {
-        Ok(ticket) => keep(&app, &ui, &ticket, Redirect::to(HOME)),
-        Err(problem) => page(
-            &ui,
-            Some(&Refused {
-                form: "sign-in",
-                fields: Fields::default(),
-                problem: problem.with("field", "ticket"),
-            }),
-        ),
-    })
-}
-
-pub async fn by_key(State(app): Shared, ui: Ui, fields: Fields) -> Response {
-    match ticket_for(&app, fields.get("key").unwrap_or_default()).await {
-        Ok(ticket) => keep(&app, &ui, &ticket, Redirect::to(HOME)),
+    let ticket = fields.get("ticket").or(ui.query.get("ticket"));
+    let session = match ticket {
+        Some(secret) => app.engine.for_anonymous().people().sign_in_by_link(secret, ui.language).await,
+        None => session::of_key(&app, fields.get("key").unwrap_or_default()).await,
+    };
+    match session {
+        Ok(session) => session::keep(&app, &ui, &session, Redirect::to(HOME)),
+        Err(problem) if ticket.is_some() => link_refused(&ui, problem),
         Err(problem) => {
-            page(&ui, Some(&Refused { form: "sign-in", fields, problem: problem.with("field", "key") }))
+            page(&ui, Some(&Refused { form: KEY_FORM, fields, problem: problem.with("field", "key") }))
         }
     }
 }
 
-pub async fn ticket_for(app: &App, key: &str) -> Result<SignInSecret, Problem> {
-    let engine = &app.engine;
-    engine
-        .people()
-        .sign_in_by_key(&engine.calls().authenticate(key.as_bytes(), Instant::now(), |_| false).await?)
-        .await
-}
-
-pub fn keep(app: &App, ui: &Ui, ticket: &SignInSecret, response: impl IntoResponse) -> Response {
-    COOKIE.set(ui, &ticket.secret, ticket.expires_at.since(app.engine.now()), response)
-}
-
-pub async fn sign_out(State(app): Shared, ui: Ui, headers: HeaderMap) -> PageResult {
-    if let Some(secret) = cookie::get(&headers, COOKIE.name) {
-        app.engine.for_anonymous().people().sign_out(secret).await?;
-    }
-    Ok(COOKIE.clear(&ui, Redirect::to(HOME)))
+async fn mail_links(
+    app: &App,
+    ui: &Ui,
+    email: &str,
+    (requests, client): (&Guesses, IpAddr),
+) -> Result<(), Problem> {
+    let too_many =
+        |wait| Problem::new(Code::RateLimited, "Too many tries. Try again in a minute.").retry_after(wait);
+    requests.count(client, Instant::now()).map_err(too_many)?;
+    app.engine.for_anonymous().people().mail_links(email, ui.language).await
 }
 
 fn page(ui: &Ui, refused: Option<&Refused>) -> Response {
-    let form = Form::new(ui, "sign-in", Fields::default(), refused);
+    let config = &ui.snapshot.config;
+    let [by_mail, by_key] = [MAIL_FORM, KEY_FORM].map(|name| Form::new(ui, name, Fields::default(), refused));
     let body = html! {
-        form method="post" action=(PATH) {
-            (form.input(Input { label: Some("api-key"), hint: Some(&ui.t("api-key-hint")), ..Input::of("password", "key").required() }))
-            (form.submit("sign-in"))
+        @if config.mail.is_some() {
+            form method="post" action=(SIGN_IN_PATH) {
+                (by_mail.input(Input::of("email", "email").required()))
+                (by_mail.submit("mail-me-a-link"))
+            }
         }
-        p { a href="/_paystile/join" { (ui.t("have-a-code")) } }
+        form method="post" action=(SIGN_IN_PATH) {
+            (by_key.input(Input { label: Some("api-key"), hint: Some(&ui.t("api-key-hint")), ..Input::of("password", "key").required() }))
+            (by_key.submit("sign-in"))
+        }
+        p {
+            @if config.signup.is_some() { a href="/_paystile/pricing" { (ui.t("create-account")) } " · " }
+            a href="/_paystile/join" { (ui.t("have-a-code")) }
+        }
     };
     Refused::status_on(refused, AREA.narrow_page(ui, &ui.t("portal-sign-in"), body))
 }

@@ -3,7 +3,7 @@ use maud::html;
 use paystile_engine::{Engine, Problem, UsageFilter, UsageId, Visitor};
 
 use super::AREA;
-use super::sign_in::SignedIn;
+use super::session::SignedIn;
 use crate::api;
 use crate::api::customer::{own_row, own_usage};
 use crate::api::extract::{Id, PageQuery};

@@ -33,7 +33,7 @@ async fn recovered(files: &Files, customer: &Customer) -> (usize, u64) {
         node_lease: Duration::from_secs(15),
         durability: Default::default(),
         rules: Rules { plans, ..Rules::default() },
-        webhooks: Vec::new(),
+        destinations: Vec::new(),
         clock: paystile_engine::system_clock(),
     };
     let engine = Engine::open(Settings { books, redis: None }).await.unwrap();

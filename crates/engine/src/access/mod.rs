@@ -10,7 +10,7 @@ use paystile_ledger::Moment;
 use self::permits::{PermitPool, Permits};
 use crate::books::quota::{FreeRequest, Spending, TimeBudget};
 use crate::books::{Books, Threads};
-use crate::model::{Actor, CustomerId, Problem, StoreError};
+use crate::model::{Actor, CustomerId, Operator, Problem, StoreError};
 use crate::redis::SharedLimits;
 use crate::store::Connection;
 
@@ -21,8 +21,8 @@ pub(crate) struct Access {
     /// The origin of the rate limits' time.
     pub opened: std::time::Instant,
     permits: Arc<Permits>,
-    actor: Actor,
-    /// Set when the actor is a customer, whose quotas then apply.
+    pub actor: Actor,
+    /// Set when the request is a customer's, whose quotas then apply.
     request: Option<Arc<FreeRequest>>,
     _threads: Arc<Threads>,
 }
@@ -45,7 +45,7 @@ impl Access {
             shared_limits,
             opened,
             permits,
-            actor: Actor::Operator,
+            actor: Actor::Operator(Arc::new(Operator::root())),
             request: None,
             _threads: Arc::new(threads),
         }
@@ -57,13 +57,18 @@ impl Access {
 
     pub fn for_customer(&self, customer: CustomerId) -> Result<Self, Problem> {
         let request = self.books.quotas.of(customer).begin_request()?;
-        Ok(Self { actor: Actor::Customer(customer), request: Some(Arc::new(request)), ..self.clone() })
+        Ok(Self { actor: Actor::Anonymous, request: Some(Arc::new(request)), ..self.clone() })
     }
 
-    /// Counts a new key, if it is the customer who makes it.
-    pub fn count_new_key(&self) -> Result<(), Problem> {
+    /// The same request, made by `actor`.
+    pub fn acting_as(&self, actor: Actor) -> Self {
+        Self { actor, ..self.clone() }
+    }
+
+    /// Counts a new or changed key, or an invitation, if it is the customer who makes it.
+    pub fn count_change(&self) -> Result<(), Problem> {
         match &self.request {
-            Some(request) => request.quota.count_new_key(self.opened.elapsed()),
+            Some(request) => request.quota.count_change(self.opened.elapsed()),
             None => Ok(()),
         }
     }
@@ -73,7 +78,7 @@ impl Access {
         &self,
         work: impl FnOnce(Arc<Books>, Actor) -> F,
     ) -> Result<T, Problem> {
-        self.run(|books| work(books, self.actor)).await
+        self.run(|books| work(books, self.actor.clone())).await
     }
 
     /// Runs a change that Paystile makes by itself, in a transaction that touches no account. `work` is given the
@@ -83,7 +88,7 @@ impl Access {
         work: impl FnOnce(&mut Connection, Moment) -> BoxFuture<'_, Result<T, StoreError>> + Send + 'static,
     ) -> Result<T, Problem> {
         self.run(|books| async move {
-            books.change(Actor::System, async |connection| work(connection, books.now()).await).await
+            books.change(&Actor::System, async |connection| work(connection, books.now()).await).await
         })
         .await
     }
@@ -102,7 +107,7 @@ impl Access {
         work: impl FnOnce(Arc<Books>) -> F,
     ) -> Result<T, Problem> {
         let pool = match self.actor {
-            Actor::Operator => &self.permits.operator,
+            Actor::Operator(_) => &self.permits.operator,
             _ => &self.permits.customers,
         };
         self.run_on(pool, self.request.as_ref().map(|request| &request.quota.request_time), work).await
@@ -117,7 +122,7 @@ impl Access {
             request.count_as_report()?;
         }
         let pool = match self.actor {
-            Actor::Operator => &self.permits.operator_reports,
+            Actor::Operator(_) => &self.permits.operator_reports,
             _ => &self.permits.customer_reports,
         };
         self.run_on(pool, self.request.as_ref().map(|request| &request.quota.report_time), work).await

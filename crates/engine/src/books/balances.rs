@@ -54,7 +54,7 @@ impl Books {
         if customers.is_empty() {
             return Ok(Vec::new());
         }
-        let mut transaction = self.transact(Actor::System, customers).await?;
+        let mut transaction = self.transact(&Actor::System, customers).await?;
         let standings = customers.iter().map(|&id| Ok((id, transaction.catch_up(id)?)));
         let standings = standings.collect::<Result<_, Problem>>()?;
         transaction.commit().await?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use paystile_ledger::{
-    Account, Admission, CapId, Changes, Command, Effect, Hold, Moment, Outcome, Quote, Standing, Terms,
+    Account, Admission, CapId, Changes, Command, Effect, Hold, Moment, Outcome, Quote, Standing,
     check_and_hold, decide,
 };
 use tokio::time::Instant;
@@ -14,7 +14,8 @@ use super::committer::{MAX_WAIT, Reply, Request};
 use super::settlement::Settlement;
 use crate::books::{Books, CachedKey};
 use crate::model::{
-    ClaimRequest, ClaimResult, Code, CustomerId, HeldClaim, KeyHash, Problem, RowWrite, UsageRow,
+    ClaimRequest, ClaimResult, Code, CustomerId, ERASED_PLAN, HeldClaim, KeyHash, Problem, RowWrite, Rules,
+    UsageRow,
 };
 
 /// What the books know of a call in flight.
@@ -183,13 +184,16 @@ impl Books {
 /// Has the ledger settle `row` against `account`, and writes the result on both.
 pub(super) fn charge(
     account: &mut Account,
-    terms: &Terms,
+    (rules, plan): (&Rules, &str),
     row: &mut UsageRow,
     cap: Option<CapId>,
     now: Moment,
 ) -> Changes {
+    if plan == ERASED_PLAN {
+        row.erase();
+    }
     let command = Command::Settle { price: row.price, outcome: row.outcome, cap };
-    let changes = decide(account, terms, command, now).unwrap_or_default();
+    let changes = decide(account, rules.terms(plan), command, now).unwrap_or_default();
     account.apply(&changes.movements);
     row.charged = changes.charged;
     row.forgiven = changes.forgiven;

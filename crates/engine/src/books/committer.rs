@@ -218,7 +218,7 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
 /// Leaves in `jobs` what is still to do.
 pub(crate) async fn commit(books: &Books, jobs: &mut Vec<Job>, locking: Locking) -> Result<(), StoreError> {
     let customers: Vec<_> = jobs.iter().map(Job::customer).collect();
-    let transaction = books.transact_with(Actor::System, &customers, locking).await?;
+    let transaction = books.transact_with(&Actor::System, &customers, locking).await?;
     jobs.iter_mut().for_each(|job| job.set_aside = transaction.skipped.contains(&job.customer()));
     let mut set_aside: Vec<_> = jobs.extract_if(.., |job| job.set_aside).collect();
     let committed = apply_and_commit(transaction, jobs).await;

@@ -49,8 +49,8 @@ pub struct BookSettings {
     pub node_lease: Duration,
     pub durability: Durability,
     pub rules: Rules,
-    /// The outbox destinations that are told of every event.
-    pub webhooks: Vec<String>,
+    /// The outbox destinations of the webhooks, and [`crate::MAIL`] if mail is sent.
+    pub destinations: Vec<String>,
     pub clock: Clock,
 }
 
@@ -65,7 +65,7 @@ pub(crate) struct Books {
     /// until it commits, and the reload takes the write lock.
     pub plan_lock: tokio::sync::RwLock<()>,
     pub quotas: Quotas,
-    pub webhooks: Vec<String>,
+    pub destinations: Vec<String>,
     pub tasks: Tasks,
 }
 
@@ -103,10 +103,11 @@ impl Books {
     }
 
     async fn open_on(tasks: Tasks, settings: BookSettings) -> Result<Arc<Self>, StoreError> {
-        let BookSettings { database, connections, node_lease, durability, rules, webhooks, clock } = settings;
+        let BookSettings { database, connections, node_lease, durability, rules, destinations, clock } =
+            settings;
         let backend = match &database {
             Database::Sqlite(path) => {
-                Backend::Local(Local::open(path, durability, webhooks.clone()).await?.into())
+                Backend::Local(Local::open(path, durability, destinations.clone()).await?.into())
             }
             Database::Postgres(url) => {
                 Backend::Shared(Shared::open(url, connections, node_lease).await?.into())
@@ -128,7 +129,7 @@ impl Books {
             rules: ArcSwap::from_pointee(rules),
             plan_lock: Default::default(),
             quotas: Quotas::default(),
-            webhooks,
+            destinations,
             tasks,
         });
         match &books.backend {

@@ -12,7 +12,7 @@ use crate::model::{Code, CustomerId, Problem, RateLimit, RateState};
 
 const MOST_REQUESTS: usize = 128;
 const MOST_REPORTS: usize = 4;
-const NEW_KEYS_AN_HOUR: u32 = 60;
+const CHANGES_AN_HOUR: u32 = 60;
 
 /// A time budget allows one part in this many of the time.
 const SHARE: u32 = 4;
@@ -29,7 +29,7 @@ pub(crate) struct Quotas(Map<CustomerId, Arc<Quota>>);
 pub(crate) struct Quota {
     requests: Arc<Semaphore>,
     reports: Arc<Semaphore>,
-    new_keys: Mutex<RateState>,
+    changes: Mutex<RateState>,
     pub request_time: Arc<TimeBudget>,
     pub report_time: Arc<TimeBudget>,
     pub free_calls: Arc<TimeBudget>,
@@ -67,7 +67,7 @@ impl Quotas {
         let new = || Quota {
             requests: Arc::new(Semaphore::new(MOST_REQUESTS)),
             reports: Arc::new(Semaphore::new(MOST_REPORTS)),
-            new_keys: Mutex::default(),
+            changes: Mutex::default(),
             request_time: TimeBudget::new(Duration::from_secs(1)),
             report_time: TimeBudget::new(Duration::from_secs(10)),
             free_calls: TimeBudget::new(Duration::from_secs(1)),
@@ -88,11 +88,13 @@ impl Quota {
     }
 
     /// `now` is the time since any fixed origin.
-    pub fn count_new_key(&self, now: Duration) -> Result<(), Problem> {
-        let limit = RateLimit::new(NEW_KEYS_AN_HOUR, Duration::from_hours(1));
-        match limit.map(|limit| limit.check(&mut self.new_keys.lock(), now)) {
+    pub fn count_change(&self, now: Duration) -> Result<(), Problem> {
+        let limit = RateLimit::new(CHANGES_AN_HOUR, Duration::from_hours(1));
+        match limit.map(|limit| limit.check(&mut self.changes.lock(), now)) {
             Some(decision) if !decision.allowed() => {
-                let detail = format!("You can make {NEW_KEYS_AN_HOUR} keys an hour. Try again in a minute.");
+                let detail = format!(
+                    "You can make {CHANGES_AN_HOUR} changes to keys and users an hour. Try again in a minute."
+                );
                 Err(Problem::new(Code::RateLimited, detail).retry_after(decision.retry_after))
             }
             _ => Ok(()),

@@ -8,6 +8,7 @@ use paystile_ledger::{
     Account, Admission, CapId, Changes, ChargeOn, Command, Credits, Ending, Holds, Moment, Outcome, Refund,
     Refusal, Standing, Terms, check_and_hold, decide, hold_later_charge,
 };
+use serde_json::Value;
 
 use super::Backend;
 use super::cache::OwnHold;
@@ -16,8 +17,8 @@ use super::committer::HoldRequest;
 use super::local::Pause;
 use crate::books::Books;
 use crate::model::{
-    Actor, Claim, CustomerId, Entry, Message, Problem, RowWrite, Rules, StoreError, StoredAccount,
-    StoredCustomer, UsageId, UsageRow,
+    Action, Actor, AuditId, AuditRow, Claim, CustomerId, Entry, Letter, Message, Problem, RowWrite, Rules,
+    StoreError, StoredAccount, StoredCustomer, UsageId, UsageRow,
 };
 use crate::store::accounts::{self, Locking, Scope};
 use crate::store::{Batch, Connection, claims, holds, search_index};
@@ -25,7 +26,7 @@ use crate::store::{Batch, Connection, claims, holds, search_index};
 /// Dropping it without [`Transaction::commit`] changes nothing.
 pub(crate) struct Transaction<'a> {
     books: &'a Books,
-    actor: Actor,
+    pub actor: Actor,
     _pause: Option<Pause<'a>>,
     pub connection: Connection,
     /// Read once the locks are held, so that one account's movements are in time order.
@@ -51,16 +52,22 @@ impl Books {
     /// here, except the journal's charges and a node's own records: its lease and the clock.
     pub async fn transact(
         &self,
-        actor: Actor,
+        actor: &Actor,
         customers: &[CustomerId],
     ) -> Result<Transaction<'_>, StoreError> {
         self.transact_with(actor, customers, Locking::Wait).await
     }
 
+    /// Begins a change to one customer, who must exist and not be erased.
+    pub async fn transact_on(&self, actor: &Actor, customer: CustomerId) -> Result<Transaction<'_>, Problem> {
+        let transaction = self.transact(actor, &[customer]).await?;
+        if transaction.account(customer)?.is_erased() { Err(Problem::erased()) } else { Ok(transaction) }
+    }
+
     /// A whole transaction that touches no account.
     pub async fn change<T>(
         &self,
-        actor: Actor,
+        actor: &Actor,
         work: impl AsyncFnOnce(&mut Connection) -> Result<T, StoreError>,
     ) -> Result<T, Problem> {
         let mut transaction = self.transact(actor, &[]).await?;
@@ -71,7 +78,7 @@ impl Books {
 
     pub(super) async fn transact_with(
         &self,
-        actor: Actor,
+        actor: &Actor,
         customers: &[CustomerId],
         locking: Locking,
     ) -> Result<Transaction<'_>, StoreError> {
@@ -85,10 +92,10 @@ impl Books {
         let (locked, skipped) = accounts::begin_and_lock(&mut connection, customers, locking).await?;
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
-        let (batch, touched) = (Batch::new(&self.webhooks, self.calendar()), Vec::new());
+        let (batch, touched) = (Batch::new(&self.destinations, self.calendar()), Vec::new());
         Ok(Transaction {
             books: self,
-            actor,
+            actor: actor.clone(),
             _pause: pause,
             connection,
             now: self.now(),
@@ -108,6 +115,19 @@ impl Books {
 impl Transaction<'_> {
     pub fn account(&self, customer: CustomerId) -> Result<&StoredAccount, Problem> {
         self.accounts.get(&customer).ok_or_else(|| Problem::not_found("customer"))
+    }
+
+    /// Adds the transaction's one row to the audit log, unless Paystile acts by itself.
+    pub fn record(&mut self, action: Action, customer: impl Into<Option<CustomerId>>, details: Value) {
+        self.batch.audit_row = self.actor.in_audit_log().map(|actor| {
+            let id = AuditId(self.books.new_record_id());
+            AuditRow { id, time: id.time(), actor, action, customer_id: customer.into(), details }
+        });
+    }
+
+    /// Puts a letter in the outbox, if mail is sent.
+    pub fn post(&mut self, letter: &Letter) {
+        self.batch.announce(|| Message::of_letter(letter, self.now));
     }
 
     /// Takes in the empty account of a customer that this transaction inserted.
@@ -145,6 +165,10 @@ impl Transaction<'_> {
 
     /// A response that takes the customer past `stored_responses` drops their oldest.
     pub fn put_claim(&mut self, mut claim: Claim) {
+        // A call that was admitted before an erasure must not store its request or its response after it.
+        if self.accounts.get(&claim.customer).is_some_and(StoredAccount::is_erased) {
+            return;
+        }
         if let Some((response, account)) = claim.response.as_ref().zip(self.accounts.get_mut(&claim.customer))
         {
             claim.response_start = Some(account.response_bytes);
@@ -225,7 +249,7 @@ impl Transaction<'_> {
     ) -> Result<Standing, Problem> {
         let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
         let Changes { movements, events, .. } =
-            charge(&mut stored.account, self.rules.terms(&stored.plan), row, cap, self.now);
+            charge(&mut stored.account, (&self.rules, &stored.plan), row, cap, self.now);
         if row.outcome == Outcome::Unknown {
             self.batch.announce(|| Message::call_unknown(row, self.now));
         }
@@ -287,7 +311,7 @@ impl Transaction<'_> {
         }
         self.accounts.clear();
         self.touched.clear();
-        self.batch = Batch::new(&self.books.webhooks, self.books.calendar());
+        self.batch = Batch::new(&self.books.destinations, self.books.calendar());
         Ok(())
     }
 
@@ -317,7 +341,6 @@ impl Transaction<'_> {
             self.reread_touched().await?;
             self.connection.commit().await?;
         }
-        tracing::trace!(actor = ?self.actor, "a transaction was committed");
         for (customer, mut stored) in self.accounts.drain() {
             stored.version += i64::from(self.batch.changes_account(customer));
             self.books.cache.install_account(stored, read_at);

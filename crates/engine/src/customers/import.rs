@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::{CustomerChange, Customers, NewCustomer, describe_customer, free_invite_codes};
 use crate::books::Books;
 use crate::keys::{NewKey, describe_key};
-use crate::model::{Actor, Code, Customer, Key, KeyHash, Problem};
+use crate::model::{Action, Actor, Code, Customer, Key, KeyHash, Problem};
 use crate::store::customers::{self, Unique};
 use crate::store::keys;
 
@@ -101,7 +101,7 @@ impl Customers<'_> {
                 let (valid_rows, mut faults) = describe_rows(&books, rows).await;
                 faults.extend(clashes_with_stored(&books, &valid_rows).await?);
                 refuse(faults)?;
-                if let Err(problem) = write_rows(&books, actor, &valid_rows, dry_run, &written).await {
+                if let Err(problem) = write_rows(&books, &actor, &valid_rows, dry_run, &written).await {
                     // Another request may have taken a value since the check.
                     if problem.code().status() == StatusCode::CONFLICT {
                         refuse(clashes_with_stored(&books, &valid_rows).await?)?;
@@ -179,7 +179,7 @@ async fn clashes_with_stored(books: &Books, valid_rows: &[ValidRow]) -> Result<V
 
 async fn write_rows(
     books: &Books,
-    actor: Actor,
+    actor: &Actor,
     valid_rows: &[ValidRow],
     dry_run: bool,
     written: &watch::Sender<usize>,
@@ -208,6 +208,15 @@ async fn write_rows(
         written.send_modify(|rows| *rows += step.len());
     }
     if !dry_run {
+        let ids = |row: Option<&ValidRow>| row.map(|row| row.customer.id);
+        let new = json!({
+            "customers": valid_rows.len(),
+            "first_id": ids(valid_rows.first()),
+            "last_id": ids(valid_rows.last()),
+            "keys": valid_rows.iter().filter(|row| row.key.is_some()).count(),
+            "credits": valid_rows.iter().fold(Credits::ZERO, |sum, row| sum.saturating_add(row.credits)),
+        });
+        transaction.record(Action::ImportCustomers, None, json!({"new": new}));
         transaction.commit().await?;
     }
     Ok(())

@@ -1,3 +1,4 @@
+mod erasure;
 mod import;
 mod search_index;
 
@@ -15,11 +16,13 @@ use crate::access::Access;
 use crate::books::{Books, Transaction};
 use crate::model::prices::GivenPrice;
 use crate::model::{
-    Actor, Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Page, Paging, Prices, Problem, Rules,
-    prices, text,
+    Action, Actor, Code, Customer, CustomerFilter, CustomerId, CustomerStatus, Page, Paging, Prices, Problem,
+    Rules, audit, prices, text,
 };
 use crate::store::customers::{self, Unique};
 use crate::store::{Connection, grants, sign_ins};
+
+const DEFAULT_PLAN: &str = "default";
 
 /// How often `"auto"` picks again after losing a race for a code.
 const AUTO_CODE_TRIES: usize = 20;
@@ -81,6 +84,16 @@ impl CustomerChange {
         matches!(&self.invite_code, Some(Some(code)) if code.trim() == "auto")
     }
 
+    /// What an operator must be allowed to do to make this change.
+    fn actions(&self) -> impl Iterator<Item = Action> {
+        let Self { name, email, external_id, plan, invite_code, status, prices, credit_limit } = self;
+        let details =
+            [name.is_some(), email.is_some(), external_id.is_some(), invite_code.is_some(), status.is_some()];
+        let terms = [plan.is_some(), prices.is_some(), credit_limit.is_some()];
+        let details = details.contains(&true).then_some(Action::ChangeCustomer);
+        details.into_iter().chain(terms.contains(&true).then_some(Action::SetTerms))
+    }
+
     /// The one place that validates a customer's fields. An `auto` code is left for the caller to pick.
     fn apply_to(&self, customer: &mut Customer, rules: &Rules) -> Result<(), Problem> {
         if let Some(name) = &self.name {
@@ -140,18 +153,27 @@ pub struct Customers<'a>(pub(crate) &'a Access);
 impl Customers<'_> {
     pub async fn create(self, new: NewCustomer) -> Result<Customer, Problem> {
         let credits = new.credits.unwrap_or_default();
+        if !credits.is_zero() {
+            self.0.actor.require(Action::Grant)?;
+        }
+        if new.plan.as_ref().is_some_and(|plan| plan != DEFAULT_PLAN)
+            || new.credit_limit.is_some_and(|limit| !limit.is_zero())
+        {
+            self.0.actor.require(Action::SetTerms)?;
+        }
         let change = CustomerChange::from(new);
         self.0
             .write(|books, actor| async move {
-                until_code_is_won(&change, || insert(&books, actor, &change, credits)).await
+                until_code_is_won(&change, || insert(&books, &actor, &change, credits)).await
             })
             .await
     }
 
     pub async fn change(self, id: CustomerId, change: CustomerChange) -> Result<Customer, Problem> {
+        change.actions().try_for_each(|action| self.0.actor.require(action))?;
         self.0
             .write(|books, actor| async move {
-                until_code_is_won(&change, || update(&books, actor, id, &change)).await
+                until_code_is_won(&change, || update(&books, &actor, id, &change)).await
             })
             .await
     }
@@ -161,6 +183,11 @@ impl Customers<'_> {
     }
 
     pub async fn get(self, id: CustomerId) -> Result<Customer, Problem> {
+        let customer = self.get_even_if_erased(id).await?;
+        if customer.erased_at.is_some() { Err(Problem::erased()) } else { Ok(customer) }
+    }
+
+    pub async fn get_even_if_erased(self, id: CustomerId) -> Result<Customer, Problem> {
         self.0
             .run(|books| async move {
                 let mut connection = books.reader().await?;
@@ -197,13 +224,13 @@ impl Customers<'_> {
     }
 }
 
-fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer, Problem> {
+pub(crate) fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer, Problem> {
     let mut customer = Customer {
         id: CustomerId(books.new_record_id()),
         name: String::new(),
         email: None,
         external_id: None,
-        plan: "default".to_owned(),
+        plan: DEFAULT_PLAN.to_owned(),
         base_plan: None,
         invite_code: None,
         status: CustomerStatus::Active,
@@ -212,6 +239,7 @@ fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer,
         credit_limit: Credits::ZERO,
         owed: Credits::ZERO,
         created_at: books.now(),
+        erased_at: None,
     };
     fields.apply_to(&mut customer, &books.rules.load())?;
     Ok(customer)
@@ -219,7 +247,7 @@ fn describe_customer(books: &Books, fields: &CustomerChange) -> Result<Customer,
 
 async fn insert(
     books: &Books,
-    actor: Actor,
+    actor: &Actor,
     fields: &CustomerChange,
     credits: Credits,
 ) -> Result<Customer, Problem> {
@@ -232,25 +260,31 @@ async fn insert(
     }
     customers::insert(&mut transaction.connection, std::slice::from_ref(&customer)).await?;
     customer.balance = transaction.open_with(&customer, credits)?;
+    transaction.record(Action::CreateCustomer, customer.id, audit::created(&customer));
     transaction.commit().await?;
     Ok(customer)
 }
 
 async fn update(
     books: &Books,
-    actor: Actor,
+    actor: &Actor,
     id: CustomerId,
     change: &CustomerChange,
 ) -> Result<Customer, Problem> {
     let _plans_stay = books.plan_lock.read().await;
-    let mut transaction = books.transact(actor, &[id]).await?;
+    let mut transaction = books.transact_on(actor, id).await?;
     let mut customer = existing(&mut transaction.connection, id).await?;
+    customer.set_standing(transaction.account(id)?.account.standing());
+    let old = customer.clone();
     change.apply_to(&mut customer, &books.rules.load())?;
     if change.wants_auto_code() {
         customer.invite_code =
             free_invite_codes(books, &mut transaction.connection, 1, HashSet::default()).await?.pop();
     }
     customers::update(&mut transaction.connection, &customer).await?;
+    if let Some(details) = audit::changed(&old, &customer) {
+        transaction.record(Action::ChangeCustomer, id, details);
+    }
     if customer.status == CustomerStatus::Suspended {
         sign_ins::delete_all_of(&mut transaction.connection, id).await?;
     }
@@ -319,7 +353,7 @@ impl Transaction<'_> {
     }
 
     /// Opens the account of a customer that this transaction inserted. Returns the balance.
-    fn open_with(&mut self, customer: &Customer, credits: Credits) -> Result<Credits, Problem> {
+    pub(crate) fn open_with(&mut self, customer: &Customer, credits: Credits) -> Result<Credits, Problem> {
         self.open_account(customer.id, &customer.plan);
         if !customer.credit_limit.is_zero() {
             self.decide(customer.id, Command::SetCreditLimit(customer.credit_limit))?;

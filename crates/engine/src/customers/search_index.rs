@@ -5,7 +5,9 @@
 
 use super::fill_balances;
 use crate::access::Access;
-use crate::model::{Code, Customer, CustomerFilter, CustomerId, IndexDocument, Page, Paging, Problem};
+use crate::model::{
+    Action, Code, Customer, CustomerFilter, CustomerId, IndexDocument, Page, Paging, Problem,
+};
 use crate::store::{customers, search_index};
 
 const AT_A_TIME: usize = 500;
@@ -126,7 +128,10 @@ impl SearchIndex<'_> {
                 .0
                 .write(|books, actor| async move {
                     let ids = customers::ids(&mut books.reader().await?, before, AT_A_TIME).await?;
-                    let mut transaction = books.transact(actor, &ids).await?;
+                    let mut transaction = books.transact(&actor, &ids).await?;
+                    if before.is_none() {
+                        transaction.record(Action::Reindex, None, serde_json::json!({}));
+                    }
                     ids.iter().for_each(|&id| transaction.touch(id));
                     transaction.commit().await?;
                     Ok(ids)

@@ -5,6 +5,9 @@ use paystile_ledger::{Account, CapId, Moment};
 
 use super::{CustomerId, CustomerStatus, KeyHash, KeyId, Prices};
 
+/// The plan of an erased customer. No config can have it, so it brings no allowance.
+pub(crate) const ERASED_PLAN: &str = "";
+
 /// A customer as the store has it at one version of the account.
 pub(crate) struct StoredCustomer {
     pub account: StoredAccount,
@@ -22,6 +25,12 @@ pub(crate) struct StoredAccount {
     pub account: Account,
     /// The size of every response that was ever stored for the customer.
     pub response_bytes: u64,
+}
+
+impl StoredAccount {
+    pub fn is_erased(&self) -> bool {
+        self.plan == ERASED_PLAN
+    }
 }
 
 /// A key that has not been revoked.

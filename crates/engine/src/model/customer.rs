@@ -46,6 +46,8 @@ pub struct Customer {
     pub owed: Credits,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Moment,
+    #[serde(skip)]
+    pub erased_at: Option<Moment>,
 }
 
 impl Customer {

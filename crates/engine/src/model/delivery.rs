@@ -2,7 +2,7 @@ use paystile_ledger::Moment;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::DeliveryId;
+use super::{CustomerId, DeliveryId, Letter};
 
 paystile_ledger::named_enum! {
     #[derive(ToSchema)]
@@ -38,6 +38,39 @@ pub struct Delivery {
     pub next_attempt_at: Option<Moment>,
     #[serde(skip)]
     pub(crate) leased_until: Moment,
+}
+
+/// A mail that has not been sent. Its text and its link are never shown.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct MailDelivery {
+    #[schema(value_type = String)]
+    pub id: DeliveryId,
+    /// Such as `mail.confirmation`.
+    #[serde(rename = "type")]
+    pub topic: String,
+    #[schema(value_type = Option<String>)]
+    pub customer_id: Option<CustomerId>,
+    pub status: DeliveryStatus,
+    pub failures: u32,
+    pub last_error: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Moment,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub next_attempt_at: Option<Moment>,
+}
+
+impl Delivery {
+    pub(crate) fn letter(&self) -> Option<Letter> {
+        serde_json::from_str(&self.body).ok()
+    }
+}
+
+impl From<Delivery> for MailDelivery {
+    fn from(delivery: Delivery) -> Self {
+        let customer_id = delivery.letter().and_then(|letter| letter.customer());
+        let Delivery { id, topic, status, failures, last_error, created_at, next_attempt_at, .. } = delivery;
+        Self { id, topic, customer_id, status, failures, last_error, created_at, next_attempt_at }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

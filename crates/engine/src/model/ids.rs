@@ -68,6 +68,28 @@ prefixed_id!(CustomerId, "cus_");
 prefixed_id!(KeyId, "key_");
 prefixed_id!(DeliveryId, "dlv_");
 prefixed_id!(PaymentId, "pay_");
+prefixed_id!(OperatorId, "opr_");
+prefixed_id!(UserId, "usr_");
+prefixed_id!(AuditId, "aud_");
+
+macro_rules! made_at_a_time {
+    ($($name:ident),+) => {$(
+        impl $name {
+            pub(crate) fn time(self) -> Moment {
+                Moment(self.0 >> RECORD_SHIFT)
+            }
+        }
+    )+};
+}
+
+made_at_a_time!(OperatorId, UserId, AuditId);
+
+impl AuditId {
+    /// The lowest id made at or after `time`.
+    pub(crate) fn first_at(time: Moment) -> Self {
+        Self(time.0.saturating_mul(1 << RECORD_SHIFT))
+    }
+}
 
 impl KeyId {
     /// What is stored for a usage row that has no key.
@@ -211,7 +233,7 @@ impl Ids {
         }
     }
 
-    /// For customers and keys. The random low bits keep nodes apart.
+    /// For customers, keys and the like. The random low bits keep nodes apart.
     pub fn record(&self, now: Moment, random: u32) -> i64 {
         advance(&self.last_record, now.0 << RECORD_SHIFT | i64::from(random >> 12))
     }

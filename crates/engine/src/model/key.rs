@@ -3,7 +3,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use super::{CustomerId, KeyId};
+use super::{CustomerId, KeyId, UserId};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Key {
@@ -16,6 +16,14 @@ pub struct Key {
     pub prefix: Option<String>,
     /// The only routes that it may call. Null for all.
     pub routes: Option<Vec<String>>,
+    /// Whether someone who signs in to the portal with it manages the other keys. A key with limits never does.
+    pub can_manage: bool,
+    /// The user who made it on the portal.
+    #[schema(value_type = Option<String>)]
+    pub made_by: Option<UserId>,
+    /// The key that it was rotated to.
+    #[schema(value_type = Option<String>)]
+    pub replaced_by: Option<KeyId>,
     /// The key that its line of rotations began with.
     #[serde(skip)]
     pub(crate) first_id: KeyId,
@@ -43,6 +51,11 @@ pub struct Key {
 impl Key {
     pub fn is_live(&self, now: Moment) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
+    }
+
+    /// A key that is capped, scoped or expiring must not lead to one that is not.
+    pub fn manages(&self) -> bool {
+        self.can_manage && self.cap.is_none() && self.routes.is_none() && self.expires_at.is_none()
     }
 
     /// Its cap, which is a lifted one if it has none.

@@ -1,9 +1,9 @@
-//! What webhooks are told, in the shape that Standard Webhooks gives a body.
+//! What goes into the outbox: letters, and events in the shape that Standard Webhooks gives a body.
 
 use paystile_ledger::{Event, Moment};
 use serde_json::{Value, json};
 
-use super::{CustomerId, GrantId, Payment, Subscription, UsageRow};
+use super::{CustomerId, GrantId, Letter, MAIL, Payment, Subscription, UsageRow};
 
 #[derive(Clone, Debug)]
 pub struct Message {
@@ -62,12 +62,20 @@ impl Message {
         Self::new(topic, at, data)
     }
 
+    pub(crate) fn of_letter(letter: &Letter, at: Moment) -> Self {
+        Self::with_body(letter.topic(), at, &json!(letter))
+    }
+
+    /// Letters go only to the mail server, and events only to webhooks.
+    pub(crate) fn goes_to(&self, destination: &str) -> bool {
+        self.topic.starts_with("mail.") == (destination == MAIL)
+    }
+
     fn new(topic: &'static str, at: Moment, data: Value) -> Self {
-        Self {
-            id: format!("msg_{:016x}{:016x}", at.0, fastrand::u64(..)),
-            topic,
-            at,
-            body: json!({"type": topic, "timestamp": at, "data": data}).to_string(),
-        }
+        Self::with_body(topic, at, &json!({"type": topic, "timestamp": at, "data": data}))
+    }
+
+    fn with_body(topic: &'static str, at: Moment, body: &Value) -> Self {
+        Self { id: format!("msg_{:016x}{:016x}", at.0, fastrand::u64(..)), topic, at, body: body.to_string() }
     }
 }

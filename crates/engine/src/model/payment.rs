@@ -116,6 +116,12 @@ impl Payment {
         }
     }
 
+    /// Without what the payer typed, since the payment may have no customer yet whose erasure would clear it.
+    pub(crate) fn for_audit_log(&self) -> Self {
+        let session = PaidSession { email: None, client_reference_id: None, ..self.session.clone() };
+        Self { session, ..self.clone() }
+    }
+
     pub(crate) fn set_purchase(&mut self, purchase: Purchase) {
         (self.taken_back, self.already_spent) = (purchase.taken_back, purchase.already_spent);
         self.purchase = Some(purchase);

@@ -24,6 +24,7 @@ paystile_ledger::named_enum! {
         KeyCapReached = "key_cap_reached",
         CustomerSuspended = "customer_suspended",
         RouteNotAllowed = "route_not_allowed",
+        Forbidden = "forbidden",
         NotFound = "not_found",
         MethodNotAllowed = "method_not_allowed",
         RequestTimeout = "request_timeout",
@@ -63,7 +64,7 @@ impl Code {
             | Self::IdempotencyKeyRequired => StatusCode::BAD_REQUEST,
             Self::MissingKey | Self::InvalidKey => StatusCode::UNAUTHORIZED,
             Self::InsufficientCredits | Self::KeyCapReached => StatusCode::PAYMENT_REQUIRED,
-            Self::CustomerSuspended | Self::RouteNotAllowed => StatusCode::FORBIDDEN,
+            Self::CustomerSuspended | Self::RouteNotAllowed | Self::Forbidden => StatusCode::FORBIDDEN,
             Self::NotFound => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::InviteCodeTaken
@@ -117,6 +118,15 @@ impl Problem {
         Self::new(Code::NotFound, format!("There is no such {what}. Check the id."))
     }
 
+    pub fn forbidden(detail: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Code::Forbidden, detail)
+    }
+
+    pub fn erased() -> Self {
+        Self::new(Code::NotFound, "This customer was erased. Only its figures remain.")
+            .with("reason", "erased")
+    }
+
     pub fn route_not_allowed(route: &str) -> Self {
         let detail = format!("Your plan or key does not include the route {route}. Ask the API's operator.");
         Self::new(Code::RouteNotAllowed, detail)
@@ -162,7 +172,16 @@ impl Problem {
     }
 
     pub fn field(&self) -> Option<&str> {
-        self.members.iter().find(|(name, _)| *name == "field").and_then(|(_, value)| value.as_str())
+        self.text_member("field")
+    }
+
+    /// Tells apart the causes that share a code.
+    pub fn reason(&self) -> Option<&str> {
+        self.text_member("reason")
+    }
+
+    fn text_member(&self, wanted: &str) -> Option<&str> {
+        self.members.iter().find(|(name, _)| *name == wanted).and_then(|(_, value)| value.as_str())
     }
 
     pub fn into_response(self) -> Response<Bytes> {
@@ -263,6 +282,10 @@ impl From<StoreError> for Problem {
                 "reference",
                 "This reference belongs to a charge of another amount. Use a new reference.",
             ),
+            "operators_name_folded_key" => (Code::Conflict, "name", "Another operator has this name."),
+            "users_customer_id_email_folded_key" => {
+                (Code::Conflict, "email", "This address is a user of this customer already.")
+            }
             "keys_hash_key" => (Code::Conflict, "key", "This key is already registered."),
             _ => {
                 return Self::new(

@@ -80,7 +80,7 @@ impl UsageRow {
     pub const CANCELLED: u16 = 499;
 
     /// The `method` of a charge that the operator made.
-    const CHARGE_METHOD: &str = "CHARGE";
+    pub(crate) const CHARGE_METHOD: &str = "CHARGE";
 
     /// The row of such a charge, before it is settled.
     pub(crate) fn of_charge(
@@ -137,6 +137,12 @@ impl UsageRow {
         self.status = status;
         self.outcome = verdict.outcome;
         self.reason = verdict.reason.map(Into::into);
+    }
+
+    /// Clears what could tell who made the call, for an erased customer.
+    pub(crate) fn erase(&mut self) {
+        (self.path, self.client_ip) = Default::default();
+        (self.query, self.idempotency_key, self.labels) = (None, None, None);
     }
 
     /// For the log, where it may be the only record of the call.

@@ -76,7 +76,7 @@ pub(super) async fn drop_excess(
         return Ok(0);
     }
     let dropped =
-        books.change(Actor::System, async |connection| outbox::delete_all(connection, excess).await).await?;
+        books.change(&Actor::System, async |connection| outbox::delete_all(connection, excess).await).await?;
     tracing::error!(destination, dropped, "too many webhooks are undelivered; the oldest were dropped");
     Ok(dropped)
 }

@@ -9,7 +9,8 @@ pub use backlog::ReceiverHealth;
 pub use webhooks::webhook_destination;
 
 use crate::access::Access;
-use crate::model::{Actor, Delivery, DeliveryId, Problem};
+use crate::books::Books;
+use crate::model::{Action, Actor, Delivery, DeliveryId, Problem};
 use crate::store::{Connection, outbox};
 
 /// Messages that wait to be delivered.
@@ -34,7 +35,7 @@ impl Outbox<'_> {
                     let now = books.now();
                     outbox::take_due(connection, &destination, now, now.plus(lease), most).await
                 };
-                let mut due = books.change(Actor::System, take).await?;
+                let mut due = books.change(&Actor::System, take).await?;
                 due.sort_unstable_by_key(|delivery| delivery.id);
                 Ok(due)
             })
@@ -59,4 +60,21 @@ impl Outbox<'_> {
             })
             .await
     }
+}
+
+/// `None` unless the delivery is there, and for one of `destinations`.
+pub(crate) async fn make_due(
+    books: &Books,
+    actor: &Actor,
+    id: DeliveryId,
+    destinations: &[&str],
+) -> Result<Option<Delivery>, Problem> {
+    let mut transaction = books.transact(actor, &[]).await?;
+    let due = outbox::make_due(&mut transaction.connection, id, destinations, transaction.now).await?;
+    if let Some(Delivery { destination, topic, .. }) = &due {
+        let details = serde_json::json!({"id": id, "destination": destination, "type": topic});
+        transaction.record(Action::Resend, None, details);
+        transaction.commit().await?;
+    }
+    Ok(due)
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::Outbox;
 use super::backlog::{MOST_WHEN_DEAD, drop_excess};
+use super::{Outbox, make_due};
 use crate::model::{
     Actor, Code, Delivery, DeliveryCount, DeliveryFilter, DeliveryId, DeliveryStatus, Message, Page, Paging,
     Problem,
 };
-use crate::store::{Connection, outbox};
+use crate::store::outbox;
 
 /// Starts a webhook's destination, and no other.
 const PREFIX: &str = "webhook:";
@@ -26,14 +26,14 @@ pub fn webhook_destination(name: &str) -> String {
 impl Outbox<'_> {
     /// For what happens outside the books. A change to the books brings its own message.
     pub async fn announce(self, messages: Vec<Message>) -> Result<(), Problem> {
-        if self.0.books.webhooks.is_empty() {
+        if self.0.books.destinations.is_empty() {
             return Ok(());
         }
         self.0
             .run(|books| async move {
                 books
-                    .change(Actor::System, async |connection| {
-                        outbox::add(connection, &messages, &books.webhooks).await
+                    .change(&Actor::System, async |connection| {
+                        outbox::add(connection, &messages, &books.destinations).await
                     })
                     .await
             })
@@ -57,10 +57,10 @@ impl Outbox<'_> {
     pub async fn resend(self, id: DeliveryId) -> Result<Delivery, Problem> {
         self.0
             .write(|books, actor| async move {
-                let make_due = async |connection: &mut Connection| {
-                    outbox::make_due(connection, id, &books.webhooks, books.now()).await
-                };
-                if let Some(delivery) = books.change(actor, make_due).await? {
+                let webhooks =
+                    books.destinations.iter().map(String::as_str).filter(|to| to.starts_with(PREFIX));
+                let webhooks = Vec::from_iter(webhooks);
+                if let Some(delivery) = make_due(&books, &actor, id, &webhooks).await? {
                     return Ok(delivery);
                 }
                 Err(match outbox::destination_of(&mut books.reader().await?, PREFIX, id).await? {
@@ -90,7 +90,7 @@ impl Outbox<'_> {
                 let mut changed = 0;
                 for counts in counts.chunk_by(|one, next| one.destination == next.destination) {
                     let destination = &counts[0].destination;
-                    let (now, stray) = (books.now(), !books.webhooks.contains(destination));
+                    let (now, stray) = (books.now(), !books.destinations.contains(destination));
                     if counts.iter().map(|counted| counted.count).sum::<u64>() > MOST_WHEN_DEAD {
                         // Until some have been given up, another node may be sending them.
                         let abandoned =
@@ -98,7 +98,7 @@ impl Outbox<'_> {
                         let made_before = (!abandoned).then(|| now.minus(KEEP_EXCESS_FOR));
                         changed += drop_excess(&books, destination, made_before).await?;
                     }
-                    let mut transaction = books.transact(Actor::System, &[]).await?;
+                    let mut transaction = books.transact(&Actor::System, &[]).await?;
                     let connection = &mut transaction.connection;
                     changed +=
                         outbox::delete_failed(connection, destination, now.minus(KEEP_FAILED_FOR)).await?;

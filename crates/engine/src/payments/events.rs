@@ -1,11 +1,12 @@
 //! What each of Stripe's events changes.
 
 use paystile_ledger::{Credits, Moment};
+use serde_json::json;
 
 use crate::books::Transaction;
 use crate::model::{
-    CustomerId, Message, PaidSession, Payment, PaymentId, PaymentKind, Problem, Reversal, StoreError,
-    SubscriptionStatus,
+    Action, CustomerId, Message, PaidSession, Payment, PaymentId, PaymentKind, Problem, Reversal, StoreError,
+    SubscriptionStatus, audit,
 };
 use crate::store::{Connection, payment_sources, payments, reversals, subscriptions};
 
@@ -61,6 +62,28 @@ impl PaymentEvent {
         matches!(self, Self::InvoicePaid { .. } | Self::InvoicePaidBy { .. } | Self::Subscription { .. })
     }
 
+    fn for_audit_log(&self) -> (Action, serde_json::Value) {
+        match self {
+            Self::Checkout { session, plan: Some(plan), .. } => (
+                Action::ChangeSubscription,
+                json!({"subscription_id": session.subscription_id, "plan": plan}),
+            ),
+            Self::Checkout { session: paid, .. } | Self::InvoicePaid { invoice: paid, .. } => {
+                (Action::ReceivePayment, json!({"session_id": paid.session_id}))
+            }
+            Self::InvoicePaidBy { invoice_id, source_id } => {
+                (Action::LinkPayment, json!({"session_id": invoice_id, "source_id": source_id}))
+            }
+            Self::Reversal { reversal: Reversal { id, source_id, kind, stage, amount, .. }, .. } => (
+                Action::ReversePayment,
+                json!({"id": id, "source_id": source_id, "kind": kind, "stage": stage, "amount": amount}),
+            ),
+            Self::Subscription { id, status, .. } => {
+                (Action::ChangeSubscription, json!({"subscription_id": id, "status": status}))
+            }
+        }
+    }
+
     pub(super) fn named_customer(&self) -> Option<CustomerId> {
         let Self::Checkout { session, .. } = self else { return None };
         session.client_reference_id.as_deref()?.parse().ok()
@@ -87,13 +110,30 @@ impl PaymentEvent {
 }
 
 impl Transaction<'_> {
-    /// `id` is for the payment, if the event brings a new one.
-    pub(super) async fn take_event(
+    /// An event that is news gets a row in the audit log. `id` is for the payment, if the event brings a new one.
+    pub(super) async fn take_and_record(
         &mut self,
         event: PaymentEvent,
+        customer: Option<CustomerId>,
         id: PaymentId,
     ) -> Result<Received, Problem> {
-        let customer = event.named_customer().filter(|&customer| self.account(customer).is_ok());
+        let account = |transaction: &Self| {
+            let stored = transaction.account(customer?).ok()?;
+            Some(json!({"plan": stored.plan, "balance": stored.account.balance()}))
+        };
+        let ((action, facts), old) = (event.for_audit_log(), account(self));
+        let received = self.take_event(event, id).await?;
+        let details = match &received {
+            Received::Repeated => return Ok(received),
+            Received::Payment(payment) => audit::created(payment.for_audit_log()),
+            Received::Recorded => json!({"event": facts, "old": old, "new": account(self)}),
+        };
+        self.record(action, customer.filter(|_| old.is_some()), details);
+        Ok(received)
+    }
+
+    async fn take_event(&mut self, event: PaymentEvent, id: PaymentId) -> Result<Received, Problem> {
+        let customer = self.live_customer(event.named_customer());
         if let PaymentEvent::Checkout { session: paid, .. } | PaymentEvent::InvoicePaid { invoice: paid, .. } =
             &event
             && payments::of_session(&mut self.connection, &paid.session_id).await?.is_some()

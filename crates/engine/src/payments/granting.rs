@@ -3,7 +3,9 @@
 use paystile_ledger::{Command, Credits, GrantKind, NewGrant, Purchase, Repayment, RepaymentKind, reverse};
 
 use crate::books::Transaction;
-use crate::model::{Attention, CustomerId, GrantId, Message, Payment, PaymentStatus, Problem, Reversal};
+use crate::model::{
+    Attention, CustomerId, GrantId, Letter, Message, Notice, Payment, PaymentStatus, Problem, Reversal,
+};
 use crate::store::{payments, reversals};
 
 impl Transaction<'_> {
@@ -34,6 +36,8 @@ impl Transaction<'_> {
         (payment.credits, payment.booked) = (credits, amount);
         let is_earned_and_reversed = credits.is_none() && payment.reversed > 0;
         payment.attention = is_earned_and_reversed.then_some(Attention::AlreadyEarned).or(money.err());
+        let paid = payment.session.amount.zip(payment.session.currency.clone());
+        self.post(&Letter::ToOwners { customer, notice: Notice::Payment { credits, paid } });
         Ok(())
     }
 

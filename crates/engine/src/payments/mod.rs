@@ -14,8 +14,8 @@ use crate::access::Access;
 use crate::books::{Books, Transaction};
 use crate::model::page::id_filter;
 use crate::model::{
-    Actor, Code, CustomerId, Page, Paging, Payment, PaymentId, PaymentKind, PaymentStatus, Problem,
-    Subscription,
+    Action, Actor, Code, CustomerId, Page, Paging, Payment, PaymentId, PaymentKind, PaymentStatus, Problem,
+    Subscription, audit,
 };
 use crate::store::{self, payments};
 
@@ -50,11 +50,12 @@ impl Payments<'_> {
                 let _plans_stay = books.plan_lock.read().await;
                 let mut locked = event.named_customer();
                 for _ in 0..MOST_TRIES {
-                    let mut transaction = begin(&books, Actor::Stripe, locked).await?;
+                    let mut transaction = begin(&books, &Actor::Stripe, locked).await?;
                     let concerned = event.customer(&mut transaction.connection).await?;
                     if concerned.is_none() || concerned == locked {
-                        let received =
-                            transaction.take_event(event, PaymentId(books.new_record_id())).await?;
+                        let received = transaction
+                            .take_and_record(event, concerned, PaymentId(books.new_record_id()))
+                            .await?;
                         transaction.commit().await?;
                         return Ok(received);
                     }
@@ -99,14 +100,16 @@ impl Payments<'_> {
         self.0
             .write(|books, actor| async move {
                 let _plans_stay = books.plan_lock.read().await;
-                let mut transaction = begin(&books, actor, Some(customer)).await?;
+                let mut transaction = begin(&books, &actor, Some(customer)).await?;
                 let mut payment = transaction.payment(id).await?;
                 if payment.status == PaymentStatus::Granted {
                     return Err(granted_already(&payment));
                 }
-                transaction.account(customer).map_err(|_| no_customer())?;
+                let old = payment.for_audit_log();
+                transaction.live_customer(Some(customer)).ok_or_else(no_customer)?;
                 transaction.assign_payment(&mut payment, customer, assignment.credits).await?;
                 transaction.reconcile_and_save(&mut payment).await?;
+                transaction.record_payment(Action::AssignPayment, &old, &payment);
                 transaction.commit().await?;
                 Ok(payment)
             })
@@ -117,14 +120,16 @@ impl Payments<'_> {
     pub async fn dismiss(self, id: PaymentId) -> Result<Payment, Problem> {
         self.0
             .write(|books, actor| async move {
-                let mut transaction = begin(&books, actor, None).await?;
+                let mut transaction = begin(&books, &actor, None).await?;
                 let mut payment = transaction.payment(id).await?;
+                let old = payment.for_audit_log();
                 match (payment.status, payment.attention.take()) {
                     (PaymentStatus::Granted, None) => return Err(granted_already(&payment)),
                     (PaymentStatus::Granted, Some(_)) => {}
                     _ => payment.status = PaymentStatus::Dismissed,
                 }
                 payments::save(&mut transaction.connection, &payment).await?;
+                transaction.record_payment(Action::DismissPayment, &old, &payment);
                 transaction.commit().await?;
                 Ok(payment)
             })
@@ -132,11 +137,11 @@ impl Payments<'_> {
     }
 }
 
-async fn begin(
-    books: &Books,
-    actor: Actor,
+async fn begin<'a>(
+    books: &'a Books,
+    actor: &Actor,
     customer: Option<CustomerId>,
-) -> Result<Transaction<'_>, Problem> {
+) -> Result<Transaction<'a>, Problem> {
     let mut transaction = books.transact(actor, customer.as_slice()).await?;
     payments::lock_all(&mut transaction.connection).await?;
     Ok(transaction)
@@ -149,6 +154,17 @@ fn granted_already(payment: &Payment) -> Problem {
 }
 
 impl Transaction<'_> {
+    /// The customer, if it is locked and not erased.
+    fn live_customer(&self, customer: Option<CustomerId>) -> Option<CustomerId> {
+        customer.filter(|&customer| self.account(customer).is_ok_and(|account| !account.is_erased()))
+    }
+
+    fn record_payment(&mut self, action: Action, old: &Payment, new: &Payment) {
+        if let Some(details) = audit::changed(old, &new.for_audit_log()) {
+            self.record(action, new.customer_id, details);
+        }
+    }
+
     async fn payment(&mut self, id: PaymentId) -> Result<Payment, Problem> {
         payments::get(&mut self.connection, id).await?.ok_or_else(|| Problem::not_found("payment"))
     }

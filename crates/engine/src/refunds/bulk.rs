@@ -2,6 +2,7 @@
 //!
 //! Each step is a transaction that also stores how far the refund has come, so one that is cut short can go on.
 
+use serde_json::json;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use paystile_ledger::{Command, Credits, Refund};
 use super::Refunds;
 use crate::books::Books;
 use crate::model::page::id_filter;
-use crate::model::{Actor, Code, Problem, UsageFilter, UsageId, text};
+use crate::model::{Action, Actor, Code, Problem, UsageFilter, UsageId, audit, text};
 use crate::store::bulk_refunds::{self, RefundTotals, Run};
 use crate::store::usage_search::Search;
 
@@ -55,17 +56,13 @@ impl Refunds<'_> {
             .write(|books, actor| async move {
                 let end_seq = end_seq.min(UsageId::first_seq(books.now().plus(Duration::from_millis(1))));
                 let run = Run { reference, filter: refund.filter, reason, next_seq, end_seq };
-                let stored = books
-                    .change(actor, async |connection| {
-                        bulk_refunds::begin(connection, &run, books.now()).await
-                    })
-                    .await?;
+                let stored = begin(&books, &actor, &run).await?;
                 if stored.filter != run.filter {
                     let detail =
                         "This reference belongs to a refund with another filter. Use a new reference.";
                     return Err(Problem::new(Code::ReferenceConflict, detail).with("field", "reference"));
                 }
-                finish(&books, actor, &stored).await
+                finish(&books, &actor, &stored).await
             })
             .await
     }
@@ -77,7 +74,7 @@ impl Refunds<'_> {
                 let started_before = books.now().minus(FINISH_AFTER);
                 let found = bulk_refunds::unfinished(&mut books.reader().await?, started_before).await?;
                 let Some(run) = found else { return Ok(0) };
-                finish(&books, Actor::System, &run).await.map(|_| 1)
+                finish(&books, &Actor::System, &run).await.map(|_| 1)
             })
             .await
     }
@@ -114,7 +111,21 @@ fn search(filter: &UsageFilter) -> Result<Search<'_>, Problem> {
     Ok(Search { filter, customer, key, before: None, limit: ROWS_A_STEP })
 }
 
-async fn finish(books: &Books, actor: Actor, run: &Run) -> Result<RefundTotals, Problem> {
+/// Stores the run unless its reference has one, and returns the stored one.
+async fn begin(books: &Books, actor: &Actor, run: &Run) -> Result<Run, Problem> {
+    let customer = search(&run.filter)?.customer;
+    let mut transaction = books.transact(actor, &[]).await?;
+    if bulk_refunds::insert(&mut transaction.connection, run, transaction.now).await? {
+        let filter = audit::created(&run.filter)["new"].take();
+        let new = json!({"reference": run.reference, "reason": run.reason, "filter": filter});
+        transaction.record(Action::RefundCalls, customer, json!({"new": new}));
+    }
+    let stored = bulk_refunds::lock(&mut transaction.connection, &run.reference).await?;
+    transaction.commit().await?;
+    Ok(stored)
+}
+
+async fn finish(books: &Books, actor: &Actor, run: &Run) -> Result<RefundTotals, Problem> {
     while mark_some(books, actor, run).await? {}
     while give_some(books, actor, run).await? {}
     books.change(actor, async |connection| bulk_refunds::finish(connection, &run.reference).await).await
@@ -122,7 +133,7 @@ async fn finish(books: &Books, actor: Actor, run: &Run) -> Result<RefundTotals, 
 
 /// Marks the matching rows among the next few as refunded, and adds them to their customers' shares. Returns
 /// false if none were left.
-async fn mark_some(books: &Books, actor: Actor, run: &Run) -> Result<bool, Problem> {
+async fn mark_some(books: &Books, actor: &Actor, run: &Run) -> Result<bool, Problem> {
     let mut transaction = books.transact(actor, &[]).await?;
     let from = bulk_refunds::lock(&mut transaction.connection, &run.reference).await?.next_seq;
     if from >= run.end_seq {
@@ -144,7 +155,7 @@ async fn mark_some(books: &Books, actor: Actor, run: &Run) -> Result<bool, Probl
 }
 
 /// Gives some customers their shares. Returns false if none were left.
-async fn give_some(books: &Books, actor: Actor, run: &Run) -> Result<bool, Problem> {
+async fn give_some(books: &Books, actor: &Actor, run: &Run) -> Result<bool, Problem> {
     let customers =
         bulk_refunds::not_given(&mut books.reader().await?, &run.reference, CUSTOMERS_A_STEP).await?;
     if customers.is_empty() {

@@ -5,10 +5,11 @@ mod bulk;
 pub use bulk::BulkRefund;
 use paystile_ledger::{Credits, GrantKind, Moment, Refund};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Access;
-use crate::model::{Grant, Problem, UsageId, text};
+use crate::model::{Action, Grant, Problem, UsageId, audit, text};
 pub use crate::store::bulk_refunds::RefundTotals;
 use crate::store::usage;
 use crate::usage::Usage;
@@ -49,11 +50,14 @@ impl Refunds<'_> {
         let customer = Usage(self.0).get(call).await?.customer_id;
         self.0
             .write(|books, actor| async move {
-                let mut transaction = books.transact(actor, &[customer]).await?;
+                let mut transaction = books.transact_on(&actor, customer).await?;
                 let row = usage::rows(&mut transaction.connection, &[call]).await?.pop();
                 let row = row.ok_or_else(|| Problem::not_found("call"))?;
                 let (refunded, owed) =
                     (credits.unwrap_or(row.charged), transaction.account(customer)?.account.standing().owed);
+                let new =
+                    json!({"id": call, "refunded": refunded, "reason": reason, "expires_at": expires_at});
+                transaction.record(Action::RefundCall, customer, audit::created(new));
                 let changes =
                     transaction.refund(row, Refund { credits, reason, expires_at, ..Refund::default() })?;
                 let now = transaction.account(customer)?.account.standing();

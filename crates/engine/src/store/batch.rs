@@ -7,8 +7,10 @@ use super::chunks::Chunks;
 use super::daily::DailyChanges;
 use super::movements::Movements;
 use super::sql::{Bulk, INT, Sql, in_order, values};
-use super::{Connection, StoreError, claims, holds, outbox, usage};
-use crate::model::{Claim, CustomerId, Entry, Message, RowWrite, UsageId, UsageRow};
+use super::{Connection, StoreError, audit, claims, holds, outbox, usage};
+use crate::model::{
+    AuditRow, Claim, CustomerId, Entry, Letter, Message, Notice, RowWrite, UsageId, UsageRow,
+};
 
 static CHANGE_ACCOUNTS: Bulk = Bulk {
     text: "UPDATE accounts SET version = version + 1, balance = balance + @change, owed = owed + @debt,
@@ -22,7 +24,8 @@ pub(crate) struct Batch<'a> {
     movements: Movements,
     messages: Vec<Message>,
     /// Where the messages go.
-    webhooks: &'a [String],
+    destinations: &'a [String],
+    pub audit_row: Option<AuditRow>,
     pub holds: Vec<(UsageId, CustomerId, Hold)>,
     pub days: DailyChanges,
     new_rows: Vec<UsageRow>,
@@ -42,13 +45,13 @@ struct AccountChange {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(webhooks: &'a [String], calendar: Calendar) -> Self {
-        Self { webhooks, days: DailyChanges::new(calendar), ..Self::default() }
+    pub fn new(destinations: &'a [String], calendar: Calendar) -> Self {
+        Self { destinations, days: DailyChanges::new(calendar), ..Self::default() }
     }
 
     /// `message` is not made if no one is to be told.
     pub fn announce(&mut self, message: impl FnOnce() -> Message) {
-        if !self.webhooks.is_empty() {
+        if !self.destinations.is_empty() {
             self.messages.push(message());
         }
     }
@@ -63,6 +66,9 @@ impl<'a> Batch<'a> {
     ) {
         for event in events {
             self.announce(|| Message::of_account(customer, at, event));
+            if let Some(notice) = Notice::of(event) {
+                self.announce(|| Message::of_letter(&Letter::ToOwners { customer, notice }, at));
+            }
         }
         let account = self.accounts.entry(customer).or_default();
         for movement in movements {
@@ -172,7 +178,8 @@ impl<'a> Batch<'a> {
             self.days.statement(),
             usage::insert(&self.new_rows, chunks),
             usage::rewrite(self.rewritten_rows.values()),
-            outbox::insert(&self.messages, self.webhooks),
+            outbox::insert(&self.messages, self.destinations),
+            audit::insert(self.audit_row.as_ref()),
         ]);
         statements.extend(claims::delete(blank_claims.map(|(claim, _)| claim.name.as_str()).collect()));
         statements.retain(|statement| !statement.values.is_empty());

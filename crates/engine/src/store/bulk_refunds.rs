@@ -59,7 +59,9 @@ fn usage(connection: &Connection) -> &'static str {
 }
 
 fn add_refundable<'a>(query: &mut Sql<'a>, search: Search<'a>, span: Span) {
-    search.add_conditions(query.push(" WHERE charged > 0 AND refunded_at IS NULL"), &Index::ALL, span);
+    query.push(" WHERE charged > 0 AND refunded_at IS NULL");
+    query.push(" AND customer_id NOT IN (SELECT id FROM customers WHERE erased_at IS NOT NULL)");
+    search.add_conditions(query, &Index::ALL, span);
     search.add_labels(query);
 }
 
@@ -74,8 +76,8 @@ pub async fn preview(
     totals(connection, query).await
 }
 
-/// Stores the run unless its reference has one, and returns the stored one.
-pub async fn begin(connection: &mut Connection, run: &Run, now: Moment) -> Result<Run, StoreError> {
+/// Stores the run unless its reference has one. Says whether it did.
+pub async fn insert(connection: &mut Connection, run: &Run, now: Moment) -> Result<bool, StoreError> {
     let text =
         "INSERT INTO bulk_refunds (reference, filter, reason, next_seq, end_seq, is_finished, created_at)
         VALUES ($1, $2, $3, $4, $5, 0, $6) ON CONFLICT (reference) DO NOTHING";
@@ -88,8 +90,7 @@ pub async fn begin(connection: &mut Connection, run: &Run, now: Moment) -> Resul
         run.end_seq,
         now
     );
-    connection.execute(insert).await?;
-    lock(connection, &run.reference).await
+    Ok(connection.execute_and_count(insert).await? > 0)
 }
 
 /// Holds the run until the transaction ends, so that two requests for it take turns.

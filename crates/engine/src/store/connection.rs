@@ -37,6 +37,12 @@ impl Connection {
         Self { timeout: Duration::from_secs(30), ..self }
     }
 
+    /// The time limit of a report, for a write that may go through much of a table.
+    pub fn for_long_work(&mut self) -> &mut Self {
+        self.timeout = Duration::from_secs(30);
+        self
+    }
+
     /// For work on the whole database.
     pub fn without_timeout(self) -> Self {
         Self { timeout: Duration::from_secs(3600), ..self }
@@ -45,8 +51,7 @@ impl Connection {
     /// For a transaction that makes tables many times larger. PostgreSQL would keep to plans that it made for
     /// small ones, and scan a whole table for each row.
     pub async fn expect_growth(&mut self) -> Result<(), StoreError> {
-        self.timeout = Duration::from_secs(30);
-        if self.is_sqlite() {
+        if self.for_long_work().is_sqlite() {
             return Ok(());
         }
         self.script("DISCARD PLANS; SET LOCAL enable_seqscan = off").await

@@ -32,7 +32,8 @@ static UPDATE: Bulk = Bulk {
     columns: COLUMNS,
 };
 
-const FIELDS: &str = "id, name, email, external_id, plan, invite_code, status, created_at, prices, base_plan";
+const FIELDS: &str =
+    "id, name, email, external_id, plan, invite_code, status, created_at, prices, base_plan, erased_at";
 
 /// Makes text compare equal whatever its letter case or Unicode form. SQLite can fold only ASCII.
 pub fn fold(text: &str) -> String {
@@ -70,6 +71,7 @@ fn read(row: &mut Row) -> Result<Customer, StoreError> {
         created_at: row.take()?,
         prices: row.take::<Option<Json<_>>>()?.map(|prices| prices.0),
         base_plan: row.take()?,
+        erased_at: row.take()?,
         balance: Credits::ZERO,
         credit_limit: Credits::ZERO,
         owed: Credits::ZERO,
@@ -97,7 +99,7 @@ pub async fn search(
     before: Option<CustomerId>,
     limit: usize,
 ) -> Result<Vec<Customer>, StoreError> {
-    let mut query = Sql::new(format!("SELECT {FIELDS} FROM customers WHERE TRUE"));
+    let mut query = Sql::new(format!("SELECT {FIELDS} FROM customers WHERE erased_at IS NULL"));
     if let Some(text) = filter.q.as_deref().map(str::trim) {
         let literal =
             fold(text).replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
@@ -138,7 +140,7 @@ pub async fn documents(
 
 /// With those that a change of subscription could move a customer to.
 pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, StoreError> {
-    let text = "SELECT DISTINCT plan FROM customers
+    let text = "SELECT DISTINCT plan FROM customers WHERE plan <> ''
         UNION SELECT base_plan FROM customers WHERE base_plan IS NOT NULL
         UNION SELECT plan FROM subscriptions
             WHERE customer_id IS NOT NULL AND status NOT IN ('canceled', 'incomplete_expired')";

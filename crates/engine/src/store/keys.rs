@@ -3,7 +3,7 @@ use paystile_ledger::{Cap, CapId, CapRenewal, Credits, Moment};
 use super::sql::{BLOB, Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError};
-use crate::model::{CustomerId, Key, KeyHash, KeyId};
+use crate::model::{CustomerId, Key, KeyHash, KeyId, UserId};
 
 static INSERT: Bulk = Bulk {
     text: "INSERT INTO keys {rows}",
@@ -18,6 +18,8 @@ static INSERT: Bulk = Bulk {
         ("created_at", INT),
         ("expires_at", INT),
         ("first_id", INT),
+        ("can_manage", INT),
+        ("made_by", INT),
     ],
 };
 
@@ -49,7 +51,8 @@ const IN_LINE: &str = "customer_id = $1 AND revoked_at IS NULL AND coalesce(firs
 fn select() -> String {
     format!(
         "SELECT keys.id, keys.customer_id, name, prefix, routes, coalesce(first_id, keys.id), created_at, expires_at,
-         revoked_at, cap_id, {CAP_FIELDS} FROM keys LEFT JOIN key_caps ON key_caps.id = cap_id WHERE TRUE"
+         revoked_at, can_manage, made_by, replaced_by, cap_id, {CAP_FIELDS}
+         FROM keys LEFT JOIN key_caps ON key_caps.id = cap_id WHERE TRUE"
     )
 }
 
@@ -86,6 +89,9 @@ fn read(row: &mut Row) -> Result<Key, StoreError> {
         created_at: row.take()?,
         expires_at: row.take()?,
         revoked_at: row.take()?,
+        can_manage: row.take()?,
+        made_by: row.take()?,
+        replaced_by: row.take()?,
         cap_id: None,
         cap: None,
         cap_every: None,
@@ -113,7 +119,9 @@ pub async fn insert(connection: &mut Connection, keys: &[(Key, KeyHash)]) -> Res
             key.cap_id,
             key.created_at,
             key.expires_at,
-            Some(key.first_id).filter(|first| *first != key.id)
+            Some(key.first_id).filter(|first| *first != key.id),
+            key.can_manage,
+            key.made_by
         ]
     });
     connection.pipeline(vec![INSERT_CAPS.of(caps), INSERT.of(rows)]).await.map(drop)
@@ -159,6 +167,25 @@ pub async fn revoke(connection: &mut Connection, id: KeyId, now: Moment) -> Resu
     connection
         .execute(sql!("UPDATE keys SET revoked_at = $2 WHERE id = $1 AND revoked_at IS NULL", id, now))
         .await
+}
+
+/// Returns the keys that it revoked.
+pub async fn revoke_made_by(
+    connection: &mut Connection,
+    (customer, user): (CustomerId, UserId),
+    now: Moment,
+) -> Result<Vec<KeyId>, StoreError> {
+    let text = "UPDATE keys SET revoked_at = $3 WHERE customer_id = $1 AND made_by = $2 AND revoked_at IS NULL RETURNING id";
+    connection.all(sql!(text, customer, user, now), Row::take).await
+}
+
+pub async fn set_replacement(connection: &mut Connection, id: KeyId, new: KeyId) -> Result<(), StoreError> {
+    connection.execute(sql!("UPDATE keys SET replaced_by = $2 WHERE id = $1", id, new)).await
+}
+
+pub async fn set_can_manage_of_line(connection: &mut Connection, key: &Key) -> Result<(), StoreError> {
+    let text = format!("UPDATE keys SET can_manage = $3 WHERE {IN_LINE}");
+    connection.execute(sql!(text, key.customer_id, key.first_id, key.can_manage)).await
 }
 
 pub async fn set_expiry(connection: &mut Connection, id: KeyId, expiry: Moment) -> Result<(), StoreError> {

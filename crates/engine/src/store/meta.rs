@@ -16,7 +16,7 @@ pub struct JournalMark {
     /// A gateway is running, or did not stop cleanly, so there may be later records.
     pub in_use: bool,
     /// Where those records' events go. They are kept here so that a replay needs no config.
-    pub webhooks: Vec<String>,
+    pub destinations: Vec<String>,
 }
 
 fn new_identity() -> Result<[u8; 16], StoreError> {
@@ -39,7 +39,7 @@ pub async fn journal_mark(connection: &mut Connection) -> Result<JournalMark, St
             identity: row.take()?,
             position: row.take()?,
             in_use: row.take()?,
-            webhooks: row.take::<Json<_>>()?.0,
+            destinations: row.take::<Json<_>>()?.0,
         })
     };
     let mark = connection.first(query, read).await?;
@@ -50,8 +50,8 @@ pub async fn set_journal_position(connection: &mut Connection, position: u64) ->
     connection.execute(sql!("UPDATE meta SET journal_position = $1", position)).await
 }
 
-pub async fn start_journal(connection: &mut Connection, webhooks: &[String]) -> Result<(), StoreError> {
-    connection.execute(sql!("UPDATE meta SET journal_in_use = 1, webhooks = $1", Json(webhooks))).await
+pub async fn start_journal(connection: &mut Connection, destinations: &[String]) -> Result<(), StoreError> {
+    connection.execute(sql!("UPDATE meta SET journal_in_use = 1, webhooks = $1", Json(destinations))).await
 }
 
 pub async fn end_journal(connection: &mut Connection) -> Result<(), StoreError> {
@@ -79,6 +79,7 @@ pub async fn time_reached(connection: &mut Connection) -> Result<Moment, StoreEr
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM customers
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM keys
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM payments
+             UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM audit
          ) AS times"
     );
     let last_day =

@@ -1,14 +1,17 @@
 //! The only place with SQL.
 
 pub mod accounts;
+pub mod audit;
 mod batch;
 pub mod bulk_refunds;
 pub mod charges;
 mod chunks;
 pub mod claims;
 mod connection;
+pub mod counters;
 pub mod customers;
 mod daily;
+pub mod erasure;
 pub mod flows;
 pub mod grants;
 pub mod holds;
@@ -17,6 +20,7 @@ pub mod meta;
 pub mod migrate;
 mod movements;
 pub mod nodes;
+pub mod operators;
 pub mod outbox;
 pub mod payment_sources;
 pub mod payments;
@@ -27,6 +31,7 @@ pub mod retention;
 pub mod reversals;
 pub mod search_index;
 pub mod sign_ins;
+pub mod signups;
 mod sql;
 pub mod sqlite;
 pub mod subscriptions;
@@ -36,6 +41,7 @@ pub mod transfer;
 pub mod usage;
 pub mod usage_groups;
 pub mod usage_search;
+pub mod users;
 mod value;
 
 pub(crate) use batch::Batch;

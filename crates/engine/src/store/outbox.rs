@@ -45,10 +45,11 @@ fn read(row: &mut Row) -> Result<Delivery, StoreError> {
     })
 }
 
-/// A row for each message and destination.
+/// A row for each message and each destination that takes it.
 pub(super) fn insert<'a>(messages: &'a [Message], destinations: &'a [String]) -> Sql<'a> {
-    INSERT.of(messages.iter().flat_map(|Message { id, topic, at, body }| {
-        destinations.iter().map(move |to| values![to.as_str(), id.as_str(), *topic, body.as_str(), *at, *at])
+    INSERT.of(messages.iter().flat_map(|message @ Message { id, topic, at, body }| {
+        let destinations = destinations.iter().filter(move |to| message.goes_to(to));
+        destinations.map(move |to| values![to.as_str(), id.as_str(), *topic, body.as_str(), *at, *at])
     }))
 }
 
@@ -104,14 +105,14 @@ pub async fn record_failure(
 pub async fn make_due(
     connection: &mut Connection,
     id: DeliveryId,
-    destinations: &[String],
+    destinations: &[&str],
     now: Moment,
 ) -> Result<Option<Delivery>, StoreError> {
     let text = format!(
         "UPDATE outbox SET due_at = $1, leased_until = 0 WHERE id = $2 AND destination = ANY($3) RETURNING {}",
         fields()
     );
-    connection.first(sql!(text, now, id, Value::list(destinations.iter().map(String::as_str))), read).await
+    connection.first(sql!(text, now, id, Value::list(destinations.iter().copied())), read).await
 }
 
 pub async fn destination_of(
@@ -184,6 +185,17 @@ pub async fn delete_failed(
 ) -> Result<u64, StoreError> {
     let old = "SELECT id FROM outbox WHERE destination = $1 AND due_at IS NULL AND created_at < $2 LIMIT $3";
     let text = format!("DELETE FROM outbox WHERE id IN ({})", connection.unlocked(old));
+    connection.execute_and_count(sql!(text, destination, made_before, ROWS_A_STEP)).await
+}
+
+pub async fn delete_old(
+    connection: &mut Connection,
+    destination: &str,
+    made_before: Moment,
+) -> Result<u64, StoreError> {
+    let old =
+        connection.unlocked("SELECT id FROM outbox WHERE destination = $1 AND created_at < $2 LIMIT $3");
+    let text = format!("DELETE FROM outbox WHERE id IN ({old})");
     connection.execute_and_count(sql!(text, destination, made_before, ROWS_A_STEP)).await
 }
 

@@ -1,67 +1,77 @@
+//! The portal's links and sessions.
+
 use paystile_ledger::Moment;
 
 use super::sql::sql;
+use super::value::Row;
 use super::{Connection, StoreError};
-use crate::model::{CustomerId, KeyHash, KeyId};
+use crate::model::{CustomerId, KeyHash, KeyId, UserId};
 
-const MOST_A_CUSTOMER: usize = 100;
+/// Of links, and of sessions, for each user. Keys' sessions and operators' links share one such number.
+const MOST_KEPT: usize = 100;
 
-pub struct Stored {
+/// Whom a link or a session is for. One that an operator made has neither a key nor a user.
+#[derive(Clone, Copy)]
+pub struct SignIn {
     pub customer: CustomerId,
-    pub key: Option<KeyId>,
-    pub is_link: bool,
-    pub expires_at: Moment,
+    pub(crate) key: Option<KeyId>,
+    pub(crate) user: Option<UserId>,
 }
 
-/// Also drops the customer's expired sign-ins, and the oldest of too many.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Link,
+    Session,
+}
+
+fn read(row: &mut Row) -> Result<SignIn, StoreError> {
+    Ok(SignIn { customer: row.take()?, key: row.take()?, user: row.take()? })
+}
+
+/// Also drops the holder's expired ones, and the oldest of too many.
 pub async fn insert(
     connection: &mut Connection,
-    hash: KeyHash,
-    new: &Stored,
-    now: Moment,
+    (hash, kind): (KeyHash, Kind),
+    new: SignIn,
+    (now, expires_at): (Moment, Moment),
 ) -> Result<(), StoreError> {
+    let (is_link, alike) =
+        (kind == Kind::Link, "customer_id = $1 AND is_link = $2 AND coalesce(user_id, 0) = $3");
     let tidy = sql!(
-        "DELETE FROM sign_ins WHERE customer_id = $1 AND is_link = $2 AND hash NOT IN (SELECT hash FROM sign_ins
-             WHERE customer_id = $1 AND is_link = $2 AND expires_at > $3 ORDER BY expires_at DESC LIMIT $4)",
+        format!(
+            "DELETE FROM sign_ins WHERE {alike} AND hash NOT IN
+                 (SELECT hash FROM sign_ins WHERE {alike} AND expires_at > $4 ORDER BY expires_at DESC LIMIT $5)"
+        ),
         new.customer,
-        new.is_link,
+        is_link,
+        new.user.unwrap_or(UserId(0)),
         now,
-        MOST_A_CUSTOMER,
+        MOST_KEPT,
     );
     let insert = sql!(
-        "INSERT INTO sign_ins VALUES ($1, $2, $3, $4, $5)",
+        "INSERT INTO sign_ins (hash, customer_id, key_id, user_id, is_link, expires_at) VALUES ($1, $2, $3, $4, $5, $6)",
         &hash.0[..],
         new.customer,
         new.key,
-        new.is_link,
-        new.expires_at
+        new.user,
+        is_link,
+        expires_at
     );
     connection.pipeline(vec![tidy, insert]).await.map(drop)
 }
 
-/// Deletes a link and returns whose it was. Of racing requests, one gets it.
-pub async fn take_link(
-    connection: &mut Connection,
-    hash: KeyHash,
-    now: Moment,
-) -> Result<Option<CustomerId>, StoreError> {
-    let take =
-        "DELETE FROM sign_ins WHERE hash = $1 AND is_link = 1 AND expires_at > $2 RETURNING customer_id";
-    connection.value(sql!(take, &hash.0[..], now)).await
-}
-
 pub async fn find(
     connection: &mut Connection,
-    hash: KeyHash,
+    (hash, kind): (KeyHash, Kind),
     now: Moment,
-) -> Result<Option<(CustomerId, Option<KeyId>)>, StoreError> {
-    let query =
-        "SELECT customer_id, key_id FROM sign_ins WHERE hash = $1 AND is_link = 0 AND expires_at > $2";
-    connection.first(sql!(query, &hash.0[..], now), |row| Ok((row.take()?, row.take()?))).await
+) -> Result<Option<SignIn>, StoreError> {
+    let text = "SELECT customer_id, key_id, user_id FROM sign_ins WHERE hash = $1 AND is_link = $2 AND expires_at > $3";
+    connection.first(sql!(text, &hash.0[..], kind == Kind::Link, now), read).await
 }
 
-pub async fn delete(connection: &mut Connection, hash: KeyHash) -> Result<(), StoreError> {
-    connection.execute(sql!("DELETE FROM sign_ins WHERE hash = $1", &hash.0[..])).await
+/// Says whether it was there. Of racing requests, one finds it.
+pub async fn delete(connection: &mut Connection, hash: KeyHash) -> Result<bool, StoreError> {
+    Ok(connection.execute_and_count(sql!("DELETE FROM sign_ins WHERE hash = $1", &hash.0[..])).await? > 0)
 }
 
 pub async fn delete_all_of(connection: &mut Connection, customer: CustomerId) -> Result<(), StoreError> {

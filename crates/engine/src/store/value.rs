@@ -7,8 +7,9 @@ use paystile_ledger::{CapId, Credits, Day, GrantKind, Moment, Money, Outcome, Pe
 
 use super::StoreError;
 use crate::model::{
-    Attention, ClaimState, CustomerId, CustomerStatus, DeliveryId, DeliveryStatus, KeyHash, KeyId, PaymentId,
-    PaymentKind, PaymentStatus, ReversalKind, ReversalStage, SubscriptionStatus,
+    Action, ActorKind, Attention, AuditId, ClaimState, CustomerId, CustomerStatus, DeliveryId,
+    DeliveryStatus, KeyHash, KeyId, Language, OperatorId, PaymentId, PaymentKind, PaymentStatus,
+    ReversalKind, ReversalStage, Role, SubscriptionStatus, UserId, UserRole,
 };
 
 #[derive(Clone, Debug, Default, Hash, PartialEq)]
@@ -85,6 +86,9 @@ stored_as_integer! {
     CapId: |id: CapId| id.0, |value| Some(CapId(value));
     KeyId: |id: KeyId| id.0, |value| Some(KeyId(value));
     DeliveryId: |id: DeliveryId| id.0, |value| Some(DeliveryId(value));
+    OperatorId: |id: OperatorId| id.0, |value| Some(OperatorId(value));
+    UserId: |id: UserId| id.0, |value| Some(UserId(value));
+    AuditId: |id: AuditId| id.0, |value| Some(AuditId(value));
     PaymentId: |id: PaymentId| id.0, |value| Some(PaymentId(value));
 }
 
@@ -117,7 +121,12 @@ stored_by_name!(
     Attention,
     ReversalKind,
     ReversalStage,
-    SubscriptionStatus
+    SubscriptionStatus,
+    Action,
+    ActorKind,
+    Role,
+    UserRole,
+    Language
 );
 
 impl<'a> From<&'a str> for Value<'a> {

@@ -40,7 +40,7 @@ fn database(directory: &TempDir) -> Database {
 async fn start(directory: &TempDir, clock: &Arc<AtomicI64>) -> Engine {
     let hands = Arc::clone(clock);
     let books = BookSettings {
-        webhooks: Vec::new(),
+        destinations: Vec::new(),
         database: database(directory),
         connections: 8,
         durability: Durability::Process,

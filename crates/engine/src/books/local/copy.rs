@@ -32,7 +32,7 @@ impl DatabaseCopy {
             .into_temp_path();
         let mut connection = sqlite::copy(source, &path).await?;
         let mark = meta::journal_mark(&mut connection).await?;
-        super::replay::save(&mut connection, unflushed.after(mark.position), &mark.webhooks).await?;
+        super::replay::save(&mut connection, unflushed.after(mark.position), &mark.destinations).await?;
         meta::disown_journal(&mut connection).await?;
         Ok(Self { connection, path })
     }

@@ -31,7 +31,7 @@ const YIELD_FOR: Duration = Duration::from_millis(400);
 pub(super) struct Local {
     pub sqlite: Sqlite,
     pub journal: Journal,
-    webhooks: Vec<String>,
+    destinations: Vec<String>,
     rows_rejected: AtomicU64,
     /// Wakes the charges that found their account paused.
     resumed: Notify,
@@ -53,23 +53,23 @@ impl Drop for Pause<'_> {
 }
 
 impl Local {
-    /// Saves what the last run left in the journal. Those records' events go to that run's webhooks.
+    /// Saves what the last run left in the journal. Those records' events go to that run's destinations.
     pub async fn open(
         path: &Path,
         durability: Durability,
-        webhooks: Vec<String>,
+        destinations: Vec<String>,
     ) -> Result<Self, StoreError> {
         let sqlite = Sqlite::open(path).await?;
         let mut connection = sqlite.writer(None).await;
         let mark = meta::journal_mark(&mut connection).await?;
         let contents = Contents::of_both(path, &mark)?;
         let Unflushed { records, last_position } = Unflushed::of(&contents, &mark)?;
-        let saved = replay::save(&mut connection, &records, &mark.webhooks).await?;
+        let saved = replay::save(&mut connection, &records, &mark.destinations).await?;
         let journal = Journal::open(path, contents, &mark.identity, last_position, durability)?;
         Ok(Self {
             sqlite,
             journal,
-            webhooks,
+            destinations,
             rows_rejected: saved.rows_rejected.into(),
             resumed: Notify::new(),
         })
@@ -82,7 +82,7 @@ impl Local {
             books.cache.install(customer, std::time::Instant::now());
         }
         // Only now, so that a refused start does not look like a crash.
-        meta::start_journal(&mut connection, &self.webhooks).await?;
+        meta::start_journal(&mut connection, &self.destinations).await?;
         drop(connection);
 
         books.close_orphans().await?;
@@ -139,7 +139,7 @@ impl Local {
             return None;
         }
         let (at, rules) = (books.now(), books.rules.load());
-        let changes = charge(&mut state.account, rules.terms(&state.plan), &mut call.row, call.quote.cap, at);
+        let changes = charge(&mut state.account, (&rules, &state.plan), &mut call.row, call.quote.cap, at);
         let position =
             self.journal.append(&Layout::new(at, &call.row, call.write, changes.movements, changes.events));
         Some((position, state.account.standing()))
@@ -198,7 +198,7 @@ impl Local {
         if backlog.is_empty() {
             return Ok(connection);
         }
-        match replay::save(&mut connection, &backlog, &self.webhooks).await {
+        match replay::save(&mut connection, &backlog, &self.destinations).await {
             Ok(saved) => {
                 self.rows_rejected.fetch_add(saved.rows_rejected, Ordering::Relaxed);
                 self.journal.flushed(backlog, saved.position);

@@ -21,16 +21,16 @@ pub struct Saved {
 pub async fn save(
     connection: &mut Connection,
     records: &[u8],
-    webhooks: &[String],
+    destinations: &[String],
 ) -> Result<Saved, StoreError> {
     if records.is_empty() {
         return Ok(Saved::default());
     }
-    match try_to_save(connection, records, webhooks, false).await {
+    match try_to_save(connection, records, destinations, false).await {
         Err(error) if error.is_rejection() => {
             connection.roll_back().await?;
             // Whoever needed the flush is not at fault, so this is no rejection of their own change.
-            try_to_save(connection, records, webhooks, true).await.map_err(StoreError::other)
+            try_to_save(connection, records, destinations, true).await.map_err(StoreError::other)
         }
         saved => saved,
     }
@@ -39,12 +39,12 @@ pub async fn save(
 async fn try_to_save(
     connection: &mut Connection,
     records: &[u8],
-    webhooks: &[String],
+    destinations: &[String],
     row_by_row: bool,
 ) -> Result<Saved, StoreError> {
     connection.begin().await?;
     let (mut batch, mut position, mut latest) =
-        (Batch::new(webhooks, meta::calendar(connection).await?), 0, Moment::default());
+        (Batch::new(destinations, meta::calendar(connection).await?), 0, Moment::default());
     for (count, record) in (1..).zip(journal::entries(records)) {
         let entry;
         (position, entry) = record?;

@@ -166,3 +166,88 @@ CREATE TABLE subscriptions (
     status_at BIGINT NOT NULL
 ) /* clustered */;
 CREATE INDEX subscriptions_by_customer ON subscriptions (customer_id);
+
+-- A removed operator's row goes. The audit log keeps the name.
+CREATE TABLE operators (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL,
+    name_folded TEXT NOT NULL,
+    role TEXT NOT NULL,
+    hash BYTEA NOT NULL,
+    CONSTRAINT operators_name_folded_key UNIQUE (name_folded),
+    CONSTRAINT operators_hash_key UNIQUE (hash)
+) /* clustered */;
+
+-- Root has no row in operators, and a null operator_id here.
+CREATE TABLE console_sessions (
+    hash BYTEA PRIMARY KEY,
+    operator_id BIGINT REFERENCES operators (id) ON DELETE CASCADE,
+    expires_at BIGINT NOT NULL
+) /* clustered */;
+
+-- The id holds the time. details is a JSON object.
+CREATE TABLE audit (
+    id BIGINT PRIMARY KEY,
+    actor_kind TEXT NOT NULL,
+    actor_id TEXT NOT NULL,
+    actor_name TEXT,
+    action TEXT NOT NULL,
+    customer_id BIGINT,
+    details TEXT NOT NULL
+);
+CREATE INDEX audit_by_customer ON audit (customer_id, id);
+CREATE INDEX audit_by_actor ON audit (actor_id, id);
+CREATE INDEX audit_by_actor_name ON audit (actor_name, id);
+CREATE INDEX audit_by_action ON audit (action, id);
+
+-- mailbox is the same for every spelling of an address. accepted_at is null while the user is only invited.
+CREATE TABLE users (
+    id BIGINT PRIMARY KEY,
+    customer_id BIGINT NOT NULL REFERENCES customers (id),
+    email TEXT NOT NULL,
+    email_folded TEXT NOT NULL,
+    mailbox TEXT NOT NULL,
+    role TEXT NOT NULL,
+    language TEXT,
+    accepted_at BIGINT,
+    CONSTRAINT users_customer_id_email_folded_key UNIQUE (customer_id, email_folded)
+) /* clustered */;
+CREATE INDEX users_by_mailbox ON users (mailbox);
+
+ALTER TABLE sign_ins ADD COLUMN user_id BIGINT;
+
+-- made_by is a user, who may have been removed since. replaced_by is the key that this one was rotated to.
+ALTER TABLE keys ADD COLUMN can_manage BIGINT NOT NULL DEFAULT 1;
+ALTER TABLE keys ADD COLUMN made_by BIGINT;
+ALTER TABLE keys ADD COLUMN replaced_by BIGINT;
+
+-- Sign-ups that wait for their confirmation. hash is null until the link is mailed.
+CREATE TABLE signups (
+    id BIGINT PRIMARY KEY,
+    name TEXT NOT NULL,
+    email TEXT NOT NULL,
+    mailbox TEXT NOT NULL,
+    language TEXT NOT NULL,
+    hash BYTEA,
+    expires_at BIGINT NOT NULL,
+    CONSTRAINT signups_hash_key UNIQUE (hash)
+) /* clustered */;
+
+-- The hash of each mailbox that has signed up, with the last customer that it made. Erasure leaves it.
+CREATE TABLE trials (
+    mailbox_hash BYTEA PRIMARY KEY,
+    customer_id BIGINT NOT NULL
+) /* clustered */;
+
+-- Limits on sign-ups and mail, which all nodes share. subject is a hash of what is counted.
+CREATE TABLE counters (
+    subject BYTEA PRIMARY KEY,
+    uses BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+) /* clustered */;
+CREATE INDEX counters_expiring ON counters (expires_at);
+
+-- An erased customer has its id for a name, and an empty plan. is_erasing is set until its rows are cleared too.
+ALTER TABLE customers ADD COLUMN erased_at BIGINT;
+ALTER TABLE customers ADD COLUMN is_erasing BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX customers_erased ON customers (is_erasing, id) WHERE erased_at IS NOT NULL;

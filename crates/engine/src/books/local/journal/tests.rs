@@ -128,7 +128,8 @@ fn write(written: &[Entry]) -> (Vec<u8>, Vec<usize>) {
 }
 
 fn read(file: &[u8]) -> Result<Vec<Entry>, StoreError> {
-    let mark = JournalMark { identity: IDENTITY.to_vec(), position: 0, in_use: true, webhooks: Vec::new() };
+    let mark =
+        JournalMark { identity: IDENTITY.to_vec(), position: 0, in_use: true, destinations: Vec::new() };
     let contents = Contents::parse("journal".into(), file, &mark)?;
     entries(&contents.records).map(|record| Ok(record?.1)).collect()
 }

@@ -31,7 +31,7 @@ sign-in = Sign in
 sign-out = Sign out
 console-sign-in = Sign in to the console
 portal-sign-in = Sign in to your account
-token-hint = PAYSTILE_ADMIN_TOKEN, or the text of paystile.token.
+token-hint = Your own, or root's: PAYSTILE_ADMIN_TOKEN, or the text of paystile.token.
 api-key = API key
 api-key-hint = Or open the sign-in link that you were sent.
 have-a-code = I have an invite code
@@ -42,7 +42,7 @@ too-many-guesses = Too many wrong codes. Try again in a minute.
 
 ## Fields
 
-field-token = Admin token
+field-token = Token
 field-name = Name
 field-email = E-mail
 field-plan = Plan
@@ -237,7 +237,7 @@ new-key = New key
 create-key = Create key
 cap-every-day = today
 cap-every-month = this month
-cap-hint = The most credits it may ever spend. Optional.
+cap-hint = The most credits it may spend. Optional.
 routes-hint = Names, with commas between. Blank for all.
 all-routes = All
 key-active = Active
@@ -247,7 +247,7 @@ rotate = Rotate
 rotate-confirm = Make a new key with the same limits? The old one works for 24 more hours, unless you revoke it.
 revoke = Revoke
 revoke-confirm = Stop this key from working, at once and for good?
-limited-key = You signed in with a limited key, so you can rotate or revoke only that one.
+limited-key = The key that you signed in with does not manage keys, so you can rotate or revoke only that one.
 
 ## Calls
 
@@ -349,6 +349,161 @@ pack-hint = Leave it blank for the credits of the payment's pack.
 dismiss = Dismiss
 dismiss-confirm = Set this payment aside without granting credits?
 
+## Staff and the audit log
+
+staff = Staff
+roles = Roles
+field-role = Role
+since = Since
+new-operator = New operator
+create-operator = Create operator
+token-shown-once = Copy this token now. It is not shown again.
+remove-operator = Remove
+remove-operator-confirm = End this operator's token and sessions?
+role-metrics = Metrics
+role-viewer = Viewer
+role-support = Support
+role-finance = Finance
+role-admin = Admin
+may-metrics = Reads the metrics, and cannot open the console.
+may-viewer = Reads everything but the staff and the audit log.
+may-support = Also creates, edits and suspends customers, manages their keys and users, and refunds and resolves single calls.
+may-finance = Also handles grants, charges, repayments, refunds, payments, plans, prices and credit limits.
+may-admin = Does everything.
+audit = Audit log
+no-changes = No changes found.
+field-actor = Who
+field-action = Action
+actor-operator = Operator
+actor-user = User
+actor-key = Signed in with a key
+actor-customer = Signed in with a link
+actor-stripe = Payment provider
+action-operator-create = Created an operator
+action-operator-remove = Removed an operator
+action-customer-sign_up = Signed up
+action-customer-create = Created a customer
+action-customer-change = Changed a customer
+action-customer-import = Imported customers
+action-customer-erase = Erased a customer
+action-sign_in_link-create = Made a sign-in link
+action-user-invite = Invited a user
+action-user-accept = Accepted an invitation
+action-user-remove = Removed a user
+action-key-create = Created a key
+action-key-change = Changed a key
+action-key-rotate = Rotated a key
+action-key-revoke = Revoked a key
+action-grant-create = Granted credits
+action-grant-expire = Expired a grant
+action-charge-create = Charged credits
+action-repayment-create = Recorded a repayment
+action-call-refund = Refunded a call
+action-call-resolve = Resolved a call
+action-refund-create = Refunded many calls
+action-payment-receive = Reported a payment
+action-payment-reverse = Reported a refund or dispute
+action-payment-link = Said what paid an invoice
+action-subscription-change = Changed a subscription
+action-payment-assign = Assigned a payment
+action-payment-dismiss = Dismissed a payment
+action-breaker-switch = Switched a breaker
+action-delivery-resend = Sent a delivery again
+action-search_index-reindex = Rebuilt the search index
+
+## Sign-up and teams
+
+pricing = Pricing
+packs = Packs
+trial-credits = A new account starts with { $credits } free credits.
+trial-lasts = Days until they expire: { $days }.
+sign-up = Sign up
+create-account = Create an account
+have-an-account = I have an account
+signup-name-hint = Yours, or your company's.
+accept-terms = By signing up, you accept the terms.
+check-your-mail = Check your mail
+mailed = A link is on its way to this address. It works once, within 24 hours. If you have asked several times, use one of the earlier mails.
+mailed-if-known = If this address has an account, a link is on its way. It works once, within 24 hours. If you have asked several times, use one of the earlier mails.
+mail-me-a-link = Mail me a link
+confirm-address = Confirm your address
+confirm-rule = This creates the account “{ $name }”, with { $email } as its owner.
+sign-in-to = This link signs you in to “{ $name }”.
+invited-to = You are invited to join “{ $name }”.
+accept = Accept and sign in
+welcome = Your account is ready
+first-call = Make a first call
+first-call-rule = Paste this into a terminal. The response's headers say what it cost.
+go-to-account = Go to your account
+docs = Documentation
+terms = Terms
+support = Support
+team = Team
+no-users = No users yet.
+new-user = Invite a user
+invite = Send invitation
+user-roles = An owner manages the team and every key. A developer manages only the keys that they made.
+role-owner = Owner
+role-developer = Developer
+user-active = Active
+user-invited = Invited
+remove = Remove
+remove-user = Remove a user
+remove-user-rule = { $email } is signed out at once, and cannot sign in again.
+field-revoke_keys = Also revoke the keys that they made
+revoke-keys-hint = Otherwise those keys go on working.
+edit-key = Edit key
+key-manages = Manages keys
+field-can_manage = Can manage keys
+can-manage-hint = Whoever signs in with it can then make keys and change the others. A key with limits never can.
+field-cap_every = The cap renews
+renews-never = Never
+renews-day = Every day
+renews-month = Every month
+
+## Erasure
+
+erase = Erase…
+erase-customer = Erase a customer
+erase-rule = The keys and sessions of “{ $name }” end, its { $credits } credits expire, and its personal data is deleted. Its figures stay in the statements. This cannot be undone.
+erase-subscription = This customer has a subscription. Cancel it in Stripe first, or they go on paying.
+erase-for-good = Erase for good
+erased-customer = Erased customer
+erased-rule = This customer's personal data was erased. Only its figures remain.
+
+## Mail
+
+open-mail = Unsent mail
+no-open-mail = Every mail has been sent.
+topic-mail-confirmation = Sign-up link
+topic-mail-sign_in = Sign-in link
+topic-mail-invitation = Invitation
+topic-mail-balance_low = Low balance
+topic-mail-balance_empty = Empty balance
+topic-mail-limit_reached = Credit limit reached
+topic-mail-payment = Payment
+mail-confirmation-subject = Confirm your address for { $brand }
+mail-confirmation = Open this link to create your account with { $brand }:
+mail-sign-in-subject = Sign in to { $brand }
+mail-sign-in = You have an account with { $brand }. Open its link to sign in:
+mail-invitation-subject = You are invited to a team on { $brand }
+mail-invitation = You are invited to a team on { $brand }. Open this link to accept:
+mail-link-rule = A link works once, within 24 hours. If you did not expect this mail, ignore it.
+mail-account = Account: “{ $account }”
+mail-low-subject = Your { $brand } balance is low
+mail-low = Your balance is low. Credits left: { $credits }.
+mail-empty-subject = Your { $brand } credits have run out
+mail-empty = You have no credits left, so calls that cost credits are refused.
+mail-limit-subject = You have reached your { $brand } credit limit
+mail-limit = You have reached your limit of { $credits } credits, so calls that cost credits are refused.
+mail-payment-subject = { $brand } has received your payment
+mail-payment = Thank you. Your payment has been received.
+mail-paid = Paid: { $money }
+mail-added = Credits added: { $credits }
+mail-top-up = To get more credits:
+mail-see-account = Your account:
+mail-support = Questions? Write to { $email }.
+
 ## After a form
 
 done-created = The customer was created.
@@ -364,6 +519,11 @@ done-resolved = The call was resolved.
 done-resent = The webhook is being sent again.
 done-dismissed = The payment was dismissed.
 done-forced-open = The breaker is forced open.
+done-operator-removed = The operator was removed.
+done-invited = The invitation is being sent.
+done-user-removed = The user was removed.
+done-erased = The customer was erased.
+done-mail-resent = The mail is being sent again.
 done-closed = The breaker is closed.
 
 ## Problems, by code and field. Without a line here, the engine's English is shown.
@@ -372,3 +532,4 @@ problem-not_found-code = No plan has this code. Check it and try again.
 problem-not_found = There is nothing at this address. Check it and try again.
 problem-method_not_allowed = This address is not a page that can be opened like this.
 problem-conflict-credits = That is more than the customer owes.
+problem-not_found-erased = This customer was erased. Only its figures remain.

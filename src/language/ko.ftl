@@ -31,7 +31,7 @@ sign-in = 로그인
 sign-out = 로그아웃
 console-sign-in = 콘솔 로그인
 portal-sign-in = 계정 로그인
-token-hint = PAYSTILE_ADMIN_TOKEN 값 또는 paystile.token 파일의 내용입니다.
+token-hint = 본인의 토큰을 입력하세요. root는 PAYSTILE_ADMIN_TOKEN 값이나 paystile.token 파일의 내용입니다.
 api-key = API 키
 api-key-hint = 전달받은 로그인 링크를 열어도 됩니다.
 have-a-code = 초대 코드가 있습니다
@@ -42,7 +42,7 @@ too-many-guesses = 잘못된 코드를 너무 많이 입력했습니다. 1분 �
 
 ## Fields
 
-field-token = 관리자 토큰
+field-token = 토큰
 field-name = 이름
 field-email = 이메일
 field-plan = 요금제
@@ -237,7 +237,7 @@ new-key = 새 키
 create-key = 키 만들기
 cap-every-day = (오늘)
 cap-every-month = (이번 달)
-cap-hint = 이 키로 쓸 수 있는 총 크레딧입니다. 선택 사항입니다.
+cap-hint = 이 키가 쓸 수 있는 최대 크레딧입니다. 선택 사항입니다.
 routes-hint = 이름을 쉼표로 구분합니다. 비우면 모두 허용합니다.
 all-routes = 전체
 key-active = 활성
@@ -247,7 +247,7 @@ rotate = 교체
 rotate-confirm = 같은 제한을 가진 새 키를 만들까요? 기존 키는 폐기하지 않으면 24시간 더 작동합니다.
 revoke = 폐기
 revoke-confirm = 이 키를 즉시, 영구적으로 폐기할까요?
-limited-key = 제한된 키로 로그인했으므로 그 키만 교체하거나 폐기할 수 있습니다.
+limited-key = 로그인한 키에 관리 권한이 없어, 그 키만 교체하거나 폐기할 수 있습니다.
 
 ## Calls
 
@@ -349,6 +349,161 @@ pack-hint = 비워 두면 결제한 상품의 크레딧을 지급합니다.
 dismiss = 무시
 dismiss-confirm = 크레딧을 지급하지 않고 이 결제를 무시할까요?
 
+## Staff and the audit log
+
+staff = 직원
+roles = 역할
+field-role = 역할
+since = 등록 시각
+new-operator = 새 운영자
+create-operator = 운영자 만들기
+token-shown-once = 지금 이 토큰을 복사하세요. 다시 표시되지 않습니다.
+remove-operator = 삭제
+remove-operator-confirm = 이 운영자의 토큰과 세션을 종료할까요?
+role-metrics = 지표 수집
+role-viewer = 조회
+role-support = 고객 지원
+role-finance = 재무
+role-admin = 관리자
+may-metrics = 지표만 읽을 수 있고, 콘솔은 열 수 없습니다.
+may-viewer = 직원과 감사 로그를 뺀 모든 것을 조회합니다.
+may-support = 조회 권한에 더해 고객 생성·수정·정지, 키와 사용자 관리, 개별 호출의 환불과 확정을 합니다.
+may-finance = 조회 권한에 더해 지급, 청구, 상환, 환불, 결제, 요금제, 요금, 후불 한도를 다룹니다.
+may-admin = 모든 작업을 할 수 있습니다.
+audit = 감사 로그
+no-changes = 변경 내역이 없습니다.
+field-actor = 실행자
+field-action = 작업
+actor-operator = 운영자
+actor-user = 사용자
+actor-key = 키로 로그인
+actor-customer = 링크로 로그인
+actor-stripe = 결제 대행사
+action-operator-create = 운영자 생성
+action-operator-remove = 운영자 삭제
+action-customer-sign_up = 가입
+action-customer-create = 고객 생성
+action-customer-change = 고객 수정
+action-customer-import = 고객 가져오기
+action-customer-erase = 고객 정보 파기
+action-sign_in_link-create = 로그인 링크 생성
+action-user-invite = 사용자 초대
+action-user-accept = 초대 수락
+action-user-remove = 사용자 삭제
+action-key-create = 키 생성
+action-key-change = 키 수정
+action-key-rotate = 키 교체
+action-key-revoke = 키 폐기
+action-grant-create = 크레딧 지급
+action-grant-expire = 지급분 만료
+action-charge-create = 크레딧 청구
+action-repayment-create = 상환 기록
+action-call-refund = 호출 환불
+action-call-resolve = 호출 확정
+action-refund-create = 일괄 환불
+action-payment-receive = 결제 통지
+action-payment-reverse = 결제 환불·분쟁 통지
+action-payment-link = 청구서 결제 수단 통지
+action-subscription-change = 구독 변경
+action-payment-assign = 결제 배정
+action-payment-dismiss = 결제 보류
+action-breaker-switch = 차단기 전환
+action-delivery-resend = 재전송
+action-search_index-reindex = 검색 색인 재구성
+
+## Sign-up and teams
+
+pricing = 요금 안내
+packs = 충전 상품
+trial-credits = 가입하면 무료 크레딧 { $credits }개를 드립니다.
+trial-lasts = 유효 기간은 { $days }일입니다.
+sign-up = 가입하기
+create-account = 계정 만들기
+have-an-account = 이미 계정이 있습니다
+signup-name-hint = 본인 또는 회사의 이름입니다.
+accept-terms = 가입하면 이용 약관에 동의하는 것으로 봅니다.
+check-your-mail = 메일을 확인하세요
+mailed = 이 주소로 링크를 보내고 있습니다. 링크는 24시간 안에 한 번만 쓸 수 있습니다. 여러 번 요청했다면 먼저 받은 메일을 사용하세요.
+mailed-if-known = 이 주소의 계정이 있으면 링크를 보내 드립니다. 링크는 24시간 안에 한 번만 쓸 수 있습니다. 여러 번 요청했다면 먼저 받은 메일을 사용하세요.
+mail-me-a-link = 메일로 링크 받기
+confirm-address = 이메일 주소 확인
+confirm-rule = { $email } 주소를 소유자로 하는 “{ $name }” 계정을 만듭니다.
+sign-in-to = “{ $name }” 계정에 로그인하는 링크입니다.
+invited-to = “{ $name }” 팀에 초대되었습니다.
+accept = 수락하고 로그인
+welcome = 계정이 준비되었습니다
+first-call = 첫 호출 해 보기
+first-call-rule = 터미널에 붙여 넣으세요. 응답 헤더에 청구된 크레딧이 표시됩니다.
+go-to-account = 내 계정으로 가기
+docs = 문서
+terms = 이용 약관
+support = 문의
+team = 팀
+no-users = 아직 사용자가 없습니다.
+new-user = 사용자 초대
+invite = 초대 보내기
+user-roles = 소유자는 팀과 모든 키를 관리합니다. 개발자는 자신이 만든 키만 관리합니다.
+role-owner = 소유자
+role-developer = 개발자
+user-active = 활성
+user-invited = 초대됨
+remove = 삭제
+remove-user = 사용자 삭제
+remove-user-rule = { $email } 사용자는 즉시 로그아웃되고 다시 로그인할 수 없습니다.
+field-revoke_keys = 이 사용자가 만든 키도 폐기
+revoke-keys-hint = 선택하지 않으면 그 키는 계속 작동합니다.
+edit-key = 키 수정
+key-manages = 키 관리
+field-can_manage = 키 관리 허용
+can-manage-hint = 이 키로 로그인한 사람이 키를 만들고 다른 키를 바꿀 수 있습니다. 제한이 있는 키에는 적용되지 않습니다.
+field-cap_every = 한도 갱신
+renews-never = 갱신 안 함
+renews-day = 매일
+renews-month = 매월
+
+## Erasure
+
+erase = 정보 파기…
+erase-customer = 고객 정보 파기
+erase-rule = “{ $name }” 고객의 키와 세션이 종료되고, 크레딧 { $credits }개가 만료되며, 개인정보가 삭제됩니다. 정산서의 수치는 남습니다. 되돌릴 수 없습니다.
+erase-subscription = 이 고객은 구독 중입니다. 먼저 Stripe에서 해지하지 않으면 결제가 계속됩니다.
+erase-for-good = 영구 파기
+erased-customer = 파기된 고객
+erased-rule = 이 고객의 개인정보는 파기되었고 수치만 남아 있습니다.
+
+## Mail
+
+open-mail = 보내지 못한 메일
+no-open-mail = 모든 메일을 보냈습니다.
+topic-mail-confirmation = 가입 확인 링크
+topic-mail-sign_in = 로그인 링크
+topic-mail-invitation = 초대
+topic-mail-balance_low = 잔액 부족
+topic-mail-balance_empty = 잔액 소진
+topic-mail-limit_reached = 후불 한도 도달
+topic-mail-payment = 결제
+mail-confirmation-subject = [{ $brand }] 이메일 주소를 확인하세요
+mail-confirmation = 아래 링크를 열어 { $brand } 계정을 만드세요.
+mail-sign-in-subject = [{ $brand }] 로그인 링크
+mail-sign-in = { $brand } 계정이 있습니다. 아래 링크를 열어 로그인하세요.
+mail-invitation-subject = [{ $brand }] 팀 초대
+mail-invitation = { $brand }의 한 팀에서 초대했습니다. 아래 링크를 열어 수락하세요.
+mail-link-rule = 링크는 24시간 안에 한 번만 쓸 수 있습니다. 요청한 적이 없다면 이 메일을 무시하세요.
+mail-account = 계정: “{ $account }”
+mail-low-subject = [{ $brand }] 크레딧이 얼마 남지 않았습니다
+mail-low = 크레딧이 { $credits }개 남았습니다.
+mail-empty-subject = [{ $brand }] 크레딧이 소진되었습니다
+mail-empty = 남은 크레딧이 없어 유료 호출이 거부됩니다.
+mail-limit-subject = [{ $brand }] 후불 한도에 도달했습니다
+mail-limit = 후불 한도({ $credits } 크레딧)에 도달해 유료 호출이 거부됩니다.
+mail-payment-subject = [{ $brand }] 결제가 완료되었습니다
+mail-payment = 결제가 완료되었습니다. 감사합니다.
+mail-paid = 결제 금액: { $money }
+mail-added = 충전된 크레딧: { $credits }
+mail-top-up = 크레딧 충전:
+mail-see-account = 내 계정:
+mail-support = 문의: { $email }
+
 ## After a form
 
 done-created = 고객을 만들었습니다.
@@ -364,13 +519,18 @@ done-resolved = 호출 결과를 확정했습니다.
 done-resent = 웹훅을 다시 보내고 있습니다.
 done-dismissed = 결제를 무시했습니다.
 done-forced-open = 브레이커를 강제로 열었습니다.
+done-operator-removed = 운영자를 삭제했습니다.
+done-invited = 초대를 보내고 있습니다.
+done-user-removed = 사용자를 삭제했습니다.
+done-erased = 고객 정보를 파기했습니다.
+done-mail-resent = 메일을 다시 보내고 있습니다.
 done-closed = 브레이커를 닫았습니다.
 
 ## Problems, by code and field. Without a line here, the engine's English is shown.
 
 problem-not_found-code = 이 코드에 해당하는 요금제가 없습니다. 확인한 뒤 다시 입력하세요.
 problem-invalid_key-ticket = 이미 사용했거나 만료된 링크입니다. 새 링크를 요청하세요.
-problem-invalid_key-token = 관리자 토큰이 올바르지 않습니다.
+problem-invalid_key-token = 운영자 토큰이 올바르지 않습니다.
 problem-invalid_key = 알 수 없거나 폐기 또는 만료된 키입니다.
 problem-not_found = 찾을 수 없습니다. 주소를 확인하세요.
 problem-method_not_allowed = 이 방식으로는 열 수 없는 주소입니다.
@@ -403,3 +563,13 @@ problem-invalid_request-status = 404나 5xx처럼 입력하세요.
 problem-invalid_request-from = 종료일보다 늦지 않은 날짜를 입력하세요.
 problem-invalid_request-customer_id = 있는 고객의 ID를 입력하세요.
 problem-invalid_request = 입력한 값이 올바르지 않습니다.
+problem-forbidden = 이 작업을 할 권한이 없습니다.
+problem-not_found-erased = 파기된 고객입니다. 수치만 남아 있습니다.
+problem-conflict-name = 다른 운영자가 쓰고 있는 이름입니다.
+problem-conflict-email = 이미 이 팀의 사용자인 주소입니다.
+problem-conflict-owes = 미수 잔액이 있는 고객입니다. 먼저 상환을 기록하세요.
+problem-conflict-last_owner = 마지막 소유자입니다. 다른 소유자를 초대하고 수락할 때까지 기다리세요.
+problem-conflict-too_many_users = 사용자는 100명까지 둘 수 있습니다. 먼저 한 명을 삭제하세요.
+problem-conflict-has_account = 이 메일함으로 만든 계정이 이미 있습니다. 로그인하세요.
+problem-rate_limited-signups = 가입 요청이 너무 많습니다. 내일 다시 시도하세요.
+problem-rate_limited-invitations = 초대를 너무 많이 보냈습니다. 내일 다시 시도하세요.
