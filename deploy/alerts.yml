@@ -1,7 +1,8 @@
-# Prometheus alert rules. List this file under `rule_files`, and scrape each node's admin address:
+# Prometheus alert rules. List this file under `rule_files`, and scrape each node's admin address with the token from
+# `paystile operator create Prometheus --role metrics`:
 #
 #   - job_name: paystile
-#     authorization: { credentials_file: /etc/prometheus/paystile.token }
+#     authorization: { credentials_file: /etc/prometheus/paystile-metrics.token }
 #     static_configs: [{ targets: ["127.0.0.1:8081"] }]
 
 groups:
