@@ -332,6 +332,7 @@ amount = Amount
 unmatched-unknown_customer = It names no customer.
 unmatched-unknown_pack = Its link is no pack of the config.
 unmatched-no_payment_required = It needed no payment, as with a 100% coupon.
+unmatched-erased_customer = Its customer was erased. Cancel the subscription in Stripe.
 unmatched-balance_full = The balance is full.
 unmatched-no_subscription = It belongs to no subscription.
 unmatched-unknown_subscription = Its subscription has no customer yet.

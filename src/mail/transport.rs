@@ -57,11 +57,11 @@ impl Mailer {
         reply_to: Option<&Address>,
         text: &Text,
     ) -> Result<(), SendError> {
-        let to: Address =
+        let address: Address =
             to.parse().map_err(|_| SendError::new("the reader's address is not valid", true))?;
         let mut head = Message::builder()
             .from(self.from.clone())
-            .to(to.into())
+            .to(address.into())
             .subject(&text.subject)
             .message_id(Some(format!("<{id}@{}>", self.from.email.domain())));
         if let Some(address) = reply_to {
@@ -77,9 +77,9 @@ impl Mailer {
         };
         let message = head.singlepart(SinglePart::builder().header(ContentType::TEXT_PLAIN).body(body));
         self.deliver(id, message.map_err(|error| SendError::new(error, true))?).await.map_err(|error| {
-            // A server's refusal may quote the mail.
-            let message =
-                text.secrets.iter().fold(error.message, |message, secret| message.replace(secret, "…"));
+            // A server's refusal may quote the mail, or the address, which erasure could not find here.
+            let hidden = text.secrets.iter().cloned().chain([to.to_owned(), to.to_lowercase()]);
+            let message = hidden.fold(error.message, |message, secret| message.replace(&secret, "…"));
             SendError {
                 message: message.chars().filter(|c| !c.is_control()).take(LONGEST_ERROR).collect(),
                 ..error
@@ -90,7 +90,7 @@ impl Mailer {
     async fn deliver(&self, id: &str, message: Message) -> Result<(), SendError> {
         match &self.way {
             Way::Smtp(server) => match tokio::time::timeout(TIMEOUT, server.send(message)).await {
-                Ok(sent) => sent.map(drop).map_err(|error| SendError::new(&error, error.is_permanent())),
+                Ok(sent) => sent.map(drop).map_err(|error| SendError::new(&error, is_about_the_mail(&error))),
                 Err(_) => Err(SendError::new(format!("no answer within {} s", TIMEOUT.as_secs()), false)),
             },
             Way::Folder(folder) => {
@@ -101,6 +101,11 @@ impl Mailer {
             }
         }
     }
+}
+
+/// The replies 550 to 559 refuse this mail or its reader. A wrong password, say, can be put right.
+fn is_about_the_mail(error: &lettre::transport::smtp::Error) -> bool {
+    error.status().is_some_and(|code| (550..560).contains(&u16::from(code)))
 }
 
 fn smtp(server: &Smtp) -> anyhow::Result<AsyncSmtpTransport<Tokio1Executor>> {

@@ -190,6 +190,8 @@ impl Keys<'_> {
                 let mut transaction = books.transact_on(&actor, customer).await?;
                 let now = transaction.now;
                 let old = transaction.live_key(id).await?;
+                // Again under the lock, since another request may have rotated it meanwhile.
+                actor.visitor().map_or(Ok(()), |visitor| visitor.require(Action::RotateKey, &old))?;
                 if grace.is_zero() {
                     keys::revoke(&mut transaction.connection, id, now).await?;
                 } else if old.is_live(now.plus(grace)) {
@@ -214,7 +216,7 @@ impl Keys<'_> {
             .await
     }
 
-    /// Routes, cap and `can_manage` reach the keys that this one was rotated from and to, or rotating first would escape them.
+    /// Routes and cap reach the keys that this one was rotated from and to, or rotating first would escape them.
     pub async fn change(self, id: KeyId, change: KeyChange) -> Result<Key, Problem> {
         let customer = self.customer_if_allowed(Action::ChangeKey, id).await?;
         if let Some(visitor) = self.0.actor.visitor().filter(|_| change.can_manage.is_some()) {
@@ -238,7 +240,7 @@ impl Keys<'_> {
                     keys::set_routes_of_line(connection, &key).await?;
                 }
                 if change.can_manage.is_some() {
-                    keys::set_can_manage_of_line(connection, &key).await?;
+                    keys::set_can_manage(connection, &key).await?;
                 }
                 if change.changes_cap() {
                     keys::set_cap_of_line(connection, &key).await?;

@@ -19,8 +19,8 @@ use crate::users::MOST_USERS;
 /// Of each kind, for each customer.
 const NOTICES: Limit = Limit { name: "notices", most: 5, window: Duration::from_hours(24) };
 
-/// A letter that is older would no longer be news. This also bounds the backlog of a dead mail server.
-const KEEP_FOR: Duration = Duration::from_hours(3 * 24);
+/// Well past the last try, so that the operator sees a letter fail. It bounds the backlog of a dead mail server.
+const KEEP_FOR: Duration = Duration::from_hours(7 * 24);
 
 pub struct Draft {
     pub to: String,

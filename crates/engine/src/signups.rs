@@ -173,15 +173,14 @@ impl Transaction<'_> {
     /// Says whether this is the mailbox's first account, or refuses it another.
     async fn claim_mailbox(&mut self, address: &Address, new: &Customer) -> Result<bool, Problem> {
         let earlier = signups::claim_mailbox(&mut self.connection, address, new.id).await?;
-        let mut is_refused = !self.active_users(address).await?.is_empty();
-        // Or one person could hand each account to a second address, and collect any number of allowances.
-        if let Some(earlier) = earlier.filter(|_| self.rules().terms(&new.plan).allowance.is_some()) {
-            let earlier = customers::get(&mut self.connection, earlier).await?;
-            is_refused |= earlier.is_some_and(|customer| customer.erased_at.is_none());
-        }
-        if is_refused {
+        if !self.active_users(address).await?.is_empty() {
             let detail = "This mailbox has an account already. Sign in instead.";
             return Err(Problem::new(Code::Conflict, detail).with("reason", "has_account"));
+        }
+        // The plan's allowance would be a second trial.
+        if earlier.is_some() && self.rules().terms(&new.plan).allowance.is_some() {
+            let detail = "This mailbox has had its trial. Ask the API's operator for an account.";
+            return Err(Problem::new(Code::Conflict, detail).with("reason", "had_trial"));
         }
         Ok(earlier.is_none())
     }

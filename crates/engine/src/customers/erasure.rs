@@ -6,7 +6,7 @@ use paystile_ledger::{Command, Credits, Ending, Outcome};
 use serde_json::json;
 
 use super::Customers;
-use crate::books::Books;
+use crate::books::{Books, Transaction};
 use crate::model::{Action, Actor, Code, CustomerId, ERASED_PLAN, Problem, UsageFilter};
 use crate::store::usage_search::{self, Search};
 use crate::store::{erasure, usage};
@@ -40,6 +40,13 @@ impl Customers<'_> {
     }
 }
 
+impl Transaction<'_> {
+    pub(crate) fn expire_all(&mut self, id: CustomerId) -> Result<(), Problem> {
+        let open = Vec::from_iter(self.account(id)?.account.open_grants().iter().map(|grant| grant.number));
+        open.into_iter().try_for_each(|number| self.decide(id, Command::Expire { number }).map(drop))
+    }
+}
+
 async fn begin(books: &Books, actor: &Actor, id: CustomerId) -> Result<(), Problem> {
     let mut transaction = books.transact(actor, &[id]).await?;
     if transaction.account(id)?.is_erased() {
@@ -52,11 +59,7 @@ async fn begin(books: &Books, actor: &Actor, id: CustomerId) -> Result<(), Probl
         return Err(Problem::new(Code::Conflict, detail).with("reason", "owes"));
     }
     transaction.decide(id, Command::SetCreditLimit(Credits::ZERO))?;
-    let open =
-        Vec::from_iter(transaction.account(id)?.account.open_grants().iter().map(|grant| grant.number));
-    for number in open {
-        transaction.decide(id, Command::Expire { number })?;
-    }
+    transaction.expire_all(id)?;
     let now = transaction.now;
     erasure::begin(transaction.connection.for_long_work(), id, now).await?;
     transaction.touch(id);

@@ -34,7 +34,8 @@ impl Visitor {
 
     /// `action` is a change, a rotation or a revocation.
     pub fn may(&self, action: Action, key: &Key) -> bool {
-        if key.customer_id != self.customer.id {
+        // Whoever holds a key that was rotated away must not get a fresh one by it, or undo its end.
+        if key.customer_id != self.customer.id || (key.replaced_by.is_some() && action != Action::RevokeKey) {
             return false;
         }
         match &self.credential {
@@ -43,7 +44,10 @@ impl Visitor {
                 action != Action::ChangeKey && (key.id <= own.id || own.manages())
             }
             Credential::Key(own) => own.manages(),
-            Credential::User(user) if user.role == UserRole::Developer => key.made_by == Some(user.id),
+            Credential::User(user) if user.role == UserRole::Developer => {
+                // Without its limits, a key that can manage would reach every other key.
+                key.made_by == Some(user.id) && !(key.can_manage && action == Action::ChangeKey)
+            }
             Credential::User(_) | Credential::Link => true,
         }
     }

@@ -140,8 +140,11 @@ impl Transaction<'_> {
         {
             return Ok(Received::Repeated);
         }
+        let is_erased =
+            customer.is_none() && event.named_customer().is_some_and(|id| self.account(id).is_ok());
         match event {
-            PaymentEvent::Checkout { session, credits, plan, needed_payment, created_at } => {
+            PaymentEvent::Checkout { mut session, credits, plan, needed_payment, created_at } => {
+                session.email.take_if(|_| is_erased);
                 let payment = Payment::new(id, PaymentKind::Checkout, session, self.now);
                 let payment = Payment { customer_id: customer, credits, ..payment };
                 match plan {

@@ -52,6 +52,10 @@ impl Transaction<'_> {
             self.decide_by(customer, |account, terms, now| {
                 reverse(account, terms, &mut purchase, share, now)
             })?;
+            if self.account(customer)?.is_erased() {
+                // A won dispute brings its money back, but nobody is left to spend the credits.
+                self.expire_all(customer)?;
+            }
             payment.set_purchase(purchase);
         }
         let has_no_grant = payment.status == PaymentStatus::Granted && payment.purchase.is_none();

@@ -71,6 +71,9 @@ impl Transaction<'_> {
     /// Moves the customer to the plan of its newest live subscription, or back to its base plan.
     async fn follow_subscriptions(&mut self, id: CustomerId, changed: &Subscription) -> Result<(), Problem> {
         let mut customer = existing(&mut self.connection, id).await?;
+        if customer.erased_at.is_some() {
+            return Ok(());
+        }
         let base = customer.base_plan.take().unwrap_or_else(|| customer.plan.clone());
         (customer.plan, customer.base_plan) =
             match subscriptions::newest_live(&mut self.connection, id).await?.and_then(|live| live.plan) {
@@ -98,6 +101,10 @@ impl Transaction<'_> {
         };
         let Some(customer) = subscription.customer_id else { return Ok(Err("unknown_subscription")) };
         invoice.customer_id = Some(customer);
+        if self.account(customer)?.is_erased() {
+            invoice.session.email = None;
+            return Ok(Err("erased_customer"));
+        }
         let Some(end) = invoice.session.period_end else { return Ok(Err("no_new_period")) };
         if payments::is_period_granted(&mut self.connection, &subscription.id, end).await? {
             return Ok(Err("no_new_period"));

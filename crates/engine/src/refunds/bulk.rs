@@ -13,6 +13,7 @@ use crate::books::Books;
 use crate::model::page::id_filter;
 use crate::model::{Action, Actor, Code, Problem, UsageFilter, UsageId, audit, text};
 use crate::store::bulk_refunds::{self, RefundTotals, Run};
+use crate::store::keys;
 use crate::store::usage_search::Search;
 
 const ROWS_A_STEP: usize = 10_000;
@@ -55,7 +56,8 @@ impl Refunds<'_> {
         self.0
             .write(|books, actor| async move {
                 let end_seq = end_seq.min(UsageId::first_seq(books.now().plus(Duration::from_millis(1))));
-                let run = Run { reference, filter: refund.filter, reason, next_seq, end_seq };
+                let filter = with_customer_of_key(&books, refund.filter).await?;
+                let run = Run { reference, filter, reason, next_seq, end_seq };
                 let stored = begin(&books, &actor, &run).await?;
                 if stored.filter != run.filter {
                     let detail =
@@ -109,6 +111,15 @@ fn search(filter: &UsageFilter) -> Result<Search<'_>, Problem> {
     let key = id_filter(filter.key.as_deref())
         .map_err(|_| Problem::invalid("filter", "has a `key` that is no id"))?;
     Ok(Search { filter, customer, key, before: None, limit: ROWS_A_STEP })
+}
+
+/// An erasure finds a customer's refunds by the customer in their filters.
+async fn with_customer_of_key(books: &Books, mut filter: UsageFilter) -> Result<UsageFilter, Problem> {
+    if let Search { customer: None, key: Some(id), .. } = search(&filter)? {
+        let key = keys::get(&mut books.reader().await?, id).await?;
+        filter.customer = key.map(|key| key.customer_id.to_string());
+    }
+    Ok(filter)
 }
 
 /// Stores the run unless its reference has one, and returns the stored one.

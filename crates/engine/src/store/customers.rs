@@ -113,6 +113,17 @@ pub async fn search(
     connection.all(query, read).await
 }
 
+/// With the erased ones, newest first.
+pub async fn all(
+    connection: &mut Connection,
+    before: Option<CustomerId>,
+    limit: usize,
+) -> Result<Vec<Customer>, StoreError> {
+    let mut query = Sql::new(format!("SELECT {FIELDS} FROM customers WHERE TRUE"));
+    query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", limit);
+    connection.all(query, read).await
+}
+
 /// Newest first.
 pub async fn ids(
     connection: &mut Connection,
@@ -143,7 +154,8 @@ pub async fn plans_in_use(connection: &mut Connection) -> Result<Vec<String>, St
     let text = "SELECT DISTINCT plan FROM customers WHERE plan <> ''
         UNION SELECT base_plan FROM customers WHERE base_plan IS NOT NULL
         UNION SELECT plan FROM subscriptions
-            WHERE customer_id IS NOT NULL AND status NOT IN ('canceled', 'incomplete_expired')";
+            WHERE customer_id IS NOT NULL AND status NOT IN ('canceled', 'incomplete_expired')
+            AND customer_id NOT IN (SELECT id FROM customers WHERE erased_at IS NOT NULL)";
     connection.all(Sql::new(text), Row::take).await
 }
 

@@ -5,11 +5,12 @@ use paystile_ledger::Moment;
 use super::sql::sql;
 use super::value::{Row, Value};
 use super::{Connection, StoreError};
-use crate::model::{ActorKind, CustomerId, CustomerStatus, ERASED_PLAN, UsageRow};
+use crate::model::{Action, ActorKind, CustomerId, CustomerStatus, ERASED_PLAN, UsageRow};
 
 /// Everything but the usage rows, the claims and the outbox, which can be too large for one transaction.
 pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Moment) -> Result<(), StoreError> {
-    let (id, mention) = (customer.to_string(), format!("%{customer}%"));
+    delete_bulk_refunds(connection, customer).await?;
+    let id = customer.to_string();
     let of_customer = |text: &'static str| sql!(text, customer);
     let statements = vec![
         // A payment that found no customer is theirs if it names them, or was made from one of their addresses.
@@ -41,14 +42,6 @@ pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Momen
             customer,
             format!("erased-{}-", now.0)
         ),
-        // Its later invoices then wait for the operator, and grant nothing.
-        of_customer("UPDATE subscriptions SET customer_id = NULL WHERE customer_id = $1"),
-        sql!(
-            "DELETE FROM bulk_refund_shares WHERE reference IN
-                 (SELECT reference FROM bulk_refunds WHERE is_finished = 1 AND filter LIKE $1)",
-            mention.as_str()
-        ),
-        sql!("DELETE FROM bulk_refunds WHERE is_finished = 1 AND filter LIKE $1", mention.as_str()),
         sql!(
             "UPDATE audit SET details = '{}', actor_name = CASE WHEN actor_kind = ANY($2) THEN actor_name END
              WHERE customer_id = $1",
@@ -66,6 +59,28 @@ pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Momen
             CustomerStatus::Suspended,
             now
         ),
+    ];
+    connection.pipeline(statements).await.map(drop)
+}
+
+/// Deletes the records of finished refunds that name the customer, concern it alone, or found its calls by a value
+/// that it sent. The refunds themselves stay in its grants and its rows.
+async fn delete_bulk_refunds(connection: &mut Connection, customer: CustomerId) -> Result<(), StoreError> {
+    let theirs = sql!(
+        "SELECT reference FROM bulk_refunds AS run WHERE is_finished = 1 AND (filter LIKE $2
+             OR EXISTS (SELECT 1 FROM bulk_refund_shares WHERE reference = run.reference AND customer_id = $1) AND (
+                 (filter::jsonb ->> 'idempotency_key') IS NOT NULL OR (filter::jsonb ->> 'labels') <> '{}'
+                 OR NOT EXISTS (SELECT 1 FROM bulk_refund_shares WHERE reference = run.reference AND customer_id <> $1)))",
+        customer,
+        format!("%{customer}%")
+    );
+    let references = Value::list(connection.all(theirs, Row::take::<String>).await?);
+    let audit = "UPDATE audit SET details = '{}'
+        WHERE action = $2 AND (details::jsonb -> 'new' ->> 'reference') = ANY($1)";
+    let statements = vec![
+        sql!(audit, references.clone(), Action::RefundCalls),
+        sql!("DELETE FROM bulk_refund_shares WHERE reference = ANY($1)", references.clone()),
+        sql!("DELETE FROM bulk_refunds WHERE reference = ANY($1)", references),
     ];
     connection.pipeline(statements).await.map(drop)
 }

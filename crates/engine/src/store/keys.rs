@@ -183,9 +183,10 @@ pub async fn set_replacement(connection: &mut Connection, id: KeyId, new: KeyId)
     connection.execute(sql!("UPDATE keys SET replaced_by = $2 WHERE id = $1", id, new)).await
 }
 
-pub async fn set_can_manage_of_line(connection: &mut Connection, key: &Key) -> Result<(), StoreError> {
-    let text = format!("UPDATE keys SET can_manage = $3 WHERE {IN_LINE}");
-    connection.execute(sql!(text, key.customer_id, key.first_id, key.can_manage)).await
+/// The right is taken from the key's whole line, but given to this key alone.
+pub async fn set_can_manage(connection: &mut Connection, key: &Key) -> Result<(), StoreError> {
+    let text = format!("UPDATE keys SET can_manage = $3 WHERE {IN_LINE} AND (id = $4 OR can_manage > $3)");
+    connection.execute(sql!(text, key.customer_id, key.first_id, key.can_manage, key.id)).await
 }
 
 pub async fn set_expiry(connection: &mut Connection, id: KeyId, expiry: Moment) -> Result<(), StoreError> {

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use super::Usage;
 use crate::model::page::id_filter;
-use crate::model::{CustomerFilter, CustomerId, GrantedByKind, Page, Paging, Problem};
+use crate::model::{CustomerId, GrantedByKind, Page, Paging, Problem};
 use crate::store::customers;
 use crate::store::flows::{self, BeforeAndDuring, Period};
 
@@ -104,16 +104,7 @@ impl Usage<'_> {
                 let mut connection = books.reader().await?;
                 let found = match only {
                     Some(id) => customers::get(&mut connection, id).await?.into_iter().collect(),
-                    None => {
-                        customers::search(
-                            &mut connection,
-                            &CustomerFilter::default(),
-                            None,
-                            before,
-                            paging.rows_to_read(),
-                        )
-                        .await?
-                    }
+                    None => customers::all(&mut connection, before, paging.rows_to_read()).await?,
                 };
                 let ids: Vec<CustomerId> = found.iter().map(|customer| customer.id).collect();
                 drop(connection);
