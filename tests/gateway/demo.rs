@@ -1,10 +1,12 @@
 //! `paystile demo`. The Python checks paste its lines into a real shell.
 
 use std::fs;
+use std::path::Path;
 
 use rustix::process::Signal;
 use tempfile::TempDir;
 
+use crate::signup::{Mail, shown_key};
 use crate::support::*;
 
 #[tokio::test]
@@ -89,4 +91,28 @@ async fn a_door_that_times_out_is_confirmed_or_undone_and_paid_for_once() {
         assert_eq!((answer.header("idempotent-replayed"), answer.receipt()), (replayed, receipt));
         assert_eq!(answer.json(200)["door"], "unlocked");
     }
+}
+
+#[tokio::test]
+async fn a_sign_up_is_mailed_to_the_printed_folder() {
+    let directory = TempDir::new().unwrap();
+    let mut command = paystile(directory.path());
+    let mut demo = Process::spawn(command.arg("demo").env("TMPDIR", directory.path()));
+    let tour = demo
+        .watch("it printed its tour", |demo| Some(demo.stdout()).filter(|tour| tour.contains("Ctrl-C")))
+        .await;
+    let portal = tour.split_whitespace().find_map(|word| word.strip_suffix("/pricing")).expect(&tour);
+    let (form, confirm) = (format!("{portal}/signup"), format!("{portal}/confirm"));
+    let folder = tour.split_whitespace().find(|word| Path::new(word).starts_with(&directory)).expect(&tour);
+
+    let client = http_client();
+    assert_eq!(client.post(form).body("name=Kiosks&email=owner@example.com").fetch().await.status, 200);
+    let to_owner =
+        async || Mail::take_from(Path::new(folder)).into_iter().find(|mail| mail.to() == "owner@example.com");
+    let mail = wait_for("the mail", to_owner).await;
+    assert!(mail.body.contains(&format!("{confirm}?ticket=")), "{mail:?}");
+    let welcome = client.post(confirm).body(format!("ticket={}", mail.ticket("confirm"))).fetch().await;
+    let curl = tour.lines().find(|line| line.starts_with("curl ")).unwrap();
+    let call = client.get(curl.rsplit(' ').next().unwrap()).bearer_auth(shown_key(&welcome)).fetch().await;
+    assert_eq!((call.status, call.number("x-credits-charged")), (200, 1));
 }

@@ -1,6 +1,6 @@
 //! Who may see and do what on the pages. How they look and flow is tested in a browser.
 
-use reqwest::{Client, RequestBuilder, redirect};
+use reqwest::{RequestBuilder, Url};
 
 use crate::support::*;
 
@@ -10,36 +10,59 @@ on_each_store!(
     a_limited_key_leads_to_no_stronger_one,
 );
 
+#[derive(Clone)]
 pub struct Browser {
     base: String,
     cookie: String,
-}
-
-fn client() -> Client {
-    http_client();
-    Client::builder().no_proxy().redirect(redirect::Policy::none()).build().unwrap()
+    headers: Vec<(&'static str, String)>,
 }
 
 impl Browser {
-    async fn sign_in(base: String, field: &str, secret: &str) -> Self {
-        let answer = Self { base: base.clone(), cookie: String::new() }
-            .post("sign-in", &format!("{field}={secret}"))
-            .await;
-        let cookie = answer.header("set-cookie").unwrap();
+    fn at(base: String) -> Self {
+        Self { base, cookie: String::new(), headers: Vec::new() }
+    }
+
+    /// At the portal, and not signed in.
+    pub fn stranger(gateway: &Gateway) -> Self {
+        Self::at(format!("http://{}/_paystile/", gateway.listen))
+    }
+
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.to_owned()));
+        self
+    }
+
+    /// Keeps the session that `answer` starts.
+    #[track_caller]
+    pub fn with_session(self, answer: &Answer) -> Self {
+        let cookie = answer.header("set-cookie").unwrap_or_else(|| panic!("no session in {answer:?}"));
         assert!(cookie.starts_with("paystile_") && cookie.contains("; HttpOnly; SameSite="), "{cookie}");
-        Self { base, cookie: cookie.split(';').next().unwrap().to_owned() }
+        Self { cookie: cookie.split(';').next().unwrap().to_owned(), ..self }
+    }
+
+    pub async fn sign_in(self, field: &str, secret: &str) -> Self {
+        let answer = self.submit("sign-in", &[(field, secret)]).await;
+        self.with_session(&answer)
     }
 
     pub async fn portal(gateway: &Gateway, key: &str) -> Self {
-        Self::sign_in(format!("http://{}/_paystile/", gateway.listen), "key", key).await
+        Self::stranger(gateway).sign_in("key", key).await
     }
 
     pub async fn console(gateway: &Gateway) -> Self {
-        Self::sign_in(format!("http://{}/console/", gateway.admin_listen), "token", ADMIN_TOKEN).await
+        Self::at(format!("http://{}/console/", gateway.admin_listen)).sign_in("token", ADMIN_TOKEN).await
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        client().request(method, format!("{}{path}", self.base)).header("Cookie", &self.cookie)
+        let request = http_client().request(method, format!("{}{path}", self.base));
+        let request = request.header("Cookie", &self.cookie);
+        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
+    }
+
+    /// Posts a form whose values need encoding.
+    pub async fn submit(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
+        let url = Url::parse_with_params(&self.base, fields).unwrap();
+        self.post(path, url.query().unwrap_or_default()).await
     }
 
     pub async fn get(&self, path: &str) -> Answer {
@@ -54,12 +77,13 @@ impl Browser {
 async fn a_link_works_once_even_in_a_race(store: Store) {
     let (gateway, _upstream, customer) = setup(store, "").await;
     let url = text(&gateway.admin_post(&customer.path("/sign-in-links"), json!({})).await.json(201)["url"]);
-    client().head(&url).fetch().await;
-    let mut statuses: Vec<_> = join_all((0..5).map(|_| client().get(&url).fetch()))
-        .await
-        .iter()
-        .map(|answer| answer.status)
-        .collect();
+    for method in [Method::HEAD, Method::GET, Method::GET] {
+        let page = gateway.client.request(method, &url).fetch().await;
+        assert_eq!((page.status, page.header("set-cookie")), (200, None));
+    }
+    let (browser, (_, form)) = (Browser::stranger(&gateway), url.split_once('?').unwrap());
+    let presses = join_all((0..5).map(|_| browser.post("sign-in", form))).await;
+    let mut statuses = Vec::from_iter(presses.iter().map(|answer| answer.status));
     statuses.sort_unstable();
     assert_eq!(statuses, [303, 401, 401, 401, 401]);
 }
@@ -114,8 +138,8 @@ async fn one_customer_reaches_nothing_of_anothers() {
         }
     }
     let console = Browser {
-        base: format!("http://{}/console/", gateway.admin_listen),
         cookie: portal.cookie.replace("portal", "console"),
+        ..Browser::at(format!("http://{}/console/", gateway.admin_listen))
     };
     assert_eq!(console.get("customers").await.status, 303);
 }
@@ -142,7 +166,7 @@ async fn a_form_from_another_origin_or_without_a_sign_in_changes_nothing() {
             );
         }
     }
-    let forged = Browser { base: console.base.clone(), cookie: console.cookie.replacen('=', "=9", 1) };
+    let forged = Browser { cookie: console.cookie.replacen('=', "=9", 1), ..console.clone() };
     assert_eq!(forged.post(&grant, "credits=5").await.header("location"), Some("/console/sign-in"));
     assert_eq!(
         (gateway.balance(&customer).await, gateway.list(&customer.path("/keys")).await.len()),

@@ -146,10 +146,10 @@ def start_server(tmp_path_factory):
 def start_gateway(binary, start_server, tmp_path_factory):
     """Starts a gateway on SQLite and free ports. Keys before the config's first table go to [server]."""
 
-    def start(config):
+    def start(config, port=0):
         file = tmp_path_factory.mktemp("gateway") / "paystile.toml"
         file.write_text(
-            f'[server]\nlisten = "127.0.0.1:0"\nadmin_listen = "127.0.0.1:0"\nworkers = 2\n{config}'
+            f'[server]\nlisten = "127.0.0.1:{port}"\nadmin_listen = "127.0.0.1:0"\nworkers = 2\n{config}'
         )
         environment = {"PAYSTILE_ADMIN_TOKEN": ADMIN_TOKEN, "PAYSTILE_LOG": "info"}
         return start_server([binary, "serve", "--config", file], find_gateway, environment)

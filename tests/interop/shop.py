@@ -117,8 +117,8 @@ def call_with_unknown_outcome(gateway, key):
     return response.headers["X-Transaction-Id"]
 
 
-def pay_as_nobody(gateway, session_id="cs_test_" + "a1B2" * 14):
-    """Returns the id of the unmatched payment."""
+def pay(gateway, session_id, **fields):
+    """Reports that the small pack was bought, as Stripe does. Returns the gateway's verdict."""
     session = {
         "id": session_id,
         "customer_details": {"email": "accounts@kiosks.example"},
@@ -126,19 +126,28 @@ def pay_as_nobody(gateway, session_id="cs_test_" + "a1B2" * 14):
         "payment_status": "paid",
         "amount_total": 1000,
         "currency": "usd",
+        **fields,
     }
     body = json.dumps({"id": "evt_1", "type": "checkout.session.completed", "data": {"object": session}})
     now = int(time.time())
     signature = stripe.WebhookSignature._compute_signature(f"{now}.{body}", STRIPE_SECRET)
     headers = {"Stripe-Signature": f"t={now},v1={signature}"}
-    requests.post(f"{gateway.url}/_paystile/stripe", body, headers=headers, timeout=PATIENCE_SECONDS)
+    url = f"{gateway.url}/_paystile/stripe"
+    return requests.post(url, body, headers=headers, timeout=PATIENCE_SECONDS).json()["result"]
+
+
+def pay_as_nobody(gateway, session_id="cs_test_" + "a1B2" * 14):
+    """Returns the id of the unmatched payment."""
+    pay(gateway, session_id)
     payment = gateway.admin("GET", "/v1/payments?status=unmatched")["items"][0]
     assert payment["session_id"] == session_id
     return payment["id"]
 
 
-def sign_in_link(gateway, customer_id):
-    return gateway.admin("POST", f"/v1/customers/{customer_id}/sign-in-links")["url"]
+def sign_in_to_portal(page, gateway, customer_id):
+    page.goto(gateway.admin("POST", f"/v1/customers/{customer_id}/sign-in-links")["url"])
+    page.locator("main button").click()
+    page.wait_for_url("**/_paystile/")
 
 
 def sign_in_to_console(page, gateway):

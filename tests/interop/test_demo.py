@@ -41,11 +41,19 @@ def test_each_curl_line_works_in_a_shell(tour):
     assert [status for status, _ in groupby(paste(loop).split())] == ["500", "503", "200"]
 
 
-def test_each_link_opens_its_page_signed_in(tour, open_browser):
+def test_each_link_opens_its_page(tour, open_browser):
     page = open_browser()
-    for label, title in [("Console", "Overview"), ("Portal", "Sample Cold Chain"), ("Invite page", "Pro")]:
+    titles = {
+        "Console": "Overview",
+        "Portal": "Sample Cold Chain",
+        "Invite page": "Pro",
+        "Sign-up": "Pricing",
+    }
+    for label, title in titles.items():
         (link,) = (line.split()[-1] for line in tour if line.startswith(f"  {label}  "))
         page.goto(link)
+        if label == "Portal":
+            page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_role("heading", level=1)).to_have_text(title)
         expect(page.get_by_role("banner")).to_contain_text("sample data")
         if label == "Console":

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 import shop
 from playwright.sync_api import expect
+from steps import balance, confirm, follow, press, title
 
 
 @pytest.fixture(scope="module")
@@ -19,29 +20,6 @@ def console(open_browser, gateway):
     page = open_browser()
     shop.sign_in_to_console(page, gateway)
     return page
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).click()
-    page.wait_for_load_state()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-    page.wait_for_load_state()
-
-
-def confirm(page, name):
-    page.once("dialog", lambda dialog: dialog.accept())
-    press(page, name)
-
-
-def title(page):
-    return page.get_by_role("heading", level=1)
-
-
-def balance(page):
-    return page.locator(".figure", has_text="Balance").locator("strong")
 
 
 def test_a_taken_code_shows_beside_its_field_and_the_form_keeps_what_was_typed(console, gateway):
@@ -124,7 +102,7 @@ def test_an_invoiced_customer_repays_and_is_refunded_without_javascript(start_ga
         shop.sign_in_to_console(page, gateway)
         follow(page, "Customers")
         follow(page, "Sample Parking")
-        follow(page, "Edit")
+        follow(page, "Edit", within=".heading")
         page.get_by_label("Credit limit").fill("100")
         press(page, "Save")
         page.get_by_text("Grant credits").click()
@@ -208,10 +186,12 @@ def test_a_sign_in_link_works_once(console, open_browser, gateway):
     link = console.get_by_label("Send this link").input_value()
 
     first, second = open_browser(), open_browser()
+    second.goto(link)
     first.goto(link)
+    press(first, "Sign in")
     expect(title(first)).to_have_text("Sample Farms")
     expect(balance(first)).to_have_text("250")
-    second.goto(link)
+    press(second, "Sign in")
     expect(second.get_by_role("alert")).to_contain_text("has been used")
     second.goto(f"{gateway.url}/_paystile/")
     expect(title(second)).to_have_text("Sign in to your account")
@@ -220,7 +200,7 @@ def test_a_sign_in_link_works_once(console, open_browser, gateway):
 @pytest.mark.parametrize(("plan", "output"), [("default", "15,000"), ("pro", "12,000")])
 def test_the_price_list_shows_a_models_condition_and_each_rate(open_browser, gateway, plan, output):
     page = open_browser()
-    page.goto(shop.sign_in_link(gateway, gateway.customer(100, plan=plan).id))
+    shop.sign_in_to_portal(page, gateway, gateway.customer(100, plan=plan).id)
     follow(page, "Prices")
     _, request, price = page.get_by_role("row", name="ask-large").get_by_role("cell").all()
     expect(request.locator("code")).to_have_text(["POST /v1/responses", "/model = large | large-*"])

@@ -4,15 +4,33 @@ Name a folder in PAYSTILE_SCREENSHOTS to get a picture of each, at both widths.
 """
 
 import os
+from functools import partial
 
 import pytest
 import shop
+import smtp
 from axe_playwright_python.sync_playwright import Axe
+from conftest import wait_for
 
 WIDTHS = {"desktop": 1280, "phone": 375}
 SCROLLS_SIDEWAYS = """[...document.querySelectorAll("html, nav, .scroll")]
     .some((box) => box.scrollWidth > box.clientWidth)"""
 LONG_NAME = "Sample International Refrigerated Logistics and Warehousing, 한빛 냉장 물류 주식회사 " + "W" * 40
+LONG_ADDRESS = "accounts.payable.and.receivable." + "w" * 30 + "@refrigerated-logistics.example.com"
+LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 90 30"><rect width="90" height="30"/></svg>'
+SIGNUP = """
+[signup]
+plan = "pro"
+credits = 1000
+credits_expire_after = "30d"
+
+[brand]
+name = "Sample Refrigerated Logistics Devices API"
+logo = "{logo}"
+support_email = "help@example.com"
+docs_url = "https://docs.example.com"
+terms_url = "https://example.com/terms"
+"""
 
 
 def visit(page, prefix, url, paths):
@@ -32,12 +50,12 @@ def empty_pages(page, gateway):
     yield from visit(page, "console", console, {"sign-in": "sign-in"})
     yield from visit(page, "portal", portal, {"sign-in": "", "join": "join", "missing": "join?code=9999"})
     shop.sign_in_to_console(page, gateway)
-    sections = {name: name for name in ("customers", "usage", "attention", "statements")}
+    sections = {name: name for name in ("customers", "usage", "attention", "statements", "audit", "staff")}
     yield from visit(page, "console", console, {"overview": "", **sections, "new": "customers/new"})
 
     customer = gateway.admin("POST", "/v1/customers", {"name": "Sample Kiosks"})["id"]
     yield from visit(page, "console", console, {"customer": f"customers/{customer}"})
-    page.goto(shop.sign_in_link(gateway, customer))
+    shop.sign_in_to_portal(page, gateway, customer)
     yield from visit(page, "portal", portal, {"overview": "", "usage": "usage", "keys": "keys"})
 
 
@@ -83,7 +101,7 @@ def full_pages(page, gateway):
     submit(page, "main button")
     yield "console-edit-refused"
 
-    page.goto(shop.sign_in_link(gateway, customer.id))
+    shop.sign_in_to_portal(page, gateway, customer.id)
     paths = {"overview": "", "usage": "usage", "call": f"usage/{metered}", "prices": "prices"}
     yield from visit(page, "portal", portal, paths | {"plan": "join?code=0042", "keys": "keys"})
     page.once("dialog", lambda dialog: dialog.accept())
@@ -124,8 +142,55 @@ def money_pages(page, gateway):
     for form in page.locator(".adder summary").all():
         form.click()
     yield "console-customer-forms"
-    page.goto(shop.sign_in_link(gateway, invoiced.id))
+    shop.sign_in_to_portal(page, gateway, invoiced.id)
     yield from visit(page, "portal", portal, {"overview": "", "prices": "prices"})
+
+
+def people_pages(page, gateway, inbox):
+    console, portal = f"{gateway.admin_url}/console/", f"{gateway.url}/_paystile/"
+    yield from visit(page, "portal", portal, {"sign-in": "", "pricing": "pricing", "signup": "signup"})
+    assert page.locator("header img").evaluate("logo => logo.naturalWidth") > 0
+    page.locator("[name=name]").fill(LONG_NAME)
+    for name, address in [("signup-refused", "two..dots@example.com"), ("mailed", LONG_ADDRESS)]:
+        page.locator("[name=email]").fill(address)
+        submit(page, "main button")
+        yield f"portal-{name}"
+    page.goto(link := inbox.take().link)
+    yield "portal-confirm"
+    submit(page, "main button")
+    yield "portal-welcome"
+    page.goto(link)
+    yield "portal-spent-link"
+
+    page.goto(portal + "team")
+    page.locator(".adder summary").click()
+    page.locator("[name=email]").fill("developer@example.com")
+    submit(page, ".adder button")
+    page.locator(".adder summary").click()
+    yield "portal-team"
+    page.goto(inbox.take().link)
+    yield "portal-invitation"
+    [customer] = gateway.admin("GET", "/v1/customers")["items"]
+    own = f"customers/{customer['id']}"
+    [key], [_, owner] = (gateway.admin("GET", f"/v1/{own}/{part}")["items"] for part in ("keys", "users"))
+    forms = {"edit-key": f"keys/{key['id']}/edit", "remove-user": f"users/{owner['id']}/remove"}
+    yield from visit(page, "portal", portal, forms)
+    submit(page, "main button")
+    yield "portal-last-owner"
+
+    inbox.refuse = lambda _: f"550 No mailbox {LONG_ADDRESS} {shop.SCRIPT}"
+    gateway.admin("POST", f"/v1/{own}/users", {"email": "gone@example.com"})
+    wait_for(lambda: gateway.admin("GET", "/v1/mail-deliveries?status=failed")["items"])
+    shop.sign_in_to_console(page, gateway)
+    page.goto(console + "staff")
+    page.locator(".adder summary").click()
+    page.locator("[name=name]").fill(f"Support desk {shop.SCRIPT} {'W' * 40}")
+    submit(page, ".adder button")
+    yield "console-new-operator"
+    paths = {"attention": "attention", "audit": "audit", "customer": own, **forms, "erase": f"{own}/erase"}
+    yield from visit(page, "console", console, paths)
+    submit(page, "main button")
+    yield "console-erased"
 
 
 def serious_violations(page):
@@ -134,23 +199,39 @@ def serious_violations(page):
     return [f"{found['id']}: {node['html']}" for found in serious for node in found["nodes"]]
 
 
+def faults_of(page, language, tour, names):
+    """`names` brings each page of the tour to the screen."""
+    faults = []
+    for name in names:
+        assert page.locator("html").get_attribute("lang") == language
+        assert page.locator("body script").count() == 0
+        for screen, width in WIDTHS.items():
+            page.set_viewport_size({"width": width, "height": 600})
+            if folder := os.environ.get("PAYSTILE_SCREENSHOTS"):
+                page.screenshot(path=f"{folder}/{screen}-{language}-{tour}-{name}.png", full_page=True)
+            if page.evaluate(SCROLLS_SIDEWAYS):
+                faults.append(f"{name} scrolls sideways on a {screen}")
+        faults += [f"{name}: {violation}" for violation in serious_violations(page)]
+    return faults
+
+
 @pytest.mark.parametrize("language", ["en", "ko"])
 @pytest.mark.parametrize("pages", [empty_pages, full_pages, money_pages])
 def test_every_page_is_accessible_and_fits(start_gateway, open_browser, pages, language):
-    page, faults = open_browser(language), []
+    page = open_browser(language)
     with shop.running(start_gateway, shop.BOOKS if pages is money_pages else "") as gateway:
-        for name in pages(page, gateway):
-            assert page.locator("html").get_attribute("lang") == language
-            assert page.locator("body script").count() == 0
-            for screen, width in WIDTHS.items():
-                page.set_viewport_size({"width": width, "height": 600})
-                if folder := os.environ.get("PAYSTILE_SCREENSHOTS"):
-                    file = f"{folder}/{screen}-{language}-{pages.__name__}-{name}.png"
-                    page.screenshot(path=file, full_page=True)
-                if page.evaluate(SCROLLS_SIDEWAYS):
-                    faults.append(f"{name} scrolls sideways on a {screen}")
-            faults += [f"{name}: {violation}" for violation in serious_violations(page)]
-    assert faults == []
+        assert faults_of(page, language, pages.__name__, pages(page, gateway)) == []
+
+
+@pytest.mark.parametrize("language", ["en", "ko"])
+def test_every_page_about_people_is_accessible_and_fits(start_gateway, open_browser, tmp_path, language):
+    page, port, logo = open_browser(language), smtp.free_port(), tmp_path / "logo.svg"
+    logo.write_text(LOGO)
+    with smtp.running() as inbox:
+        mail = smtp.config(f"smtp://127.0.0.1:{inbox.port}")
+        settings = f'public_url = "http://127.0.0.1:{port}"\n{mail}{SIGNUP.format(logo=logo)}'
+        with shop.running(partial(start_gateway, port=port), settings) as gateway:
+            assert faults_of(page, language, "people_pages", people_pages(page, gateway, inbox)) == []
 
 
 def test_axe_sees_a_fault(open_browser):

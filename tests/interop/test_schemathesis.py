@@ -9,6 +9,7 @@ from pathlib import Path
 import postgres
 import pytest
 import shop
+import smtp
 
 PATIENCE_SECONDS = 600
 # For each operation. Raise it to search further.
@@ -31,7 +32,12 @@ def gateway(request, start_gateway):
         database = "sqlite:paystile.db"
         if request.param == "postgres":
             database = stack.enter_context(postgres.running())
-        yield stack.enter_context(shop.running(start_gateway, f'database = "{database}"\n' + SEARCH_INDEX))
+        # Refused mail stays in the outbox, to be listed and sent again.
+        inbox = stack.enter_context(smtp.running())
+        inbox.refuse = lambda _: "550 No such mailbox"
+        settings = f'database = "{database}"\npublic_url = "https://api.example.com"\n{SEARCH_INDEX}'
+        settings += smtp.config(f"smtp://127.0.0.1:{inbox.port}")
+        yield stack.enter_context(shop.running(start_gateway, settings))
 
 
 def real_parameters(gateway, customer):
@@ -41,11 +47,21 @@ def real_parameters(gateway, customer):
     def new(what, body):
         return gateway.admin("POST", f"/v1/customers/{customer.id}/{what}", body)["id"]
 
+    new("users", {"email": "invited@example.com"})
+    unsent_mail = gateway.admin("GET", "/v1/mail-deliveries")["items"][0]["id"]
     debtor = gateway.customer(1, credit_limit=2**52).id
     gateway.admin("POST", f"/v1/customers/{debtor}/charges", {"credits": 2**52, "reference": "debt"})
     ids = {
         "/v1/customers/{id}/repayments": debtor,
-        "/v1/customers/{id}": gateway.customer(0).id,
+        "GET /v1/customers/{id}": customer.id,
+        "PATCH /v1/customers/{id}": gateway.customer(0).id,
+        "DELETE /v1/customers/{id}": gateway.customer(0).id,
+        "/v1/customers/{id}/users": gateway.customer(0).id,
+        "/v1/users/{id}": new("users", {"email": "removed@example.com"}),
+        "/v1/mail-deliveries/{id}/resend": unsent_mail,
+        "/v1/operators/{id}": gateway.admin("POST", "/v1/operators", {"name": "Desk", "role": "support"})[
+            "id"
+        ],
         "/v1/customers/{id}/keys": customer.id,
         "/v1/customers/{id}/grants": gateway.customer(0).id,
         "/v1/customers/{id}/sign-in-links": customer.id,
@@ -65,6 +81,7 @@ def real_parameters(gateway, customer):
     }
     parameters = {path: {"path.id": id} for path, id in ids.items()}
     parameters["/v1/payments/{id}/assign"]["body.customer_id"] = customer.id
+    parameters["/v1/customers/{id}/users"]["body.email"] = "developer@example.com"
     parameters["/v1/upstreams/{name}/breaker"] = {"path.name": "devices"}
     return parameters
 

@@ -4,7 +4,7 @@ const UPSTREAM: &str = "[upstreams.a]\nurl = 'http://a'\n";
 
 /// Each case is the text after `before`, whose last line is at fault; its key; and part of the message.
 #[track_caller]
-fn check(before: &str, cases: &[(&str, &str, &str)]) {
+pub fn check(before: &str, cases: &[(&str, &str, &str)]) {
     for (last, key, part) in cases {
         let text = format!("{before}{last}");
         let start = format!("etc/paystile.toml:{}: {key}: ", text.lines().count());

@@ -1,4 +1,5 @@
 mod errors;
+mod mail;
 mod values;
 mod variables;
 

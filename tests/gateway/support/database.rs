@@ -1,7 +1,9 @@
 //! The database behind a gateway.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use rusqlite::types::ValueRef;
 use tempfile::TempDir;
 
 use super::postgres::Postgres;
@@ -88,4 +90,66 @@ impl Database {
             Self::Postgres(server) => connect(server).await.batch_execute(sql).await.unwrap(),
         }
     }
+
+    /// Makes every `INSERT` or `UPDATE` on `table` fail, until [`Self::allow`].
+    pub async fn refuse(&self, statement: &str, table: &str) {
+        let trigger = format!("CREATE TRIGGER refuse BEFORE {statement} ON {table} FOR EACH ROW");
+        let sql = match self {
+            Self::Sqlite(_) => format!("{trigger} BEGIN SELECT RAISE(ABORT, 'refused by the test'); END"),
+            Self::Postgres(_) => format!(
+                "CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+                 AS $$ BEGIN RAISE 'refused by the test'; END $$; {trigger} EXECUTE FUNCTION refuse()"
+            ),
+        };
+        self.execute(&sql).await;
+    }
+
+    pub async fn allow(&self, table: &str) {
+        match self {
+            Self::Sqlite(_) => self.execute("DROP TRIGGER refuse").await,
+            Self::Postgres(_) => self.execute(&format!("DROP TRIGGER refuse ON {table}")).await,
+        }
+    }
+
+    /// The sorted rows of every table, as text. Binary columns are in hex.
+    pub async fn dump(&self) -> BTreeMap<String, Vec<String>> {
+        let mut tables = match self {
+            Self::Sqlite(directory) => dump_sqlite(directory),
+            Self::Postgres(server) => dump_postgres(server).await,
+        };
+        tables.values_mut().for_each(|rows| rows.sort());
+        tables
+    }
+}
+
+fn dump_sqlite(directory: &TempDir) -> BTreeMap<String, Vec<String>> {
+    let connection = rusqlite::Connection::open(sqlite_file(directory)).unwrap();
+    let rows = |sql: &str| {
+        let mut statement = connection.prepare(sql).unwrap();
+        let width = statement.column_count();
+        let rows = statement.query_map([], |row| {
+            let cells = (0..width).map(|column| match row.get_ref_unwrap(column) {
+                ValueRef::Text(text) => String::from_utf8_lossy(text).into_owned(),
+                ValueRef::Blob(bytes) => hex::encode(bytes),
+                other => format!("{other:?}"),
+            });
+            Ok(Vec::from_iter(cells).join(","))
+        });
+        Vec::from_iter(rows.unwrap().map(Result::unwrap))
+    };
+    let tables = rows("SELECT name FROM sqlite_schema WHERE type = 'table'");
+    tables.into_iter().map(|table| (table.clone(), rows(&format!("SELECT * FROM {table}")))).collect()
+}
+
+async fn dump_postgres(server: &Postgres) -> BTreeMap<String, Vec<String>> {
+    let client = connect(server).await;
+    let rows = async |sql: &str| -> Vec<String> {
+        client.query(sql, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
+    };
+    let mut tables = BTreeMap::new();
+    for table in rows("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'").await {
+        let found = rows(&format!("SELECT whole::text FROM {table} AS whole")).await;
+        tables.insert(table, found);
+    }
+    tables
 }

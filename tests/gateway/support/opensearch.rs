@@ -10,12 +10,13 @@ use std::{env, fs};
 
 use reqwest::{Client, Method, RequestBuilder};
 use rustix::process::geteuid;
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Process, http_client, millis, sleep};
+use super::{Fetch, Process, http_client, millis, sleep};
 
 /// OpenSearch refuses to run as root.
 const NOBODY: u32 = 65534;
@@ -85,6 +86,15 @@ impl OpenSearch {
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("http://{}{path}", self.address))
+    }
+
+    /// The documents that a search of `index` finds. There are none while it does not exist.
+    pub async fn documents(&self, index: &str) -> Vec<Value> {
+        let found = self.request(Method::GET, &format!("/{index}/_search?size=5000")).fetch().await;
+        if found.status != 200 {
+            return Vec::new();
+        }
+        found.json(200)["hits"]["hits"].as_array().unwrap().clone()
     }
 }
 
