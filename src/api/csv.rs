@@ -44,6 +44,12 @@ where
     Ok((headers, Body::from_stream(stream::iter(start).map(Ok).chain(rest))).into_response())
 }
 
+/// Starts an export with a byte-order mark, without which Excel does not read it as UTF-8.
+pub fn for_excel(export: Response) -> Response {
+    let mark = stream::iter([Ok(Bytes::from("\u{feff}"))]);
+    export.map(|body| Body::from_stream(mark.chain(body.into_data_stream())))
+}
+
 /// Encodes a few rows at a time and yields, since a whole page would block proxied calls for many milliseconds.
 async fn in_steps<T: Serialize>(columns: &[&str], mut items: Vec<T>) -> Bytes {
     let mut text = Vec::new();

@@ -52,7 +52,7 @@ impl FromRequestParts<Arc<App>> for KeyOwner {
     }
 }
 
-pub fn own_usage(engine: &Engine, customer: CustomerId, query: UsageQuery) -> Result<UsageFilter, Problem> {
+fn own_usage(engine: &Engine, customer: CustomerId, query: UsageQuery) -> Result<UsageFilter, Problem> {
     let own = customer.to_string();
     // Asking for another customer matches nothing, like any unknown id.
     let customer =

@@ -40,6 +40,8 @@ pub struct Pack {
     /// Makes the pack a subscription.
     pub plan: Option<String>,
     pub label: String,
+    /// Whether the operator wrote `label`. Pages say a default one in the reader's language.
+    pub has_own_label: bool,
 }
 
 pub fn read(root: &Table<'_>, plans: &BTreeMap<String, Plan>) -> Result<Option<Stripe>, ConfigError> {
@@ -83,12 +85,14 @@ fn read_packs(list: &Value<'_>, plans: &BTreeMap<String, Plan>) -> Result<Vec<Pa
             (_, Some((_, plan))) => plan.title.clone(),
             (Some(credits), None) => format!("{credits} credits"),
         };
+        let own_label = table.optional("label", Value::string)?;
         Ok(Pack {
             payment_link_id,
             url: table.optional("url", |value| value.parsed(parse_link))?,
             credits,
             plan: plan.map(|(name, _)| name.clone()),
-            label: table.optional("label", Value::string)?.unwrap_or(label),
+            has_own_label: own_label.is_some(),
+            label: own_label.unwrap_or(label),
         })
     })
 }

@@ -20,6 +20,7 @@ pub async fn run(app: Arc<App>) {
         until_done(|| app.engine.outbox().tidy()).await;
         until_done(|| app.engine.mail().forget_old()).await;
         until_done(|| app.engine.signups().forget_expired()).await;
+        until_done(|| app.engine.submissions().forget_expired()).await;
         until_done(|| app.engine.customers().finish_erasure()).await;
         let retention = app.snapshot.load().config.server.usage_retention;
         until_done(|| app.engine.usage().delete_old(retention)).await;

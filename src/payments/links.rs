@@ -9,6 +9,8 @@ use crate::config::{CUSTOMER_PARAMETER, Config};
 #[derive(Serialize)]
 pub struct BuyLink {
     pub label: String,
+    #[serde(skip)]
+    pub has_own_label: bool,
     /// Only a subscription may have none.
     pub credits: Option<Credits>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -24,6 +26,7 @@ pub fn buy_links(config: &Config, customer: CustomerId) -> Vec<BuyLink> {
         url.query_pairs_mut().append_pair(CUSTOMER_PARAMETER, &customer.to_string());
         Some(BuyLink {
             label: pack.label.clone(),
+            has_own_label: pack.has_own_label,
             credits: pack.credits,
             plan: pack.plan.clone(),
             url: url.into(),

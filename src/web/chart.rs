@@ -1,12 +1,13 @@
-//! Bar charts of daily totals, each with axes, a unit and the same figures as a table.
+//! Daily totals as bar charts, and as one table.
 
 use maud::{Markup, html};
 use paystile_engine::{Engine, GroupBy, Paging, Problem, SummaryFilter, Totals};
 use paystile_ledger::{Currency, Day};
 
-use super::Ui;
+use super::layout::Area;
 use super::money::Worth;
 use super::widgets::{self, number};
+use super::{Ui, links};
 
 const WIDTH: f64 = 480.0;
 const HEIGHT: f64 = 200.0;
@@ -24,6 +25,8 @@ pub enum Measure {
     Latency,
     Revenue(Currency),
     Cost(Worth),
+    Margin(Worth),
+    Refunded,
 }
 
 impl Measure {
@@ -35,6 +38,8 @@ impl Measure {
             Self::Latency => "latency",
             Self::Revenue(_) => "revenue",
             Self::Cost(_) => "cost",
+            Self::Margin(_) => "margin",
+            Self::Refunded => "refunded",
         }
     }
 
@@ -50,6 +55,8 @@ impl Measure {
             Self::Latency => a_call(totals.duration_ms),
             Self::Revenue(currency) => whole_units(totals.earned.unwrap_or(0).into(), currency),
             Self::Cost(worth) => whole_units(worth.of(totals.cost), worth.currency),
+            Self::Margin(worth) => whole_units(margin(worth, totals), worth.currency),
+            Self::Refunded => totals.refunded as f64,
         }
     }
 
@@ -59,11 +66,20 @@ impl Measure {
             Self::Credits => number(totals.credits),
             Self::Revenue(currency) => currency.show(totals.earned.unwrap_or(0).into()),
             Self::Cost(worth) => worth.rounded(totals.cost),
+            Self::Margin(worth) => worth.currency.show(margin(worth, totals)),
+            Self::Refunded => number(totals.refunded),
             _ if totals.calls == 0 => widgets::NOTHING.to_owned(),
-            Self::ErrorRate => format!("{:.1}%", self.height(totals)),
+            Self::ErrorRate if totals.errors > 0 && self.height(totals) < 0.1 => {
+                format!("<0.1% ({})", number(totals.errors))
+            }
+            Self::ErrorRate => format!("{:.1}% ({})", self.height(totals), number(totals.errors)),
             Self::Latency => format!("{} ms", number(self.height(totals).round())),
         }
     }
+}
+
+fn margin(worth: Worth, totals: &Totals) -> i128 {
+    i128::from(totals.earned.unwrap_or(0)) - worth.of(totals.cost)
 }
 
 /// One entry for each day up to today, oldest first.
@@ -84,10 +100,6 @@ impl Days {
                 .unwrap_or(Totals { group, ..Totals::default() })
         });
         Ok(Self(days.collect()))
-    }
-
-    pub fn newest_first(&self) -> impl Iterator<Item = &Totals> {
-        self.0.iter().rev()
     }
 
     pub fn total(&self) -> Totals {
@@ -112,8 +124,6 @@ impl Days {
         let slot = (WIDTH - LEFT - RIGHT) / self.0.len() as f64;
         let label_every = self.0.len().div_ceil(DATE_LABELS);
         let at = |position: f64| format!("{position:.1}");
-        let rows =
-            self.newest_first().map(|day| html! { td { (day.group) } td.number { (measure.text(day)) } });
         html! {
             section.card {
                 h2 { (title) " " span.unit { (unit) } }
@@ -135,12 +145,36 @@ impl Days {
                         }
                     }
                 }
-                details {
-                    summary { (ui.t("as-table")) }
-                    (widgets::table(ui, &title, &["day", &format!("#{}", measure.name())], "no-calls", rows))
-                }
             }
         }
+    }
+
+    /// Every figure of every day. Only the operator sees money.
+    pub fn table(&self, ui: &Ui, area: Area) -> Markup {
+        let mut measures =
+            vec![Measure::Calls, Measure::ErrorRate, Measure::Latency, Measure::Credits, Measure::Refunded];
+        if matches!(area, Area::Console) {
+            measures.extend(ui.currency.map(Measure::Revenue));
+            measures
+                .extend(ui.worth.iter().flat_map(|&worth| [Measure::Cost(worth), Measure::Margin(worth)]));
+        }
+        let cells =
+            |totals: &Totals| html! { @for measure in &measures { td.number { (measure.text(totals)) } } };
+        let rows = self.0.iter().rev().map(|day| {
+            let calls = links::usage_path(area, &[("from", &day.group), ("to", &day.group)]);
+            html! { td { a href=(calls) { (day.group) } } (cells(day)) }
+        });
+        let headings = Vec::from_iter(measures.iter().map(|measure| format!("#{}", measure.name())));
+        let columns = Vec::from_iter(["day"].into_iter().chain(headings.iter().map(String::as_str)));
+        let table = widgets::table_with_total(
+            ui,
+            &ui.t("by-day"),
+            &columns,
+            "no-calls",
+            rows,
+            Some(cells(&self.total())),
+        );
+        html! { section.card { details { summary { (ui.t("by-day")) } (table) } } }
     }
 }
 

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
-use http::header::{COOKIE, SET_COOKIE};
+use http::header::COOKIE;
 
 use super::Ui;
 
@@ -22,19 +21,14 @@ pub struct Cookie<'a> {
 }
 
 impl Cookie<'_> {
-    pub fn set(&self, ui: &Ui, value: &str, lasts: Duration, response: impl IntoResponse) -> Response {
+    /// The value of `Set-Cookie`.
+    pub fn header(&self, ui: &Ui, value: &str, lasts: Duration) -> String {
         let (Self { name, path }, seconds) = (self, lasts.as_secs());
         let secure = if ui.is_https { "; Secure" } else { "" };
-        let mut response = response.into_response();
-        if let Ok(cookie) =
-            format!("{name}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}").parse()
-        {
-            response.headers_mut().append(SET_COOKIE, cookie);
-        }
-        response
+        format!("{name}={value}; Path={path}; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}")
     }
 
-    pub fn clear(&self, ui: &Ui, response: impl IntoResponse) -> Response {
-        self.set(ui, "", Duration::ZERO, response)
+    pub fn removal(&self, ui: &Ui) -> String {
+        self.header(ui, "", Duration::ZERO)
     }
 }

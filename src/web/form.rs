@@ -1,137 +1,20 @@
-//! Reading forms, and showing them again with what was typed and what was wrong.
+//! Showing forms: blank, or with what was typed and what was wrong.
 
-use std::collections::BTreeMap;
-use std::fmt::Display;
-use std::str::FromStr;
-
-use axum::extract::{FromRequest, Request};
-use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use paystile_engine::{Paging, Problem};
-use paystile_ledger::{Calendar, Credits, Currency, Day, InvalidCredits, Moment, Money};
 
-use super::{Failed, Ui};
-use crate::api::extract::{parsed, read_body};
-
-const LARGEST_FORM: usize = 64 << 10;
-const ORIGINALS: &str = "originals";
-const ROWS_A_PAGE: usize = 25;
-
-/// The fields of a form or a query. A blank one is the same as none.
-#[derive(Clone, Default)]
-pub struct Fields(BTreeMap<String, String>);
-
-impl<S: Sync> FromRequest<S> for Fields {
-    type Rejection = Failed;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self, Failed> {
-        Ok(Self::parse(&read_body(request.into_body(), LARGEST_FORM).await?))
-    }
-}
-
-impl Fields {
-    pub fn parse(encoded: &[u8]) -> Self {
-        form_urlencoded::parse(encoded).map(|(name, value)| (name, Some(value))).collect()
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    pub fn text(&self, name: &str) -> Option<String> {
-        self.0.get(name).cloned()
-    }
-
-    pub fn all(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.0.iter()
-    }
-
-    pub fn set(&mut self, name: &str, value: String) {
-        self.0.insert(name.to_owned(), value);
-    }
-
-    /// Whether the reader changed a field of a form with [`Form::originals`]. Saving only those keeps what someone
-    /// else has changed since the form was opened.
-    pub fn is_changed(&self, name: &str) -> bool {
-        self.get(ORIGINALS)
-            .is_none_or(|originals| Self::parse(originals.as_bytes()).get(name) != self.get(name))
-    }
-
-    pub fn take(&mut self, name: &str) -> Option<String> {
-        self.0.remove(name)
-    }
-
-    pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Problem> {
-        parsed(name, self.get(name))
-    }
-
-    pub fn credits(&self, name: &str) -> Result<Option<Credits>, Problem> {
-        let credits =
-            self.get(name).map(|text| text.parse().map_err(|_| InvalidCredits).and_then(Credits::new));
-        credits.transpose().map_err(|why| Problem::invalid(name, why))
-    }
-
-    /// People type whole units of the currency.
-    pub fn money(&self, name: &str, currency: Option<Currency>) -> Result<Option<Money>, Problem> {
-        let Some(text) = self.get(name) else { return Ok(None) };
-        let currency =
-            currency.ok_or_else(|| Problem::invalid(name, "needs `books.currency` in the config"))?;
-        currency.parse(text).map(Some).map_err(|why| Problem::invalid(name, why))
-    }
-
-    /// The end of the day that a date field names.
-    pub fn end_of_day(&self, name: &str, calendar: &Calendar) -> Result<Option<Moment>, Problem> {
-        Ok(self.parsed::<Day>(name)?.map(|day| calendar.start(day.next())))
-    }
-
-    pub fn paging(&self, cursor: &str) -> Result<Paging, Problem> {
-        Paging::new(Some(ROWS_A_PAGE), self.text(cursor))
-    }
-
-    /// A link to `path` with these fields, after `changes`. A blank change removes a field.
-    pub fn link(&self, path: &str, changes: &[(&str, &str)]) -> String {
-        let kept = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let kept =
-            kept.filter(|(name, _)| *name != "done" && changes.iter().all(|(changed, _)| changed != name));
-        let pairs = kept.chain(changes.iter().copied().filter(|(_, value)| !value.is_empty()));
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
-    }
-}
-
-impl<N: Into<String>, V: AsRef<str>> FromIterator<(N, Option<V>)> for Fields {
-    fn from_iter<I: IntoIterator<Item = (N, Option<V>)>>(pairs: I) -> Self {
-        let filled = pairs
-            .into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?.as_ref().trim().to_owned())));
-        Self(filled.filter(|(_, value)| !value.is_empty()).collect())
-    }
-}
-
-/// A form that was sent and refused.
-pub struct Refused {
-    pub form: &'static str,
-    pub fields: Fields,
-    pub problem: Problem,
-}
-
-impl Refused {
-    /// Sets the problem's status on the page that shows the form again.
-    pub fn status_on(refused: Option<&Self>, page: Response) -> Response {
-        match refused {
-            Some(refused) => (refused.problem.code().status(), page).into_response(),
-            None => page,
-        }
-    }
-}
+use super::Ui;
+use super::fields::{Fields, ORIGINALS};
+use super::reply::{Phrase, Refusal};
+use super::submission::hidden_fields;
 
 pub struct Form<'a> {
     ui: &'a Ui,
     /// Prefixes element ids, so that several forms can share a page.
     name: &'static str,
-    fields: Fields,
-    problem: Option<&'a Problem>,
-    problem_is_shown: std::cell::Cell<bool>,
+    /// What the form was given to show.
+    given: Fields,
+    shown: Fields,
+    refusal: Option<&'a Refusal>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -143,6 +26,9 @@ pub struct Input<'a> {
     pub required: bool,
     pub pattern: Option<&'a str>,
     pub hint: Option<&'a str>,
+    /// Shown in place of the field's own.
+    pub value: Option<&'a str>,
+    pub suggestions: &'a [String],
 }
 
 impl<'a> Input<'a> {
@@ -159,74 +45,88 @@ impl<'a> Input<'a> {
     }
 }
 
-impl<'a> Form<'a> {
-    /// Fills the form from `fields`, or with what was typed if this form was just refused.
-    pub fn new(ui: &'a Ui, name: &'static str, fields: Fields, refused: Option<&'a Refused>) -> Self {
-        let refused = refused.filter(|refused| refused.form == name);
-        let fields = refused.map_or(fields, |refused| refused.fields.clone());
-        Self {
-            ui,
-            name,
-            fields,
-            problem: refused.map(|refused| &refused.problem),
-            problem_is_shown: false.into(),
+/// What a field's control and its label share.
+struct Field {
+    id: String,
+    label: String,
+    error: Option<String>,
+    /// The id of the error or the hint.
+    note: Option<String>,
+}
+
+impl Field {
+    fn invalid(&self) -> Option<&str> {
+        self.error.as_ref().map(|_| "true")
+    }
+
+    fn note(&self, hint: Option<&str>) -> Markup {
+        html! {
+            @if let Some(error) = &self.error { p.error id=[&self.note] role="alert" { (error) } }
+            @else if let Some(hint) = hint { p.hint id=[&self.note] { (hint) } }
         }
+    }
+}
+
+impl<'a> Form<'a> {
+    /// Fills the form from `given`, or with what was typed if this form was just refused.
+    pub fn new(ui: &'a Ui, name: &'static str, given: Fields) -> Self {
+        let refusal =
+            ui.flash.as_ref().and_then(|flash| flash.refusal()).filter(|refusal| refusal.form == name);
+        let shown = refusal.map_or_else(|| given.clone(), |refusal| refusal.fields.over(&given));
+        Self { ui, name, given, shown, refusal }
+    }
+
+    pub fn blank(ui: &'a Ui, name: &'static str) -> Self {
+        Self::new(ui, name, Fields::default())
     }
 
     pub fn was_refused(&self) -> bool {
-        self.problem.is_some()
+        self.refusal.is_some()
+    }
+
+    pub fn value(&self, name: &str) -> Option<&str> {
+        self.shown.get(name)
     }
 
     pub fn input(&self, input: Input<'_>) -> Markup {
-        let (id, kind) = (format!("{}-{}", self.name, input.name), input.kind.unwrap_or("text"));
-        let error = self.error_of(input.name);
-        let note = (error.is_some() || input.hint.is_some()).then(|| format!("{id}-note"));
+        let (field, kind) = (self.field(input), input.kind.unwrap_or("text"));
+        let value = input.value.or(self.value(input.name)).filter(|_| kind != "password");
+        let list = (!input.suggestions.is_empty()).then(|| format!("{}-list", field.id));
         html! {
             .field {
-                label for=(id) { (input.label.map_or_else(|| self.ui.name("field", input.name), |label| self.ui.t(label))) }
-                input id=(id) name=(input.name) type=(kind) value=[self.fields.get(input.name).filter(|_| kind != "password")]
+                label for=(field.id) { (field.label) }
+                input id=(field.id) name=(input.name) type=(kind) value=[value] list=[&list]
                     required[input.required] pattern=[input.pattern] title=[input.pattern.and(input.hint)]
                     min=[(kind == "number").then_some(0)] autocomplete="off"
-                    aria-invalid=[error.as_ref().map(|_| "true")] aria-describedby=[&note];
-                @if let Some(error) = error { p.error id=[note] role="alert" { (error) } }
-                @else if let Some(hint) = input.hint { p.hint id=[note] { (hint) } }
+                    autofocus[field.error.is_some()] aria-invalid=[field.invalid()] aria-describedby=[&field.note];
+                @if let Some(list) = &list { datalist id=(list) { @for text in input.suggestions { option value=(text) {} } } }
+                (field.note(input.hint))
             }
         }
     }
 
-    /// `options` are values with their labels.
+    /// `options` are values with their labels. A value that is none of them stays, since it may be an old name.
     pub fn select(&self, name: &str, options: impl IntoIterator<Item = (String, String)>) -> Markup {
-        let id = format!("{}-{name}", self.name);
+        let (mut options, value) = (Vec::from_iter(options), self.value(name));
+        let unlisted = value.filter(|value| options.iter().all(|(listed, _)| listed != value));
+        options.extend(unlisted.map(|value| (value.to_owned(), value.to_owned())));
+        self.select_among(Input::text(name), options)
+    }
+
+    pub fn select_among(&self, input: Input<'_>, options: Vec<(String, String)>) -> Markup {
+        let field = self.field(input);
         html! {
             .field {
-                label for=(id) { (self.ui.name("field", name)) }
-                select id=(id) name=(name) {
+                label for=(field.id) { (field.label) }
+                select id=(field.id) name=(input.name) autofocus[field.error.is_some()]
+                    aria-invalid=[field.invalid()] aria-describedby=[&field.note] {
                     @for (value, label) in options {
-                        option value=(value) selected[self.fields.get(name) == Some(&value)] { (label) }
+                        option value=(value) selected[self.value(input.name) == Some(&value)] { (label) }
                     }
                 }
-                @if let Some(error) = self.error_of(name) { p.error role="alert" { (error) } }
+                (field.note(input.hint))
             }
         }
-    }
-
-    pub fn checkbox(&self, name: &str, hint: &str) -> Markup {
-        let id = format!("{}-{name}", self.name);
-        html! {
-            .field.check {
-                input id=(id) name=(name) type="checkbox" value="yes" checked[self.fields.get(name).is_some()]
-                    aria-describedby={ (id) "-note" };
-                label for=(id) { (self.ui.name("field", name)) }
-                p.hint id={ (id) "-note" } { (hint) }
-            }
-        }
-    }
-
-    /// The values that the form was first shown with, for [`Fields::is_changed`].
-    pub fn originals(&self) -> Markup {
-        let shown =
-            || form_urlencoded::Serializer::new("&".to_owned()).extend_pairs(self.fields.all()).finish();
-        html! { input type="hidden" name=(ORIGINALS) value=(self.fields.text(ORIGINALS).unwrap_or_else(shown)); }
     }
 
     /// A select for a filter, with an empty option that matches everything.
@@ -234,21 +134,79 @@ impl<'a> Form<'a> {
         self.select(name, [(String::new(), self.ui.t("any"))].into_iter().chain(options))
     }
 
-    /// Goes after the fields, and shows a problem that belongs to none of them.
-    pub fn submit(&self, label: &str) -> Markup {
+    pub fn checkbox(&self, name: &str, hint: &str) -> Markup {
+        let field = self.field(Input { hint: Some(hint), ..Input::text(name) });
         html! {
-            .submit {
-                @if let Some(problem) = self.problem.filter(|_| !self.problem_is_shown.get()) {
-                    p.error role="alert" { (self.ui.explain(problem)) }
-                }
-                button.primary { (self.ui.t(label)) }
+            .field.check {
+                input id=(field.id) name=(name) type="checkbox" value="yes" checked[self.value(name).is_some()]
+                    aria-describedby=[&field.note];
+                label for=(field.id) { (field.label) }
+                (field.note(Some(hint)))
             }
         }
     }
 
-    fn error_of(&self, field: &str) -> Option<String> {
-        let problem = self.problem.filter(|problem| problem.field() == Some(field))?;
-        self.problem_is_shown.set(true);
-        Some(self.ui.explain(problem))
+    /// A checkbox for each of `options` and for each value that the field has, in order of their names.
+    pub fn checkboxes(&self, name: &str, options: impl IntoIterator<Item = String>, hint: &str) -> Markup {
+        let field = self.field(Input { hint: Some(hint), ..Input::text(name) });
+        let chosen = Vec::from_iter(self.value(name).into_iter().flat_map(|list| list.split(", ")));
+        let mut all = std::collections::BTreeSet::from_iter(options);
+        all.extend(chosen.iter().map(|&value| value.to_owned()));
+        html! {
+            fieldset.field.check aria-describedby=[&field.note] tabindex=[field.invalid().map(|_| -1)] autofocus[field.error.is_some()] {
+                legend { (field.label) }
+                .options { @for value in &all {
+                    label { input name=(name) type="checkbox" value=(value) checked[chosen.contains(&value.as_str())]; (value) }
+                } }
+                (field.note(Some(hint)))
+            }
+        }
+    }
+
+    /// Makes it an edit form, which saves only what the reader changes. The `&` keeps the value from being blank.
+    pub fn originals(&self) -> Markup {
+        html! { input type="hidden" name=(ORIGINALS) value={ "&" (self.given.encoded()) }; }
+    }
+
+    /// Ends a form that posts.
+    pub fn submit(&self, label: &str) -> Markup {
+        self.end(html! { (hidden_fields(self.ui, self.name, None)) button.primary { (self.ui.t(label)) } })
+    }
+
+    /// The same for an action that cannot be undone.
+    pub fn submit_if_confirmed(&self, label: &str, question: &Phrase) -> Markup {
+        self.end(html! { (hidden_fields(self.ui, self.name, Some(question))) button.primary { (self.ui.t(label)) } })
+    }
+
+    /// Ends a form that only reads. `others` are buttons that send its fields elsewhere.
+    pub fn apply(&self, label: &str, others: Markup) -> Markup {
+        self.end(html! { .tools { button.primary { (self.ui.t(label)) } (others) } })
+    }
+
+    /// It goes after the fields, and so can show a refusal that belongs to none of them.
+    fn end(&self, buttons: Markup) -> Markup {
+        html! {
+            .submit {
+                @if let Some(refusal) = self.refusal.filter(|_| self.ui.takes_flash()) {
+                    p.error role="alert" tabindex="-1" autofocus { (self.ui.explain_refusal(refusal)) }
+                }
+                (buttons)
+            }
+        }
+    }
+
+    fn field(&self, input: Input<'_>) -> Field {
+        let id = format!("{}-{}", self.name, input.name);
+        let label = input.label.map_or_else(|| self.ui.name("field", input.name), |label| self.ui.t(label));
+        let error = self.refusal.and_then(|refusal| {
+            if refusal.cause.field.as_deref() == Some(input.name) && self.ui.takes_flash() {
+                return Some(self.ui.explain(&refusal.cause, Some(&label)));
+            }
+            let theirs = self.given.text(input.name).unwrap_or_default();
+            let is_contested = refusal.fields.is_contested(input.name, &self.given);
+            is_contested.then(|| self.ui.fill("contested", &[("value", theirs)]))
+        });
+        let note = (error.is_some() || input.hint.is_some()).then(|| format!("{id}-note"));
+        Field { id, label, error, note }
     }
 }

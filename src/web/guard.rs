@@ -1,4 +1,5 @@
-//! Middleware for every page: the origin check, error pages and security headers. It also serves the assets.
+//! Middleware for every page: the origin check, the last form's reply, error pages and security headers.
+//! It also serves the assets.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,21 +9,22 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, ORIGIN};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, HOST, ORIGIN, SET_COOKIE};
 use http::{HeaderValue, StatusCode};
 use maud::html;
 use paystile_engine::Problem;
 
 use super::cookie::Cookie;
 use super::layout::Area;
+use super::submission::receipt;
 use super::{Fields, Ui, language};
 use crate::app::App;
 
 const HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
-        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data:; form-action 'self'; \
-         base-uri 'none'; frame-ancestors 'none'",
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self' data: https:; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
     ),
     ("cross-origin-opener-policy", "same-origin"),
     ("referrer-policy", "same-origin"),
@@ -46,19 +48,40 @@ pub fn around(pages: Router<Arc<App>>, app: &Arc<App>, area: Area) -> Router<Arc
         }))
 }
 
-async fn guard(area: Area, State(app): State<Arc<App>>, ui: Ui, request: Request, next: Next) -> Response {
+async fn guard(
+    area: Area,
+    State(app): State<Arc<App>>,
+    mut ui: Ui,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let switched = Fields::parse(request.uri().query().unwrap_or_default().as_bytes()).text("lang").is_some();
+    let is_page = ui.is_get && !ui.path.starts_with(&area.asset(""));
+    let receipt = receipt::in_request(request.headers()).filter(|_| is_page).map(str::to_owned);
+    if let Some(receipt) = &receipt {
+        ui.flash = receipt::redeem(&area.engine(&app), receipt, &ui.path).await;
+        if let Some(flash) = &ui.flash {
+            request.extensions_mut().insert(Arc::clone(flash));
+        }
+    }
     let mut response = if ui.is_get || is_same_origin(&request, &app.snapshot.load().public_url) {
         next.run(request).await
     } else {
         apology(&ui, area, StatusCode::FORBIDDEN, &ui.t("other-origin"))
     };
     if let Some(problem) = response.extensions().get::<Problem>() {
-        response = apology(&ui, area, response.status(), &ui.explain(problem));
+        response = apology(&ui, area, response.status(), &ui.explain(&problem.into(), None));
     }
-    if switched {
-        let cookie = Cookie { name: language::COOKIE, path: area.home() };
-        response = cookie.set(&ui, ui.language.as_str(), Duration::from_hours(365 * 24), response);
+    // A secret stays for a reload or another language, until the reader leaves its page.
+    let has_secret = ui.flash.as_ref().is_some_and(|flash| flash.secret().is_some());
+    let is_spent = receipt.is_some() && !has_secret && !response.status().is_redirection();
+    let language = Cookie { name: language::COOKIE, path: area.home() };
+    let cookies = [
+        is_spent.then(|| receipt::cookie_of(area).removal(&ui)),
+        switched.then(|| language.header(&ui, ui.language.as_str(), Duration::from_hours(365 * 24))),
+    ];
+    for cookie in cookies.into_iter().flatten().filter_map(|cookie| cookie.parse().ok()) {
+        response.headers_mut().append(SET_COOKIE, cookie);
     }
     for (name, value) in HEADERS {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -2,9 +2,10 @@
 
 use http::HeaderMap;
 use http::header::ACCEPT_LANGUAGE;
-use paystile_engine::{Language, Problem};
+use paystile_engine::{Code, Language};
 use paystile_ledger::Currency;
 
+use super::reply::{Cause, Phrase, Refusal};
 use super::{Ui, cookie};
 use crate::language::message;
 
@@ -53,14 +54,58 @@ impl Ui {
         self.find(&format!("{kind}-{}", name.replace('.', "-"))).unwrap_or_else(|| name.to_owned())
     }
 
-    /// Translates a problem, and falls back to the engine's English text if there is no translation.
-    pub fn explain(&self, problem: &Problem) -> String {
-        let code = problem.code().as_str();
-        let mut causes = problem.reason().into_iter().chain(problem.field());
-        causes
-            .find_map(|cause| self.find(&format!("problem-{code}-{cause}")))
-            .or_else(|| self.find(&format!("problem-{code}")))
-            .unwrap_or_else(|| problem.to_string().replace('`', ""))
+    pub fn say(&self, phrase: &Phrase) -> String {
+        let arguments = phrase.arguments.iter().map(|(name, value)| (name.as_str(), value.clone()));
+        self.message(&phrase.id, &Vec::from_iter(arguments)).unwrap_or_default()
+    }
+
+    /// A plan's title. Only the plan that Paystile adds by itself has one to translate.
+    pub fn plan(&self, name: &str) -> String {
+        match self.snapshot.config.plans.get(name).map_or(name, |plan| &plan.title) {
+            "default" => self.t("default-plan"),
+            title => title.to_owned(),
+        }
+    }
+
+    /// Says what is wrong, by the field's `label`. English takes the engine's text where it has no message.
+    pub fn explain(&self, cause: &Cause, label: Option<&str>) -> String {
+        let label_of = |field: &str| {
+            let own = label.filter(|_| cause.field.as_deref() == Some(field));
+            own.map(str::to_owned).or_else(|| self.find(&format!("field-{field}")))
+        };
+        let code = cause.code.as_str();
+        let specific = cause
+            .reason
+            .iter()
+            .chain(&cause.field)
+            .find_map(|name| self.find(&format!("problem-{code}-{name}")));
+        let message =
+            specific.or_else(|| self.find(&format!("problem-{code}"))).or_else(|| self.find("problem-other"));
+        match (message, cause.field.as_deref().and_then(label_of)) {
+            (Some(message), Some(label)) => format!("{label}: {message}"),
+            (Some(message), None) => message,
+            (None, _) => {
+                let parts = cause.detail.split('`').zip([false, true].into_iter().cycle());
+                parts
+                    .map(|(part, is_name)| {
+                        label_of(part).filter(|_| is_name).unwrap_or_else(|| part.to_owned())
+                    })
+                    .collect()
+            }
+        }
+    }
+
+    pub fn explain_refusal(&self, Refusal { cause, was_posted, .. }: &Refusal) -> String {
+        let why = match cause.code {
+            Code::NotFound if *was_posted && cause.reason.is_none() => self.t("gone"),
+            _ => self.explain(cause, None),
+        };
+        match cause.code {
+            _ if !was_posted => why,
+            // The database may have failed after its commit.
+            Code::StoreUnavailable => format!("{why} {}", self.t("check-first")),
+            _ => format!("{} {why}", self.t("nothing-changed")),
+        }
     }
 }
 

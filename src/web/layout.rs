@@ -2,10 +2,10 @@
 
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
+use paystile_engine::{Action, Engine, Language, Support};
 
-use paystile_engine::{Action, Language};
-
-use super::{Ui, console, portal};
+use super::{Ui, Waiting, console, flash, portal};
+use crate::app::App;
 use crate::config::Brand;
 
 #[derive(Clone, Copy)]
@@ -30,6 +30,22 @@ impl Area {
         self.path(&format!("assets/{name}"))
     }
 
+    /// Whether it is safe to redirect to an address that a request gave.
+    pub fn has_address(self, address: &str) -> bool {
+        address.starts_with(self.home())
+            && address.bytes().all(|byte| byte.is_ascii_graphic())
+            && url::Url::parse(&format!("http://host{address}"))
+                .is_ok_and(|url| url.path().starts_with(self.home()))
+    }
+
+    /// For work on behalf of someone who may not be signed in.
+    pub fn engine(self, app: &App) -> Engine {
+        match self {
+            Self::Console => app.engine.clone(),
+            Self::Portal => app.engine.for_anonymous(),
+        }
+    }
+
     /// The navigation links: a path within the area, and the message id of its label.
     fn sections(self, ui: &Ui) -> Vec<(&'static str, &'static str)> {
         let named = |name, is_offered: bool| is_offered.then_some((name, name));
@@ -37,6 +53,7 @@ impl Area {
             Self::Console => vec![
                 named("customers", true),
                 named("usage", true),
+                named("payments", ui.snapshot.config.stripe.is_some()),
                 named("attention", true),
                 named("statements", true),
                 named("audit", ui.may(Action::ReadAudit)),
@@ -58,38 +75,44 @@ impl Area {
         let navigation = html! {
             nav aria-label=(ui.t("sections")) {
                 @for (rest, name) in self.sections(ui) {
-                    a href=(self.path(rest)) aria-current=[(section == Some(rest)).then_some("page")] { (ui.t(name)) }
+                    a href=(self.path(rest)) aria-current=[(section == Some(rest)).then_some("page")] {
+                        (ui.t(name))
+                        @if let (Some(Waiting(count @ 1..)), "attention") = (ui.waiting, rest) {
+                            @let most = Support::MOST_COUNTED as u64 - 1;
+                            " " span.badge.bad { (count.min(most)) @if count > most { "+" } }
+                        }
+                    }
                 }
             }
         };
-        let sign_out = html! {
+        let hint = ui.t(if ui.operator.is_some() { "search-anything" } else { "search-own" });
+        let typed = ui.query.get("q").filter(|_| section == Some("search"));
+        let account = html! {
             @if let Some(operator) = &ui.operator { span.who { (operator.name) } }
-            @if let Some(user) = ui.visitor.as_ref().and_then(|visitor| visitor.user()) { span.who { (user.email) } }
+            @if let Some(visitor) = &ui.visitor {
+                span.who { (visitor.customer.name) }
+                @if let Some(user) = visitor.user() { span.who { (user.email) } }
+            }
             form method="post" action=(self.path("sign-out")) { button.link { (ui.t("sign-out")) } }
         };
-        let notice = ui.query.text("done").and_then(|what| ui.find(&format!("done-{what}")));
-        let main = html! {
-            main {
-                .heading { h1 { (title) } .tools { (tools) } }
-                @if let Some(notice) = notice { p.notice.good role="status" { (notice) } }
-                (body)
+        let search = html! {
+            form.lookup role="search" aria-label=(hint) action=(self.path("search")) {
+                input type="search" name="q" value=[typed] aria-label=(hint) placeholder=(hint) autocomplete="off" required;
             }
         };
-        self.document(ui, title, navigation, sign_out, main)
+        let main =
+            html! { main { .heading { h1 { (title) } .tools { (tools) } } (flash::banner(ui)) (body) } };
+        self.document(ui, title, html! { (search) (navigation) }, account, main)
     }
 
     pub fn narrow_page(self, ui: &Ui, title: &str, body: Markup) -> Response {
-        self.document(
-            ui,
-            title,
-            html! {},
-            html! {},
-            html! { main.narrow { section.card { h1 { (title) } (body) } } },
-        )
+        let main = html! { main.narrow { section.card { h1 { (title) } (flash::banner(ui)) (body) } } };
+        self.document(ui, title, html! {}, html! {}, main)
     }
 
     pub fn open_page(self, ui: &Ui, title: &str, body: Markup) -> Response {
-        self.document(ui, title, html! {}, html! {}, html! { main { .heading { h1 { (title) } } (body) } })
+        let main = html! { main { .heading { h1 { (title) } } (flash::banner(ui)) (body) } };
+        self.document(ui, title, html! {}, html! {}, main)
     }
 
     fn document(self, ui: &Ui, title: &str, navigation: Markup, account: Markup, main: Markup) -> Response {
@@ -108,6 +131,7 @@ impl Area {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (title) " · " (name) }
+                    meta name="color-scheme" content="light dark";
                     link rel="icon" href="data:,";
                     link rel="stylesheet" href=(self.asset("style.css"));
                     script src=(self.asset("page.js")) defer {}
@@ -129,7 +153,12 @@ impl Area {
                 }
             }
         };
-        Html(page.into_string()).into_response()
+        let refusal = ui.flash.as_ref().and_then(|flash| flash.refusal());
+        (
+            refusal.map_or(http::StatusCode::OK, |refusal| refusal.cause.code.status()),
+            Html(page.into_string()),
+        )
+            .into_response()
     }
 }
 

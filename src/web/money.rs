@@ -5,7 +5,7 @@ use paystile_ledger::{CreditValue, Credits, Currency, Money};
 
 use super::Ui;
 use super::form::{Form, Input};
-use super::widgets::{NOTHING, number};
+use super::widgets::{NOTHING, large, number};
 
 /// What a credit is worth at the list price.
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ pub fn price(ui: &Ui, credits: Credits) -> Markup {
 pub fn figure(ui: &Ui, label: &str, credits: u64) -> Markup {
     html! { .figure {
         span.label { (ui.t(label)) }
-        strong { (number(credits)) }
+        (large(&number(credits)))
         @if let Some(worth) = ui.worth { " " span.unit { (ui.fill("worth", &[("money", worth.rounded(credits))])) } }
     } }
 }

@@ -1,23 +1,59 @@
-//! The usage log and one call, as both the operator and the customer see them.
+//! The usage log, as both the operator and the customer see it.
 
-use std::collections::HashMap;
-
+use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use paystile_engine::{Action, CustomerId, LabelName, Page, Problem, UsageRow};
-use paystile_ledger::Outcome;
+use paystile_engine::{Action, CustomerId, Engine, LabelName, Page, Problem, UsageFilter, UsageId, UsageRow};
+use paystile_ledger::{Moment, Outcome};
 
-use super::form::{Fields, Form, Input, Refused};
+use super::customer_choice::CustomerChoice;
+use super::fields::Fields;
+use super::form::{Form, Input};
 use super::layout::Area;
-use super::widgets::{self, NOTHING, badge, number, time};
-use super::{Ui, local_time, money};
+use super::links::{self, Names};
+use super::widgets::{self, badge, number, time};
+use super::{PageResult, Ui, download, local_time};
+use crate::api::extract::PageQuery;
 use crate::api::usage::{UsageQuery, label_filters, period};
 
-pub type Names = HashMap<CustomerId, String>;
+pub const FORM: &str = "usage";
 
-pub fn query(ui: &Ui) -> Result<UsageQuery, Problem> {
+/// A transaction id that is pasted into a filter opens its call.
+pub fn pasted_call(ui: &Ui, area: Area) -> Option<Response> {
+    let id: UsageId = ["customer", "key"].iter().find_map(|name| ui.query.get(name)?.parse().ok())?;
+    Some(Redirect::to(&area.path(&format!("usage/{id}"))).into_response())
+}
+
+/// The filter in the page's address, but for its customer. `own` limits the keys that a prefix can name.
+pub async fn filter(engine: &Engine, ui: &Ui, own: Option<CustomerId>) -> Result<UsageFilter, Problem> {
+    let mut filter = query(ui)?.filter(&ui.calendar)?;
+    Fields::require_order(filter.from, filter.to)?;
+    if let Some(text) = &filter.key {
+        let unclear = || Problem::invalid("key", "must be the id or the prefix of one key");
+        let found = engine
+            .support()
+            .keys(text, own)
+            .await
+            .map_err(|problem| problem.field().map_or(problem.clone(), |_| unclear()))?;
+        let [key] = &found[..] else { return Err(unclear()) };
+        filter.key = Some(key.id.to_string());
+    }
+    Ok(UsageFilter { customer: own.map(|id| id.to_string()), ..filter })
+}
+
+pub async fn export(engine: &Engine, ui: &Ui, filter: Result<UsageFilter, Problem>) -> PageResult {
+    let export = async {
+        let filter = filter?;
+        let last = filter.to.map_or(engine.now(), |end| Moment(end.0 - 1));
+        let (first, last) = (filter.from.map(|start| ui.calendar.day(start)), ui.calendar.day(last));
+        Ok((crate::api::usage::export(engine.clone(), filter, PageQuery::default()).await?, first, last))
+    };
+    download::file(ui, "usage", export.await)
+}
+
+fn query(ui: &Ui) -> Result<UsageQuery, Problem> {
     let fields = &ui.query;
     Ok(UsageQuery {
-        customer: fields.text("customer"),
+        customer: None,
         key: fields.text("key"),
         route: fields.text("route"),
         method: fields.text("method"),
@@ -51,23 +87,16 @@ fn with_local_times(ui: &Ui) -> Fields {
     fields
 }
 
-/// The search form and its results. An invalid filter is marked, and keeps what was typed.
+/// The search form and its results. The console has a choice of customer, and their names.
 pub fn search_page(
     ui: &Ui,
     area: Area,
     routes: Vec<String>,
-    found: Result<(Page<UsageRow>, Option<Names>), Problem>,
-) -> super::PageResult {
+    customer: Option<&CustomerChoice>,
+    found: Option<(Page<UsageRow>, Option<Names>)>,
+) -> Response {
     let is_console = matches!(area, Area::Console);
-    let fields = if is_console { with_local_times(ui) } else { ui.query.clone() };
-    let (found, refused) = match found {
-        Ok(found) => (Some(found), None),
-        Err(problem) if problem.field().is_some() => {
-            (None, Some(Refused { form: "usage", fields: fields.clone(), problem }))
-        }
-        Err(problem) => return Err(problem.into()),
-    };
-    let form = Form::new(ui, "usage", fields, refused.as_ref());
+    let form = Form::new(ui, FORM, if is_console { with_local_times(ui) } else { ui.query.clone() });
     let has_period = ui.query.get("from").is_some() && ui.query.get("to").is_some();
     let outcomes = Outcome::ALL
         .iter()
@@ -83,7 +112,7 @@ pub fn search_page(
     let body = html! {
         section.card {
             form.fields.filters.times[is_console] {
-                @if is_console { (form.input(Input::text("customer"))) }
+                @if let Some(customer) = customer { (customer.field(ui, &form, Input::text("customer"))) }
                 (form.filter("route", routes.into_iter().map(|name| (name.clone(), name))))
                 (form.filter("outcome", outcomes))
                 @if is_console {
@@ -100,27 +129,23 @@ pub fn search_page(
                     summary { (ui.t("more-filters")) }
                     .fields.filters { @for input in rare { (form.input(input)) } }
                 }
-                (form.submit("filter"))
+                (form.apply("filter", html! {
+                    button formaction=(area.path("usage.csv")) { (ui.t("export")) }
+                    @if ui.may(Action::RefundCalls) && has_period && found.is_some() {
+                        button formaction=(area.path("usage/refund")) { (ui.t("refund-these")) }
+                    }
+                }))
             }
         }
         @if let Some((page, names)) = &found {
             section.card {
                 (table(ui, area, &page.items, names.as_ref()))
                 (widgets::pager(ui, "cursor", page.next_cursor.as_deref()))
-                @if is_console && !has_period && !page.items.is_empty() { p.hint { (ui.t("refund-needs-period")) } }
+                @if ui.may(Action::RefundCalls) && !has_period && !page.items.is_empty() { p.hint { (ui.t("refund-needs-period")) } }
             }
         }
     };
-    let link = |rest| ui.query.link(&area.path(rest), &[("cursor", "")]);
-    let tools = html! {
-        @if ui.may(Action::RefundCalls) && has_period && found.is_some() { a.button href=(link("usage/refund")) { (ui.t("refund-these")) } }
-        a.button href=(link("usage.csv")) { (ui.t("export")) }
-    };
-    Ok(Refused::status_on(refused.as_ref(), area.page(ui, &ui.t("usage"), tools, body)))
-}
-
-pub fn customer_link(names: &Names, id: CustomerId) -> Markup {
-    html! { a href={ "/console/customers/" (id) } { (names.get(&id).cloned().unwrap_or_else(|| id.to_string())) } }
+    area.page(ui, &ui.t("usage"), html! {}, body)
 }
 
 /// With `names`, it has a column of customers.
@@ -130,7 +155,7 @@ pub fn table(ui: &Ui, area: Area, rows: &[UsageRow], names: Option<&Names>) -> M
     let rows = rows.iter().map(|row| {
         html! {
             td { a href=(area.path(&format!("usage/{}", row.id))) { (time(ui, row.time)) } }
-            @if let Some(names) = names { td.clip { (customer_link(names, row.customer_id)) } }
+            @if let Some(names) = names { td.clip { (links::customer(names, row.customer_id)) } }
             td.clip title=(row.path) { code { (row.method) " " (row.path) } }
             td.number { (row.status) }
             td { (badge(ui, "outcome", row.outcome.as_str())) }
@@ -142,61 +167,4 @@ pub fn table(ui: &Ui, area: Area, rows: &[UsageRow], names: Option<&Names>) -> M
         }
     });
     widgets::table(ui, &ui.t("calls"), &columns, "no-calls", rows)
-}
-
-/// The page for one call. `actions` are shown below the explanation of its charge.
-pub fn call(ui: &Ui, row: &UsageRow, customer: Option<Markup>, actions: Markup) -> Markup {
-    let figures = [
-        ("status", row.status.to_string()),
-        ("route", row.route.to_string()),
-        ("plan", row.plan.to_string()),
-        ("price", number(row.price)),
-        ("charged", number(row.charged)),
-        ("forgiven", number(row.forgiven)),
-        ("refunded", number(row.refunded)),
-    ];
-    // The reason of a charge that the operator made is free text.
-    let own_reason = row.reason.as_deref().filter(|_| row.key_id.is_some() || row.charged.is_zero());
-    let why = match own_reason {
-        Some("not_enforced") => "why-not_enforced".to_owned(),
-        _ if row.status == UsageRow::CANCELLED && !row.charged.is_zero() => "why-cancelled".to_owned(),
-        _ if row.key_id.is_none() => "why-later-charge".to_owned(),
-        _ => format!("why-{}", row.outcome.as_str()),
-    };
-    let or_nothing =
-        |text: &Option<String>| html! { @if let Some(text) = text { code { (text) } } @else { (NOTHING) } };
-    html! {
-        section.card {
-            h2 { (ui.t(if row.charged.is_zero() { "why-free" } else { "why-charged" })) }
-            p { (ui.fill(&why, &figures)) }
-            @if !row.charged.is_zero() && row.units.iter().flatten().next().is_some() { p { (ui.t("why-metered")) } }
-            @if let Some(reason) = own_reason.and_then(|reason| ui.find(&format!("reason-{reason}"))) { p { (reason) } }
-            @if !row.forgiven.is_zero() { p { (ui.fill("why-forgiven", &figures)) } }
-            @if let Some(at) = row.refunded_at { p.notice.good { (ui.fill("was-refunded", &figures)) " " (time(ui, at)) } }
-            (actions)
-        }
-        section.card {
-            h2 { (ui.t("details")) }
-            dl {
-                dt { (ui.t("transaction-id")) } dd { code { (row.id) } }
-                dt { (ui.t("time")) } dd { (time(ui, row.time)) }
-                @if let Some(customer) = customer { dt { (ui.t("customer")) } dd { (customer) } }
-                dt { (ui.t("request")) } dd { code { (row.method) " " (row.path) @if let Some(query) = &row.query { "?" (query) } } }
-                dt { (ui.t("field-route")) } dd { (row.route) }
-                dt { (ui.t("field-plan")) } dd { (row.plan) }
-                dt { (ui.t("status")) } dd { (row.status) }
-                dt { (ui.t("outcome")) } dd { (badge(ui, "outcome", row.outcome.as_str())) @if let Some(reason) = &row.reason { " " code { (reason) } } }
-                @for (source, count) in row.units.iter().flatten() { dt { code { (source) } } dd { (number(count)) } }
-                @for (name, value) in row.labels.iter().flatten() { dt { code { (LabelName::PREFIX) (name) } } dd { bdi { (value) } } }
-                dt { (ui.t("price")) } dd { (money::price(ui, row.price)) }
-                dt { (ui.t("charged")) } dd { (money::price(ui, row.charged)) }
-                @if row.refunded_at.is_some() { dt { (ui.t("refunded")) } dd { (money::price(ui, row.refunded)) } }
-                dt { (ui.t("duration")) } dd { (number(row.duration_ms)) " ms" }
-                dt { (ui.t("attempts")) } dd { (row.attempts) }
-                dt { (ui.t("field-key")) } dd { (or_nothing(&row.key_id.map(|key| key.to_string()))) }
-                dt { (ui.t("field-idempotency_key")) } dd { (or_nothing(&row.idempotency_key)) }
-                dt { (ui.t("client-ip")) } dd { (row.client_ip) }
-            }
-        }
-    }
 }

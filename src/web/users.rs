@@ -2,15 +2,16 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
-use paystile_engine::{Action, NewUser, Page, Problem, User, UserRole};
+use paystile_engine::{Action, CustomerId, Engine, NewUser, Page, User, UserId, UserRole};
 
-use super::Ui;
-use super::form::{Fields, Form, Input, Refused};
+use super::fields::Fields;
+use super::form::{Form, Input};
 use super::layout::Area;
 use super::widgets::{self, time};
+use super::{FormResult, Ui, done};
 
 pub const CURSOR: &str = "users";
-pub const FORM: &str = "user";
+const FORM: &str = "user";
 
 pub fn table(ui: &Ui, area: Area, users: &Page<User>) -> Markup {
     let rows = users.items.iter().map(|user| {
@@ -30,9 +31,8 @@ pub fn table(ui: &Ui, area: Area, users: &Page<User>) -> Markup {
     }
 }
 
-pub fn form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
-    let form =
-        Form::new(ui, FORM, Fields::from_iter([("role", Some(UserRole::Developer.as_str()))]), refused);
+pub fn form(ui: &Ui, action: &str) -> Markup {
+    let form = Form::new(ui, FORM, Fields::from_iter([("role", Some(UserRole::Developer.as_str()))]));
     let roles = UserRole::ALL.iter().map(|role| (role.as_str().to_owned(), ui.name("role", role.as_str())));
     html! {
         details.adder open[form.was_refused()] {
@@ -47,17 +47,35 @@ pub fn form(ui: &Ui, action: &str, refused: Option<&Refused>) -> Markup {
     }
 }
 
-/// An owner's invitation is in the owner's language. An operator's own says nothing of the customer's.
-pub fn read(ui: &Ui, fields: &Fields) -> Result<NewUser, Problem> {
-    Ok(NewUser {
-        email: fields.text("email").unwrap_or_default(),
-        role: fields.parsed("role")?,
-        language: ui.visitor.as_ref().map(|_| ui.language),
-    })
+/// `list` is the page that lists the team.
+pub async fn invite(
+    engine: &Engine,
+    ui: &Ui,
+    customer: CustomerId,
+    fields: &Fields,
+    list: &str,
+) -> FormResult {
+    // An owner's invitation is in the owner's language. An operator's own says nothing of the customer's.
+    let language = ui.visitor.as_ref().map(|_| ui.language);
+    let new =
+        NewUser { email: fields.text("email").unwrap_or_default(), role: fields.parsed("role")?, language };
+    let email = new.email.clone();
+    engine.users().invite(customer, new).await?;
+    done(list, "invited", &[("name", &email)])
 }
 
-pub fn removal_page(ui: &Ui, area: Area, user: &User, refused: Option<&Refused>) -> Response {
-    let form = Form::new(ui, FORM, Fields::default(), refused);
+pub async fn remove(
+    engine: &Engine,
+    id: UserId,
+    fields: &Fields,
+    list: impl Fn(&User) -> String,
+) -> FormResult {
+    let removed = engine.users().remove(id, fields.get("revoke_keys").is_some()).await?;
+    done(list(&removed), "user-removed", &[("name", &removed.email)])
+}
+
+pub fn removal_page(ui: &Ui, area: Area, user: &User, list: &str) -> Response {
+    let form = Form::blank(ui, FORM);
     let body = html! {
         section.card.sheet {
             p { (ui.fill("remove-user-rule", &[("email", user.email.clone())])) }
@@ -67,5 +85,5 @@ pub fn removal_page(ui: &Ui, area: Area, user: &User, refused: Option<&Refused>)
             }
         }
     };
-    Refused::status_on(refused, area.page(ui, &ui.t("remove-user"), html! {}, body))
+    area.page(ui, &ui.t("remove-user"), html! { a.button href=(list) { (ui.t("back")) } }, body)
 }

@@ -4,6 +4,8 @@ use maud::{Markup, html};
 use paystile_ledger::Moment;
 
 use super::Ui;
+use super::reply::Phrase;
+use super::submission::hidden_fields;
 pub use crate::language::number;
 
 pub const NOTHING: &str = "–";
@@ -18,11 +20,22 @@ pub fn maybe_time(ui: &Ui, moment: Option<Moment>) -> Markup {
     moment.map_or_else(|| html! { (NOTHING) }, |moment| time(ui, moment))
 }
 
+/// When something expires. People name a last day, and would not expect to see the midnight after it.
+pub fn expiry(ui: &Ui, moment: Option<Moment>) -> Markup {
+    match moment.filter(|&moment| ui.calendar.start(ui.calendar.day(moment)) == moment) {
+        Some(midnight) => {
+            let day = ui.calendar.day(midnight).previous().to_string();
+            html! { time datetime=(midnight) { (ui.fill("end-of-day", &[("day", day)])) } }
+        }
+        None => maybe_time(ui, moment),
+    }
+}
+
 /// A badge with the translated state. The untranslated name picks its colour.
 pub fn badge(ui: &Ui, kind: &str, name: &str) -> Markup {
     let tone = match name {
-        "served" | "active" | "closed" => "good",
-        "unknown" | "invited" | "half_open" | "failing" | "streaming" => "wary",
+        "served" | "active" | "closed" | "granted" => "good",
+        "unknown" | "invited" | "half_open" | "failing" | "streaming" | "rotated" | "unmatched" => "wary",
         "upstream_error" | "timeout" | "suspended" | "open" | "forced_open" | "failed" => "bad",
         _ => "plain",
     };
@@ -34,7 +47,12 @@ pub fn card(title: &str, body: Markup) -> Markup {
 }
 
 pub fn figure(label: &str, value: &str) -> Markup {
-    html! { .figure { span.label { (label) } strong { (value) } } }
+    html! { .figure { span.label { (label) } (large(value)) } }
+}
+
+/// A figure is never broken across lines, so a long one is set smaller.
+pub fn large(value: &str) -> Markup {
+    html! { strong.long[value.chars().count() > 11] { (value) } }
 }
 
 /// `columns` are the headings' message ids, with a leading `#` for a numeric column. `empty` is the message id
@@ -78,7 +96,7 @@ pub fn table_with_total(
 /// `cursor` is the query field that this list pages by.
 pub fn pager(ui: &Ui, cursor: &str, next: Option<&str>) -> Markup {
     html! {
-        @if ui.is_get && (next.is_some() || ui.query.get(cursor).is_some()) {
+        @if next.is_some() || ui.query.get(cursor).is_some() {
             p.pager {
                 @if ui.query.get(cursor).is_some() { a.button href=(ui.query.link(&ui.path, &[(cursor, "")])) { (ui.t("newest")) } }
                 @if let Some(next) = next { a.button href=(ui.query.link(&ui.path, &[(cursor, next)])) { (ui.t("older")) } }
@@ -89,23 +107,11 @@ pub fn pager(ui: &Ui, cursor: &str, next: Option<&str>) -> Markup {
 
 /// A button that posts.
 pub fn action(ui: &Ui, path: &str, label: &str) -> Markup {
-    html! { form.inline method="post" action=(path) { button { (ui.t(label)) } } }
+    html! { form.inline method="post" action=(path) { (hidden_fields(ui, "", None)) button { (ui.t(label)) } } }
 }
 
-/// A button that asks for confirmation, for an action that cannot be undone.
-pub fn confirmed_action(ui: &Ui, path: &str, label: &str) -> Markup {
-    html! { form.inline method="post" action=(path) data-confirm=(ui.t(&format!("{label}-confirm"))) { button { (ui.t(label)) } } }
-}
-
-/// A key or a link that is shown only once. `label` is the message id of its description.
-pub fn secret(ui: &Ui, label: &str, value: &str) -> Markup {
-    html! {
-        .notice.good role="status" {
-            label for="secret" { (ui.t(label)) }
-            .copy {
-                input #secret readonly value=(value);
-                button type="button" data-copy="secret" data-copied=(ui.t("copied")) { (ui.t("copy")) }
-            }
-        }
-    }
+/// A button that asks for confirmation, for an action on `name` that cannot be undone.
+pub fn confirmed_action(ui: &Ui, path: &str, label: &str, name: &str) -> Markup {
+    let question = Phrase::confirming(label, name);
+    html! { form.inline method="post" action=(path) { (hidden_fields(ui, "", Some(&question))) button { (ui.t(label)) } } }
 }

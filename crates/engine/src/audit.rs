@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::access::Access;
 use crate::model::page::id_filter;
-use crate::model::{Action, AuditFilter, AuditRow, Page, Paging, Problem, text};
+use crate::model::{Action, AuditFilter, AuditRow, Page, Paging, Problem, UsageRow, text};
 use crate::store::audit;
 
 #[derive(Clone, Copy)]
@@ -23,6 +23,12 @@ impl Audit<'_> {
                 Ok(paging.page(found, |row| row.id))
             })
             .await
+    }
+
+    /// The row of a refund or a resolution of this call.
+    pub async fn of_call(self, row: &UsageRow, action: Action) -> Result<Option<AuditRow>, Problem> {
+        let call = (row.customer_id, row.id);
+        self.0.read(move |connection| Box::pin(audit::of_call(connection, call, action))).await
     }
 
     /// For a change that is not stored, such as a breaker's. Make it only once this has succeeded.

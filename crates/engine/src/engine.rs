@@ -24,6 +24,8 @@ use crate::refunds::Refunds;
 use crate::repayments::Repayments;
 use crate::settings::Settings;
 use crate::signups::Signups;
+use crate::submissions::Submissions;
+use crate::support::Support;
 use crate::usage::Usage;
 use crate::users::Users;
 
@@ -131,6 +133,14 @@ impl Engine {
 
     pub fn audit(&self) -> Audit<'_> {
         Audit(&self.0)
+    }
+
+    pub fn submissions(&self) -> Submissions<'_> {
+        Submissions(&self.0)
+    }
+
+    pub fn support(&self) -> Support<'_> {
+        Support(&self.0)
     }
 
     pub fn idempotency(&self) -> Idempotency<'_> {

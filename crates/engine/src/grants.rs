@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 use crate::access::Access;
 use crate::books::Transaction;
 use crate::model::page::id_filter;
-use crate::model::{Action, CustomerId, Grant, GrantId, Page, Paging, Problem, audit, text};
+use crate::model::{Action, CustomerId, Grant, GrantId, Page, Paging, Problem, UsageRow, audit, text};
 use crate::store::grants;
 
 #[derive(Debug, Serialize, ToSchema)]
@@ -109,21 +109,46 @@ impl Grants<'_> {
             .await
     }
 
-    /// Expires what is left of a grant now.
-    pub async fn expire(self, id: GrantId) -> Result<(), Problem> {
+    pub async fn get(self, id: GrantId) -> Result<Grant, Problem> {
+        self.0
+            .run(|books| async move {
+                books.standings(&[id.customer]).await?;
+                grants::get(&mut books.usage_reader().await?, id)
+                    .await?
+                    .ok_or_else(|| Problem::not_found("grant"))
+            })
+            .await
+    }
+
+    /// The grant that refunded this call alone.
+    pub async fn of_refund(self, call: &UsageRow) -> Result<Option<Grant>, Problem> {
+        let (customer, reference) = (call.customer_id, call.id.to_string());
+        self.0
+            .read(move |connection| {
+                Box::pin(async move {
+                    grants::by_reference(connection, customer, GrantKind::Refund, &reference).await
+                })
+            })
+            .await
+    }
+
+    /// Expires what is left of a grant now, and returns how much that was.
+    pub async fn expire(self, id: GrantId, reason: Option<String>) -> Result<Credits, Problem> {
+        let reason = text::optional_line("reason", reason.as_deref(), 500)?;
         self.0
             .write(|books, actor| async move {
                 let mut transaction = books.transact_on(&actor, id.customer).await?;
-                let old = grants::get(&mut transaction.connection, id)
-                    .await?
-                    .ok_or_else(|| Problem::not_found("grant"))?;
-                transaction.decide(id.customer, Command::Expire { number: id.number })?;
-                if !old.remaining.is_zero() {
-                    let details =
-                        json!({"id": id, "old": {"remaining": old.remaining}, "new": {"remaining": 0}});
+                grants::get(&mut transaction.connection, id).await?.ok_or_else(|| Problem::not_found("grant"))?;
+                let before = transaction.decide(id.customer, Command::CatchUp)?.balance;
+                let after = transaction.decide(id.customer, Command::Expire { number: id.number })?.balance;
+                let taken = before.saturating_sub(after);
+                if !taken.is_zero() {
+                    grants::mark_withdrawn(&mut transaction.connection, id, reason.as_deref(), transaction.now).await?;
+                    let details = json!({"id": id, "old": {"remaining": taken}, "new": {"remaining": 0}, "reason": reason});
                     transaction.record(Action::ExpireGrant, id.customer, details);
                 }
-                Ok(transaction.commit().await?)
+                transaction.commit().await?;
+                Ok(taken)
             })
             .await
     }

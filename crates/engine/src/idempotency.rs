@@ -108,14 +108,16 @@ impl Idempotency<'_> {
                         return Err(Problem::new(
                             Code::Conflict,
                             "This call is being undone, so it cannot be charged.",
-                        ));
+                        )
+                        .with("reason", "being_undone"));
                     }
                     (true, ClaimState::Running, _) => return Err(in_progress()),
                     _ => {
                         return Err(Problem::new(
                             Code::Conflict,
                             "This call's outcome is not unknown. Read it again.",
-                        ));
+                        )
+                        .with("reason", "not_unknown"));
                     }
                 };
                 // The row was read before the lock, and may have been a running stream's then.

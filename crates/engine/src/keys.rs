@@ -143,6 +143,12 @@ fn adopted(new: &NewKey) -> Result<(Option<KeyHash>, Option<String>), Problem> {
     }
 }
 
+/// The stored prefix that `text` stands for. It may be a whole key, or end in the dots that lists show.
+pub(crate) fn shown_prefix(text: &str) -> &str {
+    let text = text.trim_end_matches(['…', '.']);
+    text.get(..SHOWN_PREFIX).filter(|_| text.starts_with("psk_")).unwrap_or(text)
+}
+
 pub(crate) fn new_secret(prefix: &str) -> Result<String, StoreError> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(|error| StoreError::Other(error.to_string()))?;
@@ -183,6 +189,20 @@ impl Keys<'_> {
 
     /// The new key shares the old one's limits and spend. The old one works on for `grace`.
     pub async fn rotate(self, id: KeyId, grace: Duration) -> Result<IssuedKey, Problem> {
+        self.rotate_if(id, grace, |_| Ok(())).await
+    }
+
+    /// The same, but only for a key that has not been rotated yet.
+    pub async fn rotate_once(self, id: KeyId, grace: Duration) -> Result<IssuedKey, Problem> {
+        self.rotate_if(id, grace, Key::require_unrotated).await
+    }
+
+    async fn rotate_if(
+        self,
+        id: KeyId,
+        grace: Duration,
+        check: fn(&Key) -> Result<(), Problem>,
+    ) -> Result<IssuedKey, Problem> {
         let customer = self.customer_if_allowed(Action::RotateKey, id).await?;
         self.0.count_change()?;
         self.0
@@ -190,6 +210,7 @@ impl Keys<'_> {
                 let mut transaction = books.transact_on(&actor, customer).await?;
                 let now = transaction.now;
                 let old = transaction.live_key(id).await?;
+                check(&old)?;
                 // Again under the lock, since another request may have rotated it meanwhile.
                 actor.visitor().map_or(Ok(()), |visitor| visitor.require(Action::RotateKey, &old))?;
                 if grace.is_zero() {
@@ -352,7 +373,10 @@ pub(crate) fn describe_key(
 impl Transaction<'_> {
     async fn live_key(&mut self, id: KeyId) -> Result<Key, Problem> {
         let key = keys::get(&mut self.connection, id).await?.filter(|key| key.is_live(self.now));
-        let ended = || Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.");
+        let ended = || {
+            Problem::new(Code::Conflict, "This key is revoked or expired. Issue a new one.")
+                .with("reason", "key_ended")
+        };
         Ok(key.ok_or_else(ended)?.renewed_by(self.now, &self.rules().calendar))
     }
 
@@ -366,7 +390,8 @@ impl Transaction<'_> {
             return Err(Problem::new(
                 Code::Conflict,
                 format!("A customer can have {MOST_LIVE_KEYS} keys. Revoke one first."),
-            ));
+            )
+            .with("reason", "too_many_keys"));
         }
         let (hash, key) = match adopted {
             Some(hash) => (hash, None),

@@ -10,7 +10,7 @@ use crate::model::{
     Actor, Code, Customer, CustomerId, CustomerStatus, Delivery, DeliveryFilter, DeliveryId, DeliveryStatus,
     KeyHash, Language, Letter, MAIL, MailDelivery, Notice, Page, Paging, Problem, User, UserId,
 };
-use crate::outbox::make_due;
+use crate::outbox::{make_due, make_failing_due};
 use crate::store::counters::{self, Limit};
 use crate::store::sign_ins::{Kind, SignIn};
 use crate::store::{outbox, signups, users};
@@ -101,6 +101,11 @@ impl Mail<'_> {
             self.0.write(|books, actor| async move { make_due(&books, &actor, id, &[MAIL]).await }).await?;
         let gone = || Problem::new(Code::NotFound, "There is no such mail. It may have been sent.");
         due.map(MailDelivery::from).ok_or_else(gone)
+    }
+
+    /// Makes every mail that has failed due now. Returns how many.
+    pub async fn resend_all(self) -> Result<u64, Problem> {
+        self.0.write(|books, actor| async move { make_failing_due(&books, &actor, &[MAIL]).await }).await
     }
 
     /// Deletes some letters that are too old. Returns how many.

@@ -67,6 +67,6 @@ async fn list_grants(
 #[utoipa::path(delete, path = "/v1/grants/{id}", tag = "credits", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "Nothing is left of it")))]
 async fn expire_grant(Staff(engine): Staff, Id(id): Id<GrantId>) -> ApiResult<StatusCode> {
-    engine.grants().expire(id).await?;
+    engine.grants().expire(id, None).await?;
     Ok(StatusCode::NO_CONTENT)
 }

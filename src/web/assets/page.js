@@ -1,9 +1,12 @@
 // @ts-check
 // Conveniences only: every page works without this file.
 
+// The server asks the question itself if the form comes with this field.
 document.addEventListener("submit", (/** @type {SubmitEvent} */ event) => {
-  const question = event.target instanceof HTMLFormElement ? event.target.dataset.confirm : undefined;
-  if (question && !confirm(question)) event.preventDefault();
+  const question = event.target instanceof HTMLFormElement ? event.target.querySelector("[data-confirm]") : null;
+  if (!(question instanceof HTMLInputElement)) return;
+  if (confirm(question.dataset.confirm)) question.disabled = true;
+  else event.preventDefault();
 });
 
 document.addEventListener("click", async (/** @type {MouseEvent} */ event) => {

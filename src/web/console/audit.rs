@@ -1,29 +1,31 @@
 //! The audit log.
 
+use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{Action, AuditRow};
 use serde_json::Value;
 
 use super::AREA;
 use crate::api::admin::audit::AuditQuery;
-use crate::api::staff::Staff;
-use crate::web::form::{Form, Input, Refused};
+use crate::web::customer_choice::CustomerChoice;
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
 use crate::web::widgets::{self, NOTHING, time};
-use crate::web::{PageResult, Ui, usage};
+use crate::web::{PageResult, Shared, Ui, links};
 
 const FORM: &str = "audit";
 
-pub async fn show(Staff(engine): Staff, ui: Ui) -> PageResult {
+pub async fn show(State(app): Shared, mut ui: Ui) -> PageResult {
+    let (engine, customer) = (&app.engine, CustomerChoice::read(&app, ui.query.get("customer")).await?);
     let found = async {
-        let [actor, customer, action, from, to] =
-            ["actor", "customer", "action", "from", "to"].map(|name| ui.query.text(name));
-        let filter = AuditQuery { actor, customer, action, from, to }.filter(&ui.calendar)?;
+        let [actor, action, from, to] = ["actor", "action", "from", "to"].map(|name| ui.query.text(name));
+        let filter = AuditQuery { actor, customer: customer.id("customer")?, action, from, to }
+            .filter(&ui.calendar)?;
+        Fields::require_order(filter.from, filter.to)?;
         engine.audit().list(filter, ui.query.paging("cursor")?).await
-    };
-    let (found, refused) = match found.await {
-        Ok(found) => (found, None),
-        Err(problem) => (Default::default(), Some(Refused { form: FORM, fields: ui.query.clone(), problem })),
-    };
+    }
+    .await;
+    let found = ui.filtered(FORM, found)?.unwrap_or_default();
     let names =
         engine.customers().names(found.items.iter().filter_map(|row| row.customer_id).collect()).await?;
     let rows = found.items.iter().map(|row| {
@@ -31,21 +33,21 @@ pub async fn show(Staff(engine): Staff, ui: Ui) -> PageResult {
             td { (time(&ui, row.time)) }
             td.clip { (actor(&ui, row)) }
             td { (ui.name("action", row.action.as_str())) }
-            td.clip { @if let Some(id) = row.customer_id { (usage::customer_link(&names, id)) } @else { (NOTHING) } }
+            td.clip { @if let Some(id) = row.customer_id { (links::customer(&names, id)) } @else { (NOTHING) } }
             td.prose { (details(&row.details)) }
         }
     });
-    let form = Form::new(&ui, FORM, ui.query.clone(), refused.as_ref());
+    let form = Form::new(&ui, FORM, ui.query.clone());
     let actions = Action::ALL.iter().filter(|action| action.is_recorded());
     let body = html! {
         section.card {
             form.fields.filters {
                 (form.input(Input::text("actor")))
-                (form.input(Input::text("customer")))
+                (customer.field(&ui, &form, Input::text("customer")))
                 (form.filter("action", actions.map(|action| (action.as_str().to_owned(), ui.name("action", action.as_str())))))
                 (form.input(Input::of("date", "from")))
                 (form.input(Input::of("date", "to")))
-                (form.submit("filter"))
+                (form.apply("filter", html! {}))
             }
         }
         section.card {
@@ -53,7 +55,7 @@ pub async fn show(Staff(engine): Staff, ui: Ui) -> PageResult {
             (widgets::pager(&ui, "cursor", found.next_cursor.as_deref()))
         }
     };
-    Ok(Refused::status_on(refused.as_ref(), AREA.page(&ui, &ui.t("audit"), html! {}, body)))
+    Ok(AREA.page(&ui, &ui.t("audit"), html! {}, body))
 }
 
 fn actor(ui: &Ui, AuditRow { actor, .. }: &AuditRow) -> Markup {
@@ -64,7 +66,7 @@ fn actor(ui: &Ui, AuditRow { actor, .. }: &AuditRow) -> Markup {
 }
 
 /// A line for each field, under its name in the API, with its old value before its new one.
-fn details(details: &Value) -> Markup {
+pub fn details(details: &Value) -> Markup {
     let text = |value: &Value| match value {
         Value::Null => NOTHING.to_owned(),
         Value::String(text) => text.clone(),

@@ -1,84 +1,70 @@
 //! Refunding every call of a usage search, after a preview. The filter is in the query of both requests.
 
 use axum::extract::State;
+use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use paystile_engine::{BulkRefund, LabelName, RefundTotals, UsageFilter};
 use paystile_ledger::Moment;
 
-use super::AREA;
+use super::{AREA, usage};
 use crate::api::staff::Staff;
-use crate::app::App;
-use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
+use crate::web::links::{self, Names};
 use crate::web::widgets::{card, figure, maybe_time, number};
-use crate::web::{PageResult, Shared, Ui, money, usage};
+use crate::web::{FormResult, PageResult, Shared, Ui, done, money};
 
-const FORM: &str = "refund";
-const FILTERS: [&str; 9] = [
-    "customer",
-    "route",
-    "outcome",
-    "status",
-    "reason",
-    "method",
-    "key",
-    "idempotency_key",
-    "min_duration_ms",
-];
+const FILTERS: [&str; 7] =
+    ["route", "status", "reason", "method", "key", "idempotency_key", "min_duration_ms"];
 
 pub async fn preview(State(app): Shared, ui: Ui) -> PageResult {
-    preview_page(&app, &ui, None).await
-}
-
-async fn preview_page(app: &App, ui: &Ui, refused: Option<&Refused>) -> PageResult {
-    let mut filter = usage::query(ui)?.filter(&ui.calendar)?;
+    let ui = &ui;
+    let mut filter = match usage::filter(&app, ui).await {
+        Err(problem) if problem.field().is_some() => {
+            return Ok(Redirect::to(&search_path(ui)).into_response());
+        }
+        other => other?,
+    };
     // Calls that arrive after the preview are no part of what the operator confirms.
     let next = Moment(app.engine.now().0 + 1);
     if filter.from < Some(next) {
         filter.to = filter.to.min(Some(next));
     }
     let totals = app.engine.refunds().preview(filter.clone()).await?;
-    let action = ui.query.link(&ui.path, &[("to", &filter.to.unwrap_or(next).to_string())]);
-    let form = Form::new(ui, FORM, Fields::default(), refused);
+    // A name could come to mean another customer before the operator confirms.
+    let (to, customer) = (filter.to.unwrap_or(next).to_string(), filter.customer.clone().unwrap_or_default());
+    let action = ui.query.link(&ui.path, &[("to", &to), ("customer", &customer)]);
+    let names = app.engine.customers().names(customer.parse().into_iter().collect()).await?;
+    let form = Form::blank(ui, "refund");
     let body = html! {
         (figures(ui, totals))
-        (conditions(ui, &filter))
+        (conditions(ui, &filter, &names))
         section.card {
-            @if totals.calls == 0 && refused.is_none() { p.empty { (ui.t("nothing-to-refund")) } } @else {
+            @if totals.calls == 0 { p.empty { (ui.t("nothing-to-refund")) } } @else {
                 p { (ui.t("refund-all-rule")) }
                 form.fields method="post" action=(action) {
-                    // A unique reference, so that submitting the form twice refunds only once.
-                    input type="hidden" name="reference" value=(format!("console-{:016x}", fastrand::u64(..)));
                     (form.input(Input::text("reason")))
                     (form.submit("refund-all"))
                 }
             }
         }
     };
-    Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("refund-preview"), back(ui), body)))
+    let back = html! { a.button href=(search_path(ui)) { (ui.t("back-to-calls")) } };
+    Ok(AREA.page(ui, &ui.t("refund-preview"), back, body))
 }
 
-pub async fn refund(State(app): Shared, Staff(engine): Staff, ui: Ui, fields: Fields) -> PageResult {
-    let filter = usage::query(&ui)?.filter(&ui.calendar)?;
-    let reference = fields.text("reference").unwrap_or_default();
-    let refund = BulkRefund { filter: filter.clone(), reference, reason: fields.text("reason") };
-    match engine.refunds().refund_all(refund).await {
-        Ok(totals) => {
-            let body = html! {
-                p.notice.good role="status" { (ui.t("refunded-all")) }
-                (figures(&ui, totals))
-                (conditions(&ui, &filter))
-            };
-            Ok(AREA.page(&ui, &ui.t("refund"), back(&ui), body))
-        }
-        Err(problem) if problem.field() == Some("reason") => {
-            preview_page(&app, &ui, Some(&Refused { form: FORM, fields, problem })).await
-        }
-        Err(problem) => Err(problem.into()),
-    }
+pub async fn refund(State(app): Shared, Staff(engine): Staff, ui: Ui, fields: Fields) -> FormResult {
+    let (filter, reference) =
+        (usage::filter(&app, &ui).await?, format!("console-{:016x}", fastrand::u64(..)));
+    let totals =
+        engine.refunds().refund_all(BulkRefund { filter, reference, reason: fields.text("reason") }).await?;
+    let [calls, customers, credits] = [totals.calls, totals.customers, totals.credits].map(number);
+    let what = if totals.calls == 0 { "refunded-none" } else { "refunded-all" };
+    done(search_path(&ui), what, &[("calls", &calls), ("customers", &customers), ("credits", &credits)])
 }
 
-fn back(ui: &Ui) -> Markup {
-    html! { a.button href=(ui.query.link(&AREA.path("usage"), &[])) { (ui.t("back-to-calls")) } }
+fn search_path(ui: &Ui) -> String {
+    ui.query.link(&AREA.path("usage"), &[])
 }
 
 fn figures(ui: &Ui, totals: RefundTotals) -> Markup {
@@ -89,10 +75,12 @@ fn figures(ui: &Ui, totals: RefundTotals) -> Markup {
     } }
 }
 
-fn conditions(ui: &Ui, filter: &UsageFilter) -> Markup {
+fn conditions(ui: &Ui, filter: &UsageFilter, names: &Names) -> Markup {
     let list = html! { dl {
         dt { (ui.t("from-time")) } dd { (maybe_time(ui, filter.from)) }
         dt { (ui.t("to-time")) } dd { (maybe_time(ui, filter.to)) }
+        @for &id in names.keys() { dt { (ui.t("customer")) } dd { (links::customer(names, id)) } }
+        @if let Some(outcome) = filter.outcome { dt { (ui.t("outcome")) } dd { (ui.name("outcome", outcome.as_str())) } }
         @for name in FILTERS {
             @if let Some(value) = ui.query.get(name) { dt { (ui.name("field", name)) } dd { code { (value) } } }
         }

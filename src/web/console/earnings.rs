@@ -4,9 +4,10 @@ use maud::{Markup, html};
 use paystile_engine::{Engine, GroupBy, Problem, SummaryFilter, Totals};
 use paystile_ledger::Currency;
 
+use super::AREA;
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, card, figure, number};
-use crate::web::{Ui, money, usage};
+use crate::web::{Ui, links, money};
 
 const ROUTES: usize = 20;
 const DEBTORS: usize = 5;
@@ -31,17 +32,16 @@ pub async fn section(
         widgets::table_with_total(ui, title, &columns, "no-calls", rows, Some(cells(ui, currency, &total)))
     };
     let by_route = routes.iter().map(|route| {
-        html! { td.clip { a href={ "/console/usage?route=" (route.group) } { (route.group) } } (cells(ui, currency, route)) }
+        html! { td.clip { (links::route(AREA, &route.group)) } (cells(ui, currency, route)) }
     });
     let by_route = by_route
         .chain(has_rest.then(|| html! { td { (ui.t("other-revenue")) } (cells(ui, currency, &rest)) }));
-    let by_day = days.newest_first().map(|day| html! { td { (day.group) } (cells(ui, currency, day)) });
     Ok(html! {
         .figures {
             (figure(&ui.t("revenue"), &Measure::Revenue(currency).text(&total)))
             @if let Some(worth) = ui.worth {
                 (figure(&ui.t("cost"), &worth.rounded(total.cost)))
-                (figure(&ui.t("margin"), &margin(worth, &total)))
+                (figure(&ui.t("margin"), &Measure::Margin(worth).text(&total)))
             }
             (money::figure(ui, "credits-refunded", total.refunded))
         }
@@ -52,7 +52,6 @@ pub async fn section(
         (card(&ui.t("by-route"), html! {
             (table(&ui.t("by-route"), "field-route", by_route.collect()))
             p.hint { (ui.t("revenue-rule")) }
-            details { summary { (ui.t("by-day")) } (table(&ui.t("by-day"), "day", by_day.collect())) }
         }))
     })
 }
@@ -75,17 +74,13 @@ fn rest(total: &Totals, routes: &[Totals]) -> Totals {
     }
 }
 
-fn margin(worth: money::Worth, totals: &Totals) -> String {
-    worth.currency.show(i128::from(totals.earned.unwrap_or(0)) - worth.of(totals.cost))
-}
-
 fn cells(ui: &Ui, currency: Currency, totals: &Totals) -> Markup {
     html! {
         @for count in [totals.calls, totals.credits, totals.refunded] { td.number { (number(count)) } }
         td.number { (Measure::Revenue(currency).text(totals)) }
         @if let Some(worth) = ui.worth {
             td.number { (worth.rounded(totals.cost)) }
-            td.number { (margin(worth, totals)) }
+            td.number { (Measure::Margin(worth).text(totals)) }
         }
     }
 }
@@ -97,7 +92,7 @@ pub async fn debts(engine: &Engine, ui: &Ui) -> Result<Markup, Problem> {
     }
     let names = engine.customers().names(debts.largest.iter().map(|&(id, _)| id).collect()).await?;
     let rows = debts.largest.iter().map(|&(id, owed)| {
-        html! { td.clip { (usage::customer_link(&names, id)) } td.number { (money::credits(ui, owed.get())) } }
+        html! { td.clip { (links::customer(&names, id)) } td.number { (money::credits(ui, owed.get())) } }
     });
     let (title, total) =
         (ui.t("owed-now"), html! { td.number { (money::credits(ui, debts.total.unsigned_abs())) } });

@@ -2,25 +2,19 @@
 
 use axum::response::Response;
 use maud::html;
-use paystile_engine::{Action, Code, Customer, CustomerId};
+use paystile_engine::{Action, CustomerId};
 use paystile_ledger::Moment;
 
 use super::AREA;
-use super::customers::path;
 use crate::api::extract::Id;
 use crate::api::staff::Staff;
-use crate::web::form::{Fields, Form, Refused};
+use crate::web::form::Form;
+use crate::web::links::customer_path;
 use crate::web::widgets::{number, time};
-use crate::web::{PageResult, Ui, done};
-
-const FORM: &str = "erase";
+use crate::web::{FormResult, PageResult, Ui, done};
 
 pub async fn ask(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>) -> PageResult {
-    Ok(question(&ui, &engine.customers().get(id).await?, None))
-}
-
-fn question(ui: &Ui, customer: &Customer, refused: Option<&Refused>) -> Response {
-    let form = Form::new(ui, FORM, Fields::default(), refused);
+    let (customer, form) = (engine.customers().get(id).await?, Form::blank(&ui, "erase"));
     let body = html! {
         section.card.sheet {
             p { (ui.fill("erase-rule", &[("name", customer.name.clone()), ("credits", number(customer.balance))])) }
@@ -28,26 +22,20 @@ fn question(ui: &Ui, customer: &Customer, refused: Option<&Refused>) -> Response
             form method="post" action=(ui.path) { (form.submit("erase-for-good")) }
         }
     };
-    Refused::status_on(refused, AREA.page(ui, &ui.t("erase-customer"), html! {}, body))
+    let back = html! { a.button href=(customer_path(id)) { (ui.t("back")) } };
+    Ok(AREA.page(&ui, &ui.t("erase-customer"), back, body))
 }
 
-pub async fn erase(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    match engine.customers().erase(id).await {
-        Ok(()) => done(&path(id), "erased"),
-        Err(problem) if problem.code() == Code::Conflict => Ok(question(
-            &ui,
-            &engine.customers().get(id).await?,
-            Some(&Refused { form: FORM, fields, problem }),
-        )),
-        Err(problem) => Err(problem.into()),
-    }
+pub async fn erase(Staff(engine): Staff, Id(id): Id<CustomerId>) -> FormResult {
+    engine.customers().erase(id).await?;
+    done(customer_path(id), "erased", &[("name", &id.to_string())])
 }
 
 pub fn erased_page(ui: &Ui, id: CustomerId, erased_at: Moment) -> Response {
     let body = html! {
         section.card {
             p { (ui.t("erased-rule")) }
-            dl { dt { (ui.t("field-customer")) } dd { code { (id) } } dt { (ui.t("time")) } dd { (time(ui, erased_at)) } }
+            dl { dt { (ui.t("id")) } dd { code { (id) } } dt { (ui.t("time")) } dd { (time(ui, erased_at)) } }
         }
     };
     let tools = html! {

@@ -1,48 +1,34 @@
 //! The forms for a customer's keys.
 
-use maud::html;
-use paystile_engine::{CustomerId, Engine, IssuedKey, KeyId};
+use paystile_engine::{CustomerId, KeyId};
 
-use super::customers::path;
-use super::{AREA, account};
+use super::AREA;
 use crate::api::extract::Id;
 use crate::api::staff::Staff;
-use crate::web::form::{Fields, Refused};
-use crate::web::{PageResult, Ui, done, keys};
+use crate::web::fields::Fields;
+use crate::web::links::customer_path;
+use crate::web::{FormResult, PageResult, Ui, keys};
 
-pub async fn issue(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> PageResult {
-    match async { engine.keys().issue(id, keys::read(&ui, &fields)?).await }.await {
-        Ok(issued) => show(&engine, &ui, issued).await,
-        Err(problem) => {
-            account::page(&engine, &ui, id, html! {}, Some(&Refused { form: keys::FORM, fields, problem }))
-                .await
-        }
-    }
+pub async fn issue(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> FormResult {
+    keys::issued(&customer_path(id), "key-made", &engine.keys().issue(id, keys::read(&ui, &fields)?).await?)
 }
 
-pub async fn rotate(Staff(engine): Staff, ui: Ui, Id(id): Id<KeyId>) -> PageResult {
-    show(&engine, &ui, engine.keys().rotate(id, keys::GRACE).await?).await
-}
-
-async fn show(engine: &Engine, ui: &Ui, issued: IssuedKey) -> PageResult {
-    account::page(engine, ui, issued.details.customer_id, keys::shown_once(ui, &issued), None).await
+pub async fn rotate(Staff(engine): Staff, Id(id): Id<KeyId>) -> FormResult {
+    let issued = engine.keys().rotate_once(id, keys::GRACE).await?;
+    keys::issued(&customer_path(issued.details.customer_id), "rotated", &issued)
 }
 
 pub async fn edit(Staff(engine): Staff, ui: Ui, Id(id): Id<KeyId>) -> PageResult {
-    Ok(keys::edit_page(&ui, AREA, &engine.keys().get(id).await?, None))
-}
-
-pub async fn change(Staff(engine): Staff, ui: Ui, Id(id): Id<KeyId>, fields: Fields) -> PageResult {
     let key = engine.keys().get(id).await?;
-    match async { engine.keys().change(id, keys::read_change(&ui, &fields)?).await }.await {
-        Ok(_) => done(&path(key.customer_id), "saved"),
-        Err(problem) => {
-            Ok(keys::edit_page(&ui, AREA, &key, Some(&Refused { form: keys::FORM, fields, problem })))
-        }
-    }
+    let customer = engine.customers().get(key.customer_id).await?;
+    Ok(keys::edit_page(&ui, AREA, &key, &customer.plan, &customer_path(customer.id)))
 }
 
-pub async fn revoke(Staff(engine): Staff, Id(id): Id<KeyId>) -> PageResult {
-    engine.keys().revoke(id).await?;
-    done(&path(engine.keys().get(id).await?.customer_id), "revoked")
+pub async fn change(Staff(engine): Staff, ui: Ui, Id(id): Id<KeyId>, fields: Fields) -> FormResult {
+    let key = engine.keys().get(id).await?;
+    keys::change(&engine, &ui, &key, &fields, &customer_path(key.customer_id)).await
+}
+
+pub async fn revoke(Staff(engine): Staff, Id(id): Id<KeyId>) -> FormResult {
+    keys::revoke(&engine, id, |key| customer_path(key.customer_id)).await
 }

@@ -7,9 +7,13 @@ mod bulk_refund;
 mod customers;
 mod earnings;
 mod erasure;
+mod grants;
+mod history;
 mod keys;
 mod overview;
+mod payments;
 mod repayments;
+mod search;
 mod sign_in;
 mod staff;
 mod statements;
@@ -24,8 +28,8 @@ use axum::{Extension, Router, middleware};
 use paystile_engine::Action::{self, *};
 pub use sign_in::signed_in_path;
 
-use super::guard;
 use super::layout::Area;
+use super::{guard, submission};
 use crate::api::admin::AdminToken;
 use crate::api::staff::only_for;
 use crate::app::App;
@@ -40,6 +44,7 @@ type Page = (&'static str, &'static [Action], MethodRouter<Arc<App>>);
 fn pages() -> Vec<Page> {
     vec![
         ("/console/", &[Read], get(overview::show)),
+        ("/console/search", &[Read], get(search::show)),
         ("/console/upstreams/{id}/open", &[SwitchBreaker], post(overview::force_open)),
         ("/console/upstreams/{id}/close", &[SwitchBreaker], post(overview::close)),
         ("/console/customers", &[Read], get(customers::list)),
@@ -49,12 +54,13 @@ fn pages() -> Vec<Page> {
         ("/console/customers/{id}/suspend", &[ChangeCustomer], post(customers::suspend)),
         ("/console/customers/{id}/activate", &[ChangeCustomer], post(customers::activate)),
         ("/console/customers/{id}/erase", &[EraseCustomer], get(erasure::ask).post(erasure::erase)),
-        ("/console/customers/{id}/grants", &[Grant], post(account::grant)),
-        ("/console/customers/{id}/repayments", &[Repay], post(account::repay)),
+        ("/console/customers/{id}/grants", &[Grant], post(grants::create)),
+        ("/console/customers/{id}/repayments", &[Repay], post(repayments::create)),
         ("/console/customers/{id}/keys", &[CreateKey], post(keys::issue)),
         ("/console/customers/{id}/users", &[InviteUser], post(users::invite)),
         ("/console/customers/{id}/sign-in-link", &[MakeSignInLink], post(account::sign_in_link)),
-        ("/console/grants/{id}/expire", &[ExpireGrant], post(account::expire_grant)),
+        ("/console/grants/{id}", &[Read], get(grants::show)),
+        ("/console/grants/{id}/expire", &[ExpireGrant], post(grants::take_back)),
         ("/console/keys/{id}/edit", &[ChangeKey], get(keys::edit).post(keys::change)),
         ("/console/keys/{id}/rotate", &[RotateKey], post(keys::rotate)),
         ("/console/keys/{id}/revoke", &[RevokeKey], post(keys::revoke)),
@@ -67,10 +73,14 @@ fn pages() -> Vec<Page> {
         ("/console/usage/{id}/happened", &[ResolveCall], post(usage::happened)),
         ("/console/usage/{id}/did-not-happen", &[ResolveCall], post(usage::did_not_happen)),
         ("/console/attention", &[Read], get(attention::show)),
+        ("/console/attention/webhooks", &[Resend], post(attention::resend_all)),
+        ("/console/attention/mail", &[Resend], post(attention::resend_all_mail)),
         ("/console/attention/webhooks/{id}", &[Resend], post(attention::resend)),
         ("/console/attention/mail/{id}", &[Resend], post(attention::resend_mail)),
-        ("/console/attention/payments/{id}", &[AssignPayment], get(attention::payment).post(attention::assign)),
-        ("/console/attention/payments/{id}/dismiss", &[DismissPayment], post(attention::dismiss)),
+        ("/console/payments", &[Read], get(payments::list)),
+        ("/console/attention/payments/{id}", &[Read], get(payments::show)),
+        ("/console/attention/payments/{id}", &[AssignPayment], post(payments::assign)),
+        ("/console/attention/payments/{id}/dismiss", &[DismissPayment], post(payments::dismiss)),
         ("/console/statements", &[Read], get(statements::show)),
         ("/console/statements.csv", &[Read], get(statements::export)),
         ("/console/audit", &[ReadAudit], get(audit::show)),
@@ -82,12 +92,12 @@ fn pages() -> Vec<Page> {
 
 pub fn routes(app: &Arc<App>, token: AdminToken) -> Router<Arc<App>> {
     let add = |router: Router<_>, (path, actions, handlers)| router.route(path, only_for(actions, handlers));
-    let pages = pages()
-        .into_iter()
-        .fold(Router::new(), add)
-        .route("/console/{*rest}", get(crate::api::not_found))
+    let pages =
+        pages().into_iter().fold(Router::new(), add).route("/console/{*rest}", get(crate::api::not_found));
+    let open_pages = Router::new().route("/console/sign-in", get(sign_in::show).post(sign_in::submit));
+    let pages = submission::around(pages, app, AREA)
         .route_layer(middleware::from_fn_with_state(Arc::clone(app), sign_in::require))
-        .route("/console/sign-in", get(sign_in::show).post(sign_in::submit))
+        .merge(submission::around(open_pages, app, AREA))
         .route("/console/sign-out", post(sign_in::sign_out))
         .route("/console", get(async || Redirect::to(HOME)))
         .route("/", get(async || Redirect::to(HOME)))

@@ -9,7 +9,7 @@ use crate::api::extract::Id;
 use crate::api::staff::Staff;
 use crate::web::chart::{Days, Measure};
 use crate::web::widgets::{self, NOTHING, card, number};
-use crate::web::{PageResult, Shared, Ui, done, usage};
+use crate::web::{FormResult, PageResult, Shared, Ui, done, links};
 
 const PERIODS: [u16; 3] = [7, 30, 90];
 const MEASURES: [Measure; 4] = [Measure::Calls, Measure::Credits, Measure::ErrorRate, Measure::Latency];
@@ -41,8 +41,8 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             }
         }
     };
-    let customer = |id: &str| html! { @if let Ok(id) = id.parse() { (usage::customer_link(&names, id)) } };
-    let route = |name: &str| html! { a href={ "/console/usage?route=" (name) } { (name) } };
+    let customer = |id: &str| html! { @if let Ok(id) = id.parse() { (links::customer(&names, id)) } };
+    let route = |name: &str| links::route(AREA, name);
     let body = html! {
         (earned)
         (debts)
@@ -52,6 +52,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             (leaders(&ui, "top-customers", "customer", &customers, customer))
             (leaders(&ui, "top-routes", "field-route", &routes, route))
         }
+        (days.table(&ui, AREA))
         (upstream_card(&ui, &upstreams::statuses(&app)))
     };
     Ok(AREA.page(&ui, &ui.t("overview"), periods, body))
@@ -74,7 +75,7 @@ fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
             td.number { (number(upstream.in_flight)) " / " (number(upstream.max_concurrent_calls)) }
             td.number { (number(upstream.waiting)) }
             td.actions {
-                @if ui.may(Action::SwitchBreaker) && upstream.breaker.state != "forced_open" { (widgets::confirmed_action(ui, &path("open"), "force-open")) }
+                @if ui.may(Action::SwitchBreaker) && upstream.breaker.state != "forced_open" { (widgets::confirmed_action(ui, &path("open"), "force-open", &upstream.name)) }
                 @if ui.may(Action::SwitchBreaker) && upstream.breaker.state != "closed" { (widgets::action(ui, &path("close"), "close-breaker")) }
             }
         }
@@ -83,12 +84,12 @@ fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
     card(&ui.t("upstreams"), widgets::table(ui, &ui.t("upstreams"), &columns, "no-upstreams", rows))
 }
 
-pub async fn force_open(State(app): Shared, Staff(engine): Staff, Id(name): Id<String>) -> PageResult {
+pub async fn force_open(State(app): Shared, Staff(engine): Staff, Id(name): Id<String>) -> FormResult {
     upstreams::switch(&app, &engine, &name, SwitchPosition::ForcedOpen).await?;
-    done(HOME, "forced-open")
+    done(HOME, "forced-open", &[("name", &name)])
 }
 
-pub async fn close(State(app): Shared, Staff(engine): Staff, Id(name): Id<String>) -> PageResult {
+pub async fn close(State(app): Shared, Staff(engine): Staff, Id(name): Id<String>) -> FormResult {
     upstreams::switch(&app, &engine, &name, SwitchPosition::Closed).await?;
-    done(HOME, "closed")
+    done(HOME, "closed", &[("name", &name)])
 }

@@ -1,24 +1,20 @@
 //! An invoiced customer's repayments.
 
 use maud::{Markup, html};
-use paystile_engine::{Action, Customer, Page, Problem, RepaymentRecord, RepaymentRequest};
+use paystile_engine::{Action, Customer, CustomerId, Page, RepaymentRecord, RepaymentRequest};
 
-use crate::web::form::{Fields, Form, Input, Refused};
+use crate::api::extract::Id;
+use crate::api::staff::Staff;
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
 use crate::web::widgets::{self, number, time};
-use crate::web::{Ui, money};
+use crate::web::{FormResult, Ui, done, links, money};
 
 pub const CURSOR: &str = "repayments";
-pub const FORM: &str = "repayment";
 
 /// There is none for a customer who was never invoiced.
-pub fn card(
-    ui: &Ui,
-    customer: &Customer,
-    repayments: &Page<RepaymentRecord>,
-    action: &str,
-    refused: Option<&Refused>,
-) -> Markup {
-    let form = Form::new(ui, FORM, Fields::default(), refused);
+pub fn card(ui: &Ui, customer: &Customer, repayments: &Page<RepaymentRecord>, action: &str) -> Markup {
+    let form = Form::blank(ui, "repayment");
     let has_form = (!customer.owed.is_zero() || form.was_refused()) && ui.may(Action::Repay);
     if !has_form && customer.owed.is_zero() && customer.credit_limit.is_zero() && repayments.items.is_empty()
     {
@@ -53,10 +49,14 @@ pub fn card(
     widgets::card(&ui.t("repayments"), body)
 }
 
-pub fn read(ui: &Ui, fields: &Fields) -> Result<RepaymentRequest, Problem> {
-    Ok(RepaymentRequest {
+pub async fn create(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> FormResult {
+    let customer = engine.customers().get(id).await?;
+    let request = RepaymentRequest {
         credits: fields.credits("credits")?.unwrap_or_default(),
         reference: fields.text("reference").unwrap_or_default(),
         amount: fields.money("amount", ui.currency)?,
-    })
+    };
+    let repaid = engine.repayments().create(id, request).await?;
+    let arguments = [("name", customer.name.as_str()), ("reference", &repaid.repayment.reference)];
+    done(links::customer_path(id), if repaid.is_new { "repaid" } else { "repaid-before" }, &arguments)
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::IntoResponse;
 use http::HeaderMap;
 use maud::html;
 use paystile_engine::{Action, Code, Engine, Operator, Problem};
@@ -14,8 +14,9 @@ use paystile_engine::{Action, Code, Engine, Operator, Problem};
 use super::{AREA, HOME};
 use crate::api::admin::AdminToken;
 use crate::web::cookie::{self, Cookie};
-use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::{PageResult, Shared, Ui};
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
+use crate::web::{Done, FormResult, PageResult, Shared, Ui, Waiting, return_to};
 
 const COOKIE: Cookie<'_> = Cookie { name: "paystile_console", path: HOME };
 const PATH: &str = "/console/sign-in";
@@ -45,44 +46,50 @@ pub async fn signed_in_path(engine: &Engine, token: &str) -> Result<String, Prob
 pub async fn require(
     State(app): Shared,
     Extension(token): Extension<AdminToken>,
+    ui: Ui,
     mut request: Request,
     next: Next,
 ) -> PageResult {
     let ticket = cookie::get(request.headers(), COOKIE.name);
     let Some(operator) = holder(&app.engine, &token, ticket).await? else {
-        return Ok(Redirect::to(PATH).into_response());
+        return Ok(return_to::sign_in_first(&ui, AREA, PATH, request).await.into_response());
     };
     request.extensions_mut().insert(operator);
+    if ui.is_get {
+        request.extensions_mut().insert(Waiting(app.engine.support().waiting().await?));
+    }
     Ok(next.run(request).await)
 }
 
 pub async fn show(State(app): Shared, Extension(token): Extension<AdminToken>, ui: Ui) -> PageResult {
     let ticket = ui.query.get("ticket");
-    Ok(match ticket.zip(holder(&app.engine, &token, ticket).await?) {
-        Some((ticket, _)) => COOKIE.set(&ui, ticket, COOKIE_LASTS, Redirect::to(HOME)),
-        None => page(&ui, None),
-    })
+    if let Some((ticket, _)) = ticket.zip(holder(&app.engine, &token, ticket).await?) {
+        return Ok(Done::at(HOME).setting([COOKIE.header(&ui, ticket, COOKIE_LASTS)]).into_response());
+    }
+    let form = Form::blank(&ui, "sign-in");
+    let body = html! {
+        form method="post" action=(PATH) {
+            (form.input(Input { hint: Some(&ui.t("token-hint")), ..Input::of("password", "token").required() }))
+            (form.submit("sign-in"))
+        }
+    };
+    Ok(AREA.narrow_page(&ui, &ui.t("console-sign-in"), body))
 }
 
 pub async fn submit(
     State(app): Shared,
     Extension(token): Extension<AdminToken>,
     ui: Ui,
+    headers: HeaderMap,
     fields: Fields,
-) -> Response {
-    let ticket = async {
-        let found = token.operator(&app.engine, fields.get("token").unwrap_or_default().as_bytes()).await?;
-        let operator =
-            found.ok_or_else(|| Problem::new(Code::InvalidKey, "This is not an operator's token."))?;
-        operator.role.require(&[Action::Read])?;
-        new_ticket(&app.engine, &token, operator).await
-    };
-    match ticket.await {
-        Ok(ticket) => COOKIE.set(&ui, &ticket, COOKIE_LASTS, Redirect::to(HOME)),
-        Err(problem) => {
-            page(&ui, Some(&Refused { form: "sign-in", fields, problem: problem.with("field", "token") }))
-        }
-    }
+) -> FormResult {
+    let found = token.operator(&app.engine, fields.get("token").unwrap_or_default().as_bytes()).await?;
+    let unknown =
+        || Problem::new(Code::InvalidKey, "This is not an operator's token.").with("field", "token");
+    let operator = found.ok_or_else(unknown)?;
+    operator.role.require(&[Action::Read])?;
+    let ticket = new_ticket(&app.engine, &token, operator).await?;
+    Ok(return_to::after_sign_in(&ui, AREA, &headers, COOKIE.header(&ui, &ticket, COOKIE_LASTS)))
 }
 
 pub async fn sign_out(
@@ -90,20 +97,9 @@ pub async fn sign_out(
     Extension(token): Extension<AdminToken>,
     ui: Ui,
     headers: HeaderMap,
-) -> PageResult {
+) -> FormResult {
     if let Some(secret) = cookie::get(&headers, COOKIE.name).and_then(|ticket| token.unseal(ticket)) {
         app.engine.operators().end_session(secret).await?;
     }
-    Ok(COOKIE.clear(&ui, Redirect::to(PATH)))
-}
-
-fn page(ui: &Ui, refused: Option<&Refused>) -> Response {
-    let form = Form::new(ui, "sign-in", Fields::default(), refused);
-    let body = html! {
-        form method="post" action=(PATH) {
-            (form.input(Input { hint: Some(&ui.t("token-hint")), ..Input::of("password", "token").required() }))
-            (form.submit("sign-in"))
-        }
-    };
-    Refused::status_on(refused, AREA.narrow_page(ui, &ui.t("console-sign-in"), body))
+    Ok(Done::at(PATH).setting([COOKIE.removal(&ui)]))
 }

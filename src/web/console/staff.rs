@@ -1,23 +1,21 @@
 //! The operators, and their tokens.
 
-use maud::{Markup, html};
-use paystile_engine::{Engine, NewOperator, Operator, OperatorId, Problem, Role};
+use maud::html;
+use paystile_engine::{NewOperator, Operator, OperatorId, Problem, Role};
 
 use super::AREA;
 use crate::api::extract::Id;
 use crate::api::staff::Staff;
-use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
 use crate::web::widgets::{self, NOTHING, card, time};
-use crate::web::{PageResult, Ui, done};
+use crate::web::{FormResult, PageResult, Ui, done};
 
 const PATH: &str = "/console/staff";
 const FORM: &str = "operator";
 
 pub async fn show(Staff(engine): Staff, ui: Ui) -> PageResult {
-    page(&engine, &ui, html! {}, None).await
-}
-
-async fn page(engine: &Engine, ui: &Ui, notice: Markup, refused: Option<&Refused>) -> PageResult {
+    let ui = &ui;
     let operators = engine.operators().list(ui.query.paging("cursor")?).await?;
     let changes_of =
         |actor: &str, name: &str| html! { a href={ "/console/audit?actor=" (actor) } { (name) } };
@@ -32,14 +30,13 @@ async fn page(engine: &Engine, ui: &Ui, notice: Markup, refused: Option<&Refused
             td.prose { (changes_of(&operator.id.to_string(), &operator.name)) }
             td { (ui.name("role", operator.role.as_str())) }
             td { (time(ui, operator.created_at)) }
-            td.actions { (widgets::confirmed_action(ui, &format!("{PATH}/{}/remove", operator.id), "remove-operator")) }
+            td.actions { (widgets::confirmed_action(ui, &format!("{PATH}/{}/remove", operator.id), "remove-operator", &operator.name)) }
         }
     });
-    let form = Form::new(ui, FORM, Fields::from_iter([("role", Some(Role::Viewer.as_str()))]), refused);
+    let form = Form::new(ui, FORM, Fields::from_iter([("role", Some(Role::Viewer.as_str()))]));
     let roles = Role::ALL.iter().map(|role| (role.as_str().to_owned(), ui.name("role", role.as_str())));
     let columns = ["field-name", "field-role", "since", "actions"];
     let body = html! {
-        (notice)
         section.card {
             (widgets::table(ui, &ui.t("staff"), &columns, "staff", rows.chain([root])))
             (widgets::pager(ui, "cursor", operators.next_cursor.as_deref()))
@@ -56,21 +53,16 @@ async fn page(engine: &Engine, ui: &Ui, notice: Markup, refused: Option<&Refused
             dt { (ui.name("role", role.as_str())) } dd { (ui.name("may", role.as_str())) }
         } } }))
     };
-    Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("staff"), html! {}, body)))
+    Ok(AREA.page(ui, &ui.t("staff"), html! {}, body))
 }
 
-pub async fn create(Staff(engine): Staff, ui: Ui, fields: Fields) -> PageResult {
-    let created = async {
-        let role = fields.parsed("role")?.ok_or_else(|| Problem::invalid("role", "is required"))?;
-        engine.operators().create(NewOperator { name: fields.text("name").unwrap_or_default(), role }).await
-    };
-    match created.await {
-        Ok(issued) => page(&engine, &ui, widgets::secret(&ui, "token-shown-once", &issued.token), None).await,
-        Err(problem) => page(&engine, &ui, html! {}, Some(&Refused { form: FORM, fields, problem })).await,
-    }
+pub async fn create(Staff(engine): Staff, fields: Fields) -> FormResult {
+    let role = fields.parsed("role")?.ok_or_else(|| Problem::invalid("role", "is required"))?;
+    let name = fields.text("name").unwrap_or_default();
+    let issued = engine.operators().create(NewOperator { name: name.clone(), role }).await?;
+    Ok(done(PATH, "operator-made", &[("name", &name)])?.showing("token-shown-once", issued.token))
 }
 
-pub async fn remove(Staff(engine): Staff, Id(id): Id<OperatorId>) -> PageResult {
-    engine.operators().remove(id).await?;
-    done(PATH, "operator-removed")
+pub async fn remove(Staff(engine): Staff, Id(id): Id<OperatorId>) -> FormResult {
+    done(PATH, "operator-removed", &[("name", &engine.operators().remove(id).await?.name)])
 }

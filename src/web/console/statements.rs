@@ -2,12 +2,13 @@ use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{Problem, Statement, StatementFigures, StatementFilter};
 
-use super::{AREA, customers};
+use super::AREA;
 use crate::api::admin::statements::{self, StatementQuery};
 use crate::api::extract::PageQuery;
-use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::customer_choice::CustomerChoice;
+use crate::web::form::{Form, Input};
 use crate::web::widgets::{self, number};
-use crate::web::{PageResult, Shared, Ui};
+use crate::web::{PageResult, Shared, Ui, download, links};
 
 /// A heading's message id, and its figure.
 type Column = (&'static str, fn(&StatementFigures) -> i64);
@@ -35,34 +36,39 @@ const MONEY: [Column; 6] = [
     ("#money-closing", |line| line.money.closing),
 ];
 
-fn filter(fields: &Fields) -> Result<StatementFilter, Problem> {
-    StatementQuery { customer: fields.text("customer"), from: fields.text("from"), to: fields.text("to") }
-        .filter()
+const FORM: &str = "period";
+
+fn filter(ui: &Ui, customer: &CustomerChoice) -> Result<StatementFilter, Problem> {
+    StatementQuery {
+        customer: customer.id("customer")?,
+        from: ui.query.text("from"),
+        to: ui.query.text("to"),
+    }
+    .filter()
 }
 
-pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
+pub async fn show(State(app): Shared, mut ui: Ui) -> PageResult {
+    let customer = CustomerChoice::read(&app, ui.query.get("customer")).await?;
     let found = async {
-        let filter = filter(&ui.query)?;
+        let filter = filter(&ui, &customer)?;
         let page = app.engine.usage().statements(filter.clone(), ui.query.paging("cursor")?).await?;
         Ok((page, app.engine.usage().statement_total(filter).await?))
-    };
-    let (found, refused) = match found.await {
-        Ok(found) => (Some(found), None),
-        Err(problem) => (None, Some(Refused { form: "period", fields: ui.query.clone(), problem })),
-    };
+    }
+    .await;
+    let found = ui.filtered(FORM, found)?;
     let mut shown = ui.query.clone();
     if let Some((_, total)) = &found {
         shown.set("from", total.from.clone());
         shown.set("to", total.to.clone());
     }
-    let form = Form::new(&ui, "period", shown, refused.as_ref());
+    let form = Form::new(&ui, FORM, shown);
     let body = html! {
         section.card {
-            form.fields.filters {
+            form.fields.filters.times {
                 (form.input(Input::of("date", "from")))
                 (form.input(Input::of("date", "to")))
-                (form.input(Input::text("customer")))
-                (form.submit("show"))
+                (customer.field(&ui, &form, Input::text("customer")))
+                (form.apply("show", html! { button formaction="/console/statements.csv" { (ui.t("export")) } }))
             }
         }
         @if let Some((page, total)) = &found {
@@ -74,9 +80,8 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
     let (from, to) = (last.first_of_month().to_string(), last.to_string());
     let tools = html! {
         a.button href=(ui.query.link(&ui.path, &[("cursor", ""), ("from", &from), ("to", &to)])) { (ui.t("last-month")) }
-        a.button href=(ui.query.link("/console/statements.csv", &[("cursor", "")])) { (ui.t("export")) }
     };
-    Ok(Refused::status_on(refused.as_ref(), AREA.page(&ui, &ui.t("statements"), tools, body)))
+    Ok(AREA.page(&ui, &ui.t("statements"), tools, body))
 }
 
 /// Money needs a currency, and debts are shown only for a period that has any.
@@ -86,7 +91,7 @@ fn tables(ui: &Ui, lines: &[Statement], total: &StatementFigures) -> Markup {
     let card = |name: &str, rule: &str, columns: &[Column], show: &dyn Fn(i64) -> String| {
         let cells = |line: &StatementFigures| html! { @for (_, figure) in columns { td.number { (show(figure(line))) } } };
         let rows = lines.iter().map(|line| {
-            html! { td.clip.short[columns.len() > 9] { a href=(customers::path(line.customer_id)) { (line.name) } } (cells(&line.figures)) }
+            html! { td.clip.short[columns.len() > 9] { a href=(links::customer_path(line.customer_id)) { (line.name) } } (cells(&line.figures)) }
         });
         let headings = Vec::from_iter(["customer"].into_iter().chain(columns.iter().map(|&(name, _)| name)));
         let table =
@@ -101,5 +106,11 @@ fn tables(ui: &Ui, lines: &[Statement], total: &StatementFigures) -> Markup {
 }
 
 pub async fn export(State(app): Shared, ui: Ui) -> PageResult {
-    Ok(statements::export(app.engine.clone(), filter(&ui.query)?, PageQuery::default()).await?)
+    let export = async {
+        let mut filter = filter(&ui, &CustomerChoice::read(&app, ui.query.get("customer")).await?)?;
+        let (first, last) = filter.period(app.engine.today())?;
+        (filter.from, filter.to) = (Some(first), Some(last));
+        Ok((statements::export(app.engine.clone(), filter, PageQuery::default()).await?, Some(first), last))
+    };
+    download::file(&ui, "statements", export.await)
 }

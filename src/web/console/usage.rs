@@ -1,118 +1,122 @@
+//! Searching the usage log, and refunding or resolving one call.
+
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_engine::{Action, Code, RefundRequest, UsageId, UsageRow};
+use paystile_engine::{Action, Engine, Problem, RefundRequest, UsageFilter, UsageId, UsageRow};
 use paystile_ledger::Outcome;
 
 use super::AREA;
-use crate::api;
-use crate::api::extract::{Id, PageQuery};
+use crate::api::extract::Id;
 use crate::api::staff::Staff;
 use crate::app::App;
-use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::{PageResult, Shared, Ui, done, usage, widgets};
+use crate::web::call::Call;
+use crate::web::customer_choice::CustomerChoice;
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
+use crate::web::reply::Phrase;
+use crate::web::widgets::{self, number};
+use crate::web::{FormResult, PageResult, Shared, Ui, done, links, usage};
 
-const REFUND_FORM: &str = "refund";
+/// The filter in the page's address.
+pub async fn filter(app: &App, ui: &Ui) -> Result<UsageFilter, Problem> {
+    filter_for(app, ui, &CustomerChoice::read(app, ui.query.get("customer")).await?).await
+}
 
-pub async fn search(State(app): Shared, ui: Ui) -> PageResult {
+async fn filter_for(app: &App, ui: &Ui, customer: &CustomerChoice) -> Result<UsageFilter, Problem> {
+    Ok(UsageFilter { customer: customer.id("customer")?, ..usage::filter(&app.engine, ui, None).await? })
+}
+
+pub async fn search(State(app): Shared, mut ui: Ui) -> PageResult {
+    if let Some(call) = usage::pasted_call(&ui, AREA) {
+        return Ok(call);
+    }
+    let customer = CustomerChoice::read(&app, ui.query.get("customer")).await?;
     let found = async {
         let page = app
             .engine
             .usage()
-            .search(usage::query(&ui)?.filter(&app.engine.calendar())?, ui.query.paging("cursor")?)
+            .search(filter_for(&app, &ui, &customer).await?, ui.query.paging("cursor")?)
             .await?;
         let names =
             app.engine.customers().names(page.items.iter().map(|row| row.customer_id).collect()).await?;
         Ok((page, Some(names)))
-    };
-    let snapshot = app.snapshot.load_full();
-    let routes = snapshot
+    }
+    .await;
+    let found = ui.filtered(usage::FORM, found)?;
+    let routes = ui
+        .snapshot
         .config
         .routes
         .all()
         .iter()
         .filter(|route| !route.public)
-        .map(|route| route.name.to_string())
-        .collect();
-    usage::search_page(&ui, AREA, routes, found.await)
+        .map(|route| route.name.to_string());
+    Ok(usage::search_page(&ui, AREA, routes.collect(), Some(&customer), found))
 }
 
 pub async fn export(State(app): Shared, ui: Ui) -> PageResult {
-    Ok(api::usage::export(
-        app.engine.clone(),
-        usage::query(&ui)?.filter(&app.engine.calendar())?,
-        PageQuery::default(),
-    )
-    .await?)
+    usage::export(&app.engine, &ui, filter(&app, &ui).await).await
 }
 
 fn path(id: UsageId) -> String {
     AREA.path(&format!("usage/{id}"))
 }
 
-pub async fn show(State(app): Shared, ui: Ui, Id(id): Id<UsageId>) -> PageResult {
-    page(&app, &ui, id, None).await
-}
-
-async fn page(app: &App, ui: &Ui, id: UsageId, refused: Option<&Refused>) -> PageResult {
-    let row = app.engine.usage().get(id).await?;
-    let names = app.engine.customers().names(vec![row.customer_id]).await?;
+pub async fn show(Staff(engine): Staff, ui: Ui, Id(id): Id<UsageId>) -> PageResult {
+    let call = Call::read(&engine, engine.usage().get(id).await?).await?;
+    let row = &call.row;
+    let names = engine.customers().names(vec![row.customer_id]).await?;
     let actions = html! {
-        @if row.outcome == Outcome::Unknown { (resolve_buttons(ui, &row)) }
-        @if !row.charged.is_zero() && row.refunded_at.is_none() && ui.may(Action::RefundCall) { (refund_form(ui, &row, refused)) }
+        @if row.outcome == Outcome::Unknown { (resolve_buttons(&ui, row)) }
+        @if !row.charged.is_zero() && row.refunded_at.is_none() && ui.may(Action::RefundCall) { (refund_form(&ui, row)) }
     };
-    let body = usage::call(ui, &row, Some(usage::customer_link(&names, row.customer_id)), actions);
-    Ok(Refused::status_on(refused, AREA.page(ui, &ui.t("call"), html! {}, body)))
+    let body = call.cards(&ui, AREA, Some(links::customer(&names, row.customer_id)), actions);
+    Ok(AREA.page(&ui, &ui.t("call"), html! {}, body))
 }
 
-fn refund_form(ui: &Ui, row: &UsageRow, refused: Option<&Refused>) -> Markup {
-    let form =
-        Form::new(ui, REFUND_FORM, Fields::from_iter([("credits", Some(row.charged.to_string()))]), refused);
-    let most = ui.fill("refund-hint", &[("credits", widgets::number(row.charged))]);
+/// For messages about it.
+fn name(row: &UsageRow) -> String {
+    format!("{} {}", row.method, row.path)
+}
+
+fn refund_form(ui: &Ui, row: &UsageRow) -> Markup {
+    let form = Form::new(ui, "refund", Fields::from_iter([("credits", Some(row.charged.to_string()))]));
+    let most = ui.fill("refund-hint", &[("credits", number(row.charged))]);
     html! {
-        form.fields method="post" action={ (path(row.id)) "/refund" } data-confirm=(ui.t("refund-confirm")) {
+        form.fields method="post" action={ (path(row.id)) "/refund" } {
             (form.input(Input { hint: Some(&most), ..Input::of("number", "credits").required() }))
             (form.input(Input::text("reason")))
             (form.input(Input::of("date", "expires_at")))
-            (form.submit("refund"))
+            (form.submit_if_confirmed("refund", &Phrase::confirming("refund", &name(row))))
         }
     }
 }
 
 pub fn resolve_buttons(ui: &Ui, row: &UsageRow) -> Markup {
     let answers = if ui.may(Action::ResolveCall) { &["happened", "did-not-happen"][..] } else { &[] };
-    html! { @for answer in answers { (widgets::confirmed_action(ui, &format!("{}/{answer}", path(row.id)), answer)) } }
+    html! { @for answer in answers { (widgets::confirmed_action(ui, &format!("{}/{answer}", path(row.id)), answer, &name(row))) } }
 }
 
-pub async fn refund(
-    State(app): Shared,
-    Staff(engine): Staff,
-    ui: Ui,
-    Id(id): Id<UsageId>,
-    fields: Fields,
-) -> PageResult {
-    let refunded = async {
-        let request = RefundRequest {
-            credits: fields.credits("credits")?,
-            reason: fields.text("reason"),
-            expires_at: fields.end_of_day("expires_at", &ui.calendar)?,
-        };
-        engine.refunds().refund(id, request).await
+pub async fn refund(Staff(engine): Staff, ui: Ui, Id(id): Id<UsageId>, fields: Fields) -> FormResult {
+    let row = engine.usage().get(id).await?;
+    let request = RefundRequest {
+        credits: fields.credits("credits")?,
+        reason: fields.text("reason"),
+        expires_at: fields.end_of_day("expires_at", &ui.calendar)?,
     };
-    match refunded.await {
-        Ok(_) => done(&path(id), "refunded"),
-        Err(problem) if problem.code() == Code::InvalidRequest => {
-            page(&app, &ui, id, Some(&Refused { form: REFUND_FORM, fields, problem })).await
-        }
-        Err(problem) => Err(problem.into()),
-    }
+    let credits = number(engine.refunds().refund(id, request).await?.refunded);
+    done(path(id), "refunded", &[("name", &name(&row)), ("credits", &credits)])
 }
 
-pub async fn happened(Staff(engine): Staff, Id(id): Id<UsageId>) -> PageResult {
-    engine.idempotency().resolve(id, true).await?;
-    done(&path(id), "resolved")
+pub async fn happened(Staff(engine): Staff, Id(id): Id<UsageId>) -> FormResult {
+    resolve(&engine, id, true).await
 }
 
-pub async fn did_not_happen(Staff(engine): Staff, Id(id): Id<UsageId>) -> PageResult {
-    engine.idempotency().resolve(id, false).await?;
-    done(&path(id), "resolved")
+pub async fn did_not_happen(Staff(engine): Staff, Id(id): Id<UsageId>) -> FormResult {
+    resolve(&engine, id, false).await
+}
+
+async fn resolve(engine: &Engine, id: UsageId, happened: bool) -> FormResult {
+    let row = engine.idempotency().resolve(id, happened).await?;
+    done(path(id), if happened { "happened" } else { "did-not-happen" }, &[("name", &name(&row))])
 }

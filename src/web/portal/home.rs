@@ -1,6 +1,6 @@
 use axum::extract::State;
-use maud::html;
-use paystile_engine::GrantFilter;
+use maud::{Markup, html};
+use paystile_engine::{CustomerId, GrantFilter};
 
 use super::AREA;
 use super::session::SignedIn;
@@ -28,13 +28,13 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
     packs.retain(|pack| customer.base_plan.is_none() || pack.plan.as_ref() != Some(&customer.plan));
     let portal_url = portal_url(&snapshot.config);
 
-    let expiry_rows = expiring
-        .iter()
-        .map(|&(at, credits)| html! { td { (time(&ui, at)) } td.number { (number(credits)) } });
+    let expiry_rows = expiring.iter().map(
+        |&(at, credits)| html! { td { (widgets::expiry(&ui, Some(at))) } td.number { (number(credits)) } },
+    );
     let body = html! {
         .figures {
             (money::figure(&ui, "balance", customer.balance.get()))
-            (figure(&ui.t("field-plan"), plan.map_or(&customer.plan, |plan| &plan.title)))
+            (figure(&ui.t("field-plan"), &ui.plan(&customer.plan)))
             (figure(&ui.t("calls-30"), &Measure::Calls.text(&days.total())))
             (money::figure(&ui, "credits-30", days.total().credits))
             @if !customer.credit_limit.is_zero() || !customer.owed.is_zero() {
@@ -45,15 +45,11 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
         @if !packs.is_empty() || portal_url.is_some() {
             (card(&ui.t("buy-credits"), html! { .tools {
                 @for pack in &packs {
-                    a.button.primary href=(pack.url) {
-                        @if let Some(credits) = pack.credits {
-                            (ui.fill("pack", &[("credits", number(credits)), ("label", pack.label.clone())]))
-                        } @else { (pack.label) }
-                    }
+                    a.button.primary href=(pack.url) { (super::prices::pack(&ui, pack.credits, pack.plan.as_deref(), pack.has_own_label.then_some(&pack.label))) }
                 }
                 @if let Some(url) = &portal_url { a.button href=(url) { (ui.t("manage-subscription")) } }
             } }))
-        }
+        } @else { (card(&ui.t("get-credits"), whom_to_ask(&ui, customer.id))) }
         .columns {
             (days.chart(&ui, Measure::Credits))
             (days.chart(&ui, Measure::Calls))
@@ -65,7 +61,20 @@ pub async fn show(State(app): Shared, ui: Ui, SignedIn(visitor, engine): SignedI
                 } @else { p.empty { (ui.t("no-allowance")) } }
             }))
         }
-        (card(&ui.t("grants"), grants::table(&ui, &granted, false)))
+        (days.table(&ui, AREA))
+        (card(&ui.t("grants"), grants::table(&ui, AREA, &granted)))
     };
     Ok(AREA.page(&ui, &customer.name, html! {}, body))
+}
+
+/// For a seller who has no packs on offer.
+fn whom_to_ask(ui: &Ui, customer: CustomerId) -> Markup {
+    html! {
+        p {
+            @if let Some(address) = &ui.snapshot.config.brand.support_email {
+                (ui.t("ask-by-mail")) " " a href={ "mailto:" (address) } { (address) }
+            } @else { (ui.t("ask-operator")) }
+        }
+        p { (ui.t("quote-account")) " " code { (customer) } }
+    }
 }

@@ -11,11 +11,12 @@ use maud::{Markup, PreEscaped, html};
 use paystile_engine::{Code, Problem};
 use pulldown_cmark::{Event, Options, Parser, Tag};
 
-use super::guesses::Guesses;
 use super::{AREA, HOME, prices};
 use crate::config::Config;
 use crate::proxy::ClientAddress;
-use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::flash::Flash;
+use crate::web::form::{Form, Input};
+use crate::web::guesses::Guesses;
 use crate::web::widgets::card;
 use crate::web::{Shared, Ui};
 
@@ -26,12 +27,14 @@ pub async fn show(
     ui: Ui,
 ) -> Response {
     let snapshot = app.snapshot.load_full();
-    let Some(code) = ui.query.get("code") else { return code_page(&ui, &snapshot.config, None) };
+    let Some(code) = ui.query.get("code") else { return code_page(&ui, &snapshot.config) };
     let refuse = |problem: Problem| {
-        code_page(&ui, &snapshot.config, Some(&Refused { form: "join", fields: ui.query.clone(), problem }))
+        let flash = Some(Flash::of_refusal("join", ui.query.clone(), &problem));
+        code_page(&Ui { flash, ..ui.clone() }, &snapshot.config)
     };
     if let Err(wait) = guesses.count(address, Instant::now()) {
-        let mut page = refuse(Problem::new(Code::RateLimited, ui.t("too-many-guesses")));
+        let mut page =
+            refuse(Problem::new(Code::RateLimited, "Too many wrong codes.").with("reason", "guesses"));
         page.headers_mut().insert(RETRY_AFTER, (wait.as_secs() + 1).into());
         return page;
     }
@@ -46,23 +49,23 @@ pub async fn show(
     }
 }
 
-fn code_page(ui: &Ui, config: &Config, refused: Option<&Refused>) -> Response {
-    let form = Form::new(ui, "join", Fields::default(), refused);
+fn code_page(ui: &Ui, config: &Config) -> Response {
+    let form = Form::blank(ui, "join");
     let digits = config.invite_digits;
     let (pattern, hint) =
         (format!(" *[0-9]{{{digits}}} *"), ui.fill("code-hint", &[("digits", digits.to_string())]));
     let body = html! {
         form {
             (form.input(Input { label: Some("field-invite_code"), pattern: Some(&pattern), hint: Some(&hint), ..Input::of("tel", "code").required() }))
-            (form.submit("see-plan"))
+            (form.apply("see-plan", html! {}))
         }
     };
-    Refused::status_on(refused, AREA.narrow_page(ui, &ui.t("join"), body))
+    AREA.narrow_page(ui, &ui.t("join"), body)
 }
 
 fn plan_page(ui: &Ui, config: &Config, name: &str) -> Response {
     let body = html! { (plan(ui, config, name)) p { a.button.primary href=(HOME) { (ui.t("sign-in")) } } };
-    AREA.open_page(ui, config.plans.get(name).map_or(name, |plan| &plan.title), body)
+    AREA.open_page(ui, &ui.plan(name), body)
 }
 
 /// The plan's own page, its allowance and its prices.

@@ -64,14 +64,19 @@ fn rate(ui: &Ui, unit: &UnitPrice, counts_tokens: bool) -> String {
     let a_million =
         unit.credits.get().checked_mul(MILLION).filter(|credits| credits.is_multiple_of(unit.per));
     let a_million = a_million.and_then(|credits| Credits::new(credits.checked_div(unit.per)?).ok());
-    let tokens = ui.find(&format!("tokens-{}", unit.name)).filter(|_| counts_tokens && ui.worth.is_some());
+    let name = ui.find(&format!("{}-{}", if counts_tokens { "tokens" } else { "measure" }, unit.name));
+    let tokens = name.clone().filter(|_| counts_tokens && ui.worth.is_some());
     match a_million.zip(tokens) {
         Some((credits, tokens)) => {
             ui.fill("per-million", &[("money", amount(ui, credits)), ("tokens", tokens)])
         }
         None => ui.fill(
             rate_text(unit),
-            &[("credits", amount(ui, unit.credits)), ("per", number(unit.per)), ("unit", unit.name.clone())],
+            &[
+                ("credits", amount(ui, unit.credits)),
+                ("per", number(unit.per)),
+                ("unit", name.unwrap_or_else(|| unit.name.clone())),
+            ],
         ),
     }
 }
@@ -91,4 +96,10 @@ pub fn allowance(ui: &Ui, allowance: &Allowance) -> String {
         &format!("allowance-{}", allowance.every.as_str()),
         &[("credits", number(allowance.credits)), ("zone", zone)],
     )
+}
+
+pub fn pack(ui: &Ui, credits: Option<Credits>, plan: Option<&str>, own_label: Option<&String>) -> String {
+    let label = own_label.cloned().or_else(|| plan.map(|plan| ui.plan(plan)));
+    let credits = credits.map(|credits| ui.fill("in-credits", &[("credits", number(credits))]));
+    Vec::from_iter(credits.into_iter().chain(label)).join(" · ")
 }

@@ -2,7 +2,7 @@
 
 use maud::html;
 
-use super::{AREA, HOME, join, signup};
+use super::{AREA, HOME, join, prices, signup};
 use crate::web::widgets::{card, number};
 use crate::web::{PageResult, Ui};
 
@@ -29,9 +29,7 @@ pub async fn show(ui: Ui) -> PageResult {
         (join::plan(&ui, config, &terms.plan))
         @if !packs.is_empty() {
             (card(&ui.t("packs"), html! { ul.plain { @for pack in packs { li {
-                @if let Some(credits) = pack.credits {
-                    (ui.fill("pack", &[("credits", number(credits)), ("label", pack.label.clone())]))
-                } @else { (pack.label) }
+                (prices::pack(&ui, pack.credits, pack.plan.as_deref(), pack.has_own_label.then_some(&pack.label)))
             } } } }))
         }
     };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{FromRequestParts, State};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::Redirect;
 use http::HeaderMap;
 use http::request::Parts;
 use paystile_engine::{Engine, Problem, SignInSecret, Visitor};
@@ -12,7 +12,7 @@ use paystile_engine::{Engine, Problem, SignInSecret, Visitor};
 use super::HOME;
 use crate::app::App;
 use crate::web::cookie::{self, Cookie};
-use crate::web::{PageResult, Shared, Ui};
+use crate::web::{Done, FormResult, Shared, Ui};
 
 const COOKIE: Cookie<'_> = Cookie { name: "paystile_portal", path: HOME };
 
@@ -45,13 +45,13 @@ pub async fn of_key(app: &App, key: &str) -> Result<SignInSecret, Problem> {
     app.engine.people().sign_in_by_key(&caller).await
 }
 
-pub fn keep(app: &App, ui: &Ui, session: &SignInSecret, response: impl IntoResponse) -> Response {
-    COOKIE.set(ui, &session.secret, session.expires_at.since(app.engine.now()), response)
+pub fn cookie(app: &App, ui: &Ui, session: &SignInSecret) -> String {
+    COOKIE.header(ui, &session.secret, session.expires_at.since(app.engine.now()))
 }
 
-pub async fn sign_out(State(app): Shared, ui: Ui, headers: HeaderMap) -> PageResult {
+pub async fn sign_out(State(app): Shared, ui: Ui, headers: HeaderMap) -> FormResult {
     if let Some(secret) = cookie::get(&headers, COOKIE.name) {
         app.engine.for_anonymous().people().sign_out(secret).await?;
     }
-    Ok(COOKIE.clear(&ui, Redirect::to(HOME)))
+    Ok(Done::at(HOME).setting([COOKIE.removal(&ui)]))
 }

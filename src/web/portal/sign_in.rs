@@ -7,18 +7,21 @@ use std::time::Instant;
 use axum::Extension;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Response};
+use http::HeaderMap;
 use maud::html;
 use paystile_engine::{Code, Problem};
 
-use super::guesses::Guesses;
 use super::session::{self, SignedIn};
-use super::{AREA, HOME, signup};
+use super::{AREA, HOME};
 use crate::app::App;
 use crate::mail::SIGN_IN_PATH;
 use crate::proxy::ClientAddress;
-use crate::web::form::{Fields, Form, Input, Refused};
-use crate::web::{PageResult, Shared, Ui};
+use crate::web::fields::Fields;
+use crate::web::flash::Flash;
+use crate::web::form::{Form, Input};
+use crate::web::guesses::Guesses;
+use crate::web::{FormResult, PageResult, Shared, Ui, done, return_to};
 
 const KEY_FORM: &str = "sign-in";
 const MAIL_FORM: &str = "mail";
@@ -26,8 +29,12 @@ const MAIL_FORM: &str = "mail";
 /// Whoever is not signed in gets the sign-in page instead.
 pub async fn require(State(app): Shared, ui: Ui, mut request: Request, next: Next) -> PageResult {
     let Some(signed_in) = SignedIn::find(&app, request.headers()).await? else {
-        return Ok(if ui.path == HOME { page(&ui, None) } else { Redirect::to(HOME).into_response() });
+        if ui.path == HOME {
+            return Ok(page(&ui));
+        }
+        return Ok(return_to::sign_in_first(&ui, AREA, HOME, request).await.into_response());
     };
+    request.extensions_mut().insert(signed_in.1.clone());
     request.extensions_mut().insert(Arc::clone(&signed_in.0));
     request.extensions_mut().insert(signed_in);
     Ok(next.run(request).await)
@@ -35,10 +42,10 @@ pub async fn require(State(app): Shared, ui: Ui, mut request: Request, next: Nex
 
 /// Mail scanners and chat previews open links, so only the button uses one up.
 pub async fn show(State(app): Shared, ui: Ui) -> Response {
-    let Some(secret) = ui.query.get("ticket") else { return page(&ui, None) };
+    let Some(secret) = ui.query.get("ticket") else { return page(&ui) };
     let visitor = match app.engine.for_anonymous().people().peek_at_link(secret).await {
         Ok(visitor) => visitor,
-        Err(problem) => return link_refused(&ui, problem),
+        Err(problem) => return link_refused(ui, &problem),
     };
     let is_invited = visitor.user().is_some_and(|user| user.accepted_at.is_none());
     let (text, button) = if is_invited { ("invited-to", "accept") } else { ("sign-in-to", "sign-in") };
@@ -50,14 +57,14 @@ pub async fn show(State(app): Shared, ui: Ui) -> Response {
 }
 
 pub fn link_button(ui: &Ui, secret: &str, label: &str) -> maud::Markup {
-    let form = Form::new(ui, "link", Fields::default(), None);
+    let form = Form::blank(ui, "link");
     html! { form method="post" action=(ui.path) { input type="hidden" name="ticket" value=(secret); (form.submit(label)) } }
 }
 
 /// The sign-in page, with why the link does not work.
-pub fn link_refused(ui: &Ui, problem: Problem) -> Response {
-    let form = if ui.snapshot.config.mail.is_some() { MAIL_FORM } else { KEY_FORM };
-    page(ui, Some(&Refused { form, fields: Fields::default(), problem }))
+pub fn link_refused(mut ui: Ui, problem: &Problem) -> Response {
+    ui.flash = Some(Flash::of_refusal("link", Fields::default(), problem));
+    page(&ui)
 }
 
 pub async fn submit(
@@ -65,26 +72,21 @@ pub async fn submit(
     Extension(requests): Extension<Arc<Guesses>>,
     Extension(ClientAddress(client)): Extension<ClientAddress>,
     ui: Ui,
+    headers: HeaderMap,
     fields: Fields,
-) -> Response {
+) -> FormResult {
     if let Some(email) = fields.get("email").filter(|_| ui.snapshot.config.mail.is_some()) {
-        return match mail_links(&app, &ui, email, (&requests, client)).await {
-            Ok(()) => signup::mailed_page(&ui, "mailed-if-known"),
-            Err(problem) => page(&ui, Some(&Refused { form: MAIL_FORM, fields, problem })),
-        };
+        mail_links(&app, &ui, email, (&requests, client)).await?;
+        return done(SIGN_IN_PATH, "mailed-if-known", &[("name", email)]);
     }
-    let ticket = fields.get("ticket").or(ui.query.get("ticket"));
-    let session = match ticket {
-        Some(secret) => app.engine.for_anonymous().people().sign_in_by_link(secret, ui.language).await,
-        None => session::of_key(&app, fields.get("key").unwrap_or_default()).await,
-    };
-    match session {
-        Ok(session) => session::keep(&app, &ui, &session, Redirect::to(HOME)),
-        Err(problem) if ticket.is_some() => link_refused(&ui, problem),
-        Err(problem) => {
-            page(&ui, Some(&Refused { form: KEY_FORM, fields, problem: problem.with("field", "key") }))
+    let session = match fields.get("ticket").or(ui.query.get("ticket")) {
+        Some(secret) => app.engine.for_anonymous().people().sign_in_by_link(secret, ui.language).await?,
+        None => {
+            let key = fields.get("key").unwrap_or_default();
+            session::of_key(&app, key).await.map_err(|problem| problem.with("field", "key"))?
         }
-    }
+    };
+    Ok(return_to::after_sign_in(&ui, AREA, &headers, session::cookie(&app, &ui, &session)))
 }
 
 async fn mail_links(
@@ -99,9 +101,9 @@ async fn mail_links(
     app.engine.for_anonymous().people().mail_links(email, ui.language).await
 }
 
-fn page(ui: &Ui, refused: Option<&Refused>) -> Response {
+fn page(ui: &Ui) -> Response {
     let config = &ui.snapshot.config;
-    let [by_mail, by_key] = [MAIL_FORM, KEY_FORM].map(|name| Form::new(ui, name, Fields::default(), refused));
+    let [by_mail, by_key] = [MAIL_FORM, KEY_FORM].map(|name| Form::blank(ui, name));
     let body = html! {
         @if config.mail.is_some() {
             form method="post" action=(SIGN_IN_PATH) {
@@ -118,5 +120,5 @@ fn page(ui: &Ui, refused: Option<&Refused>) -> Response {
             a href="/_paystile/join" { (ui.t("have-a-code")) }
         }
     };
-    Refused::status_on(refused, AREA.narrow_page(ui, &ui.t("portal-sign-in"), body))
+    AREA.narrow_page(ui, &ui.t("portal-sign-in"), body)
 }

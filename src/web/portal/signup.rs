@@ -5,21 +5,22 @@ use std::time::Instant;
 
 use axum::Extension;
 use axum::extract::State;
-use axum::response::Response;
 use maud::{Markup, html};
 use paystile_engine::{Code, Problem, SignupRequest, SignupTerms};
 
-use super::guesses::{Guesses, network};
+use super::session::{self, SignedIn};
 use super::sign_in::{link_button, link_refused};
-use super::{AREA, HOME, session};
+use super::{AREA, HOME};
 use crate::api::prices::price_list;
 use crate::proxy::ClientAddress;
-use crate::web::form::{Fields, Form, Input, Refused};
+use crate::web::fields::Fields;
+use crate::web::form::{Form, Input};
+use crate::web::guesses::{Guesses, network};
 use crate::web::widgets::card;
-use crate::web::{PageResult, Shared, Ui, keys};
+use crate::web::{FormResult, PageResult, Shared, Ui, done, keys};
 
 pub const PATH: &str = "/_paystile/signup";
-const FORM: &str = "signup";
+pub const WELCOME_PATH: &str = "/_paystile/welcome";
 
 /// Without `[signup]` these pages do not exist.
 pub fn terms(ui: &Ui) -> Result<&SignupTerms, Problem> {
@@ -28,11 +29,7 @@ pub fn terms(ui: &Ui) -> Result<&SignupTerms, Problem> {
 
 pub async fn show(ui: Ui) -> PageResult {
     terms(&ui)?;
-    Ok(form_page(&ui, None))
-}
-
-fn form_page(ui: &Ui, refused: Option<&Refused>) -> Response {
-    let form = Form::new(ui, FORM, Fields::default(), refused);
+    let form = Form::blank(&ui, "signup");
     let body = html! {
         form method="post" action=(PATH) {
             (form.input(Input { hint: Some(&ui.t("signup-name-hint")), ..Input::text("name").required() }))
@@ -42,7 +39,7 @@ fn form_page(ui: &Ui, refused: Option<&Refused>) -> Response {
         }
         p { a href=(HOME) { (ui.t("have-an-account")) } }
     };
-    Refused::status_on(refused, AREA.narrow_page(ui, &ui.t("create-account"), body))
+    Ok(AREA.narrow_page(&ui, &ui.t("create-account"), body))
 }
 
 pub async fn submit(
@@ -51,30 +48,18 @@ pub async fn submit(
     Extension(ClientAddress(client)): Extension<ClientAddress>,
     ui: Ui,
     fields: Fields,
-) -> PageResult {
+) -> FormResult {
     let terms = terms(&ui)?;
-    let requested = async {
-        // A request past the day's limit still costs a transaction, so those are limited here too.
-        refusals.count(client, Instant::now()).map_err(|wait| {
-            Problem::new(Code::RateLimited, "Too many tries. Try again in a minute.").retry_after(wait)
-        })?;
-        let [name, email] = ["name", "email"].map(|name| fields.text(name).unwrap_or_default());
-        let request = SignupRequest { name, email, language: ui.language, client: network(client) };
-        app.engine
-            .for_anonymous()
-            .signups()
-            .request(request, terms)
-            .await
-            .inspect(|()| refusals.take_back(client))
-    };
-    Ok(match requested.await {
-        Ok(()) => mailed_page(&ui, "mailed"),
-        Err(problem) => form_page(&ui, Some(&Refused { form: FORM, fields, problem })),
-    })
-}
-
-pub fn mailed_page(ui: &Ui, text: &str) -> Response {
-    AREA.narrow_page(ui, &ui.t("check-your-mail"), html! { p role="status" { (ui.t(text)) } })
+    // A request past the day's limit still costs a transaction, so those are limited here too.
+    refusals.count(client, Instant::now()).map_err(|wait| {
+        Problem::new(Code::RateLimited, "Too many tries. Try again in a minute.").retry_after(wait)
+    })?;
+    let [name, email] = ["name", "email"].map(|name| fields.text(name).unwrap_or_default());
+    let request =
+        SignupRequest { name, email: email.clone(), language: ui.language, client: network(client) };
+    app.engine.for_anonymous().signups().request(request, terms).await?;
+    refusals.take_back(client);
+    done(PATH, "mailed", &[("name", &email)])
 }
 
 pub async fn ask(State(app): Shared, ui: Ui) -> PageResult {
@@ -88,22 +73,27 @@ pub async fn ask(State(app): Shared, ui: Ui) -> PageResult {
             };
             AREA.narrow_page(&ui, &ui.t("confirm-address"), body)
         }
-        Err(problem) => link_refused(&ui, problem),
+        Err(problem) => link_refused(ui, &problem),
     })
 }
 
-pub async fn confirm(State(app): Shared, ui: Ui, fields: Fields) -> PageResult {
+pub async fn confirm(State(app): Shared, ui: Ui, fields: Fields) -> FormResult {
     let (terms, secret) = (terms(&ui)?, fields.get("ticket").or(ui.query.get("ticket")).unwrap_or_default());
-    let welcome = match app.engine.for_anonymous().signups().confirm(secret, terms.clone()).await {
-        Ok(welcome) => welcome,
-        Err(problem) => return Ok(link_refused(&ui, problem)),
-    };
+    let welcome = app.engine.for_anonymous().signups().confirm(secret, terms.clone()).await?;
+    Ok(keys::issued(WELCOME_PATH, "key-made", &welcome.key)?.setting([session::cookie(
+        &app,
+        &ui,
+        &welcome.session,
+    )]))
+}
+
+pub async fn welcome(ui: Ui, SignedIn(visitor, _): SignedIn) -> PageResult {
+    let key = ui.flash.as_ref().and_then(|flash| flash.secret()).map_or("YOUR_KEY", |secret| &secret.value);
     let body = html! {
-        (keys::shown_once(&ui, &welcome.key))
-        (first_call(&ui, &terms.plan, welcome.key.key.as_deref().unwrap_or_default()))
+        (first_call(&ui, &visitor.customer.plan, key))
         p { a.button.primary href=(HOME) { (ui.t("go-to-account")) } }
     };
-    Ok(session::keep(&app, &ui, &welcome.session, AREA.open_page(&ui, &ui.t("welcome"), body)))
+    Ok(AREA.open_page(&ui, &ui.t("welcome"), body))
 }
 
 /// A command for the plan's route that is most likely to work as it stands.

@@ -30,6 +30,10 @@ pub struct Grant {
     /// The part of `amount` that belongs to `remaining`.
     #[schema(value_type = u64)]
     pub unearned: Money,
+    /// When an operator took back what was left of it.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    pub withdrawn_at: Option<Moment>,
+    pub withdrawal_reason: Option<String>,
 }
 
 impl Grant {
@@ -50,6 +54,8 @@ impl Grant {
             expired: Credits::ZERO,
             amount,
             unearned: amount.unwrap_or_default(),
+            withdrawn_at: None,
+            withdrawal_reason: None,
         })
     }
 }

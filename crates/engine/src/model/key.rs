@@ -3,7 +3,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
-use super::{CustomerId, KeyId, UserId};
+use super::{Code, CustomerId, KeyId, Problem, UserId};
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Key {
@@ -51,6 +51,14 @@ pub struct Key {
 impl Key {
     pub fn is_live(&self, now: Moment) -> bool {
         self.revoked_at.is_none() && self.expires_at.is_none_or(|expiry| now < expiry)
+    }
+
+    pub fn require_unrotated(&self) -> Result<(), Problem> {
+        self.replaced_by.map_or(Ok(()), |_| Err(Self::rotated(Code::Conflict)))
+    }
+
+    pub(super) fn rotated(code: Code) -> Problem {
+        Problem::new(code, "This key has been rotated, so it can only be revoked.").with("reason", "rotated")
     }
 
     /// A key that is capped, scoped or expiring must not lead to one that is not.

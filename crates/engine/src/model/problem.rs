@@ -247,8 +247,11 @@ impl From<Refusal> for Problem {
             }
             Refusal::AlreadyExpired => Self::invalid("expires_at", refusal),
             Refusal::AlreadyRefunded => Self::new(Code::AlreadyRefunded, refusal.to_string()),
-            Refusal::NothingToRefund | Refusal::RepaymentTooLarge(_) => {
-                Self::new(Code::Conflict, refusal.to_string())
+            Refusal::NothingToRefund => {
+                Self::new(Code::Conflict, refusal.to_string()).with("reason", "not_charged")
+            }
+            Refusal::RepaymentTooLarge(_) => {
+                Self::new(Code::Conflict, refusal.to_string()).with("field", "credits")
             }
         }
     }

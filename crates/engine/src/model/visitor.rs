@@ -1,6 +1,6 @@
 //! Who is signed in to the portal, and what they may do there.
 
-use super::{Action, Customer, Key, KeyId, Problem, User, UserId, UserRole};
+use super::{Action, Code, Customer, Key, KeyId, Problem, User, UserId, UserRole};
 
 #[derive(Clone)]
 pub struct Visitor {
@@ -72,10 +72,11 @@ impl Visitor {
     pub fn require(&self, action: Action, key: &Key) -> Result<(), Problem> {
         match self.may(action, key) {
             true => Ok(()),
-            false if key.customer_id == self.customer.id => {
-                Err(Problem::forbidden("You may not change this key. Ask an owner of the account."))
+            false if key.customer_id != self.customer.id => Err(Problem::not_found("key")),
+            false if self.may(Action::RevokeKey, key) && key.replaced_by.is_some() => {
+                Err(Key::rotated(Code::Forbidden))
             }
-            false => Err(Problem::not_found("key")),
+            false => Err(Problem::forbidden("You may not change this key. Ask an owner of the account.")),
         }
     }
 

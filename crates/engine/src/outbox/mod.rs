@@ -78,3 +78,24 @@ pub(crate) async fn make_due(
     }
     Ok(due)
 }
+
+/// Makes every failing delivery to `destinations` due. Returns how many.
+pub(crate) async fn make_failing_due(
+    books: &Books,
+    actor: &Actor,
+    destinations: &[&str],
+) -> Result<u64, Problem> {
+    let mut transaction = books.transact(actor, &[]).await?;
+    let count =
+        outbox::make_failing_due(transaction.connection.for_long_work(), destinations, transaction.now)
+            .await?;
+    if count > 0 {
+        transaction.record(
+            Action::Resend,
+            None,
+            serde_json::json!({"destinations": destinations, "count": count}),
+        );
+        transaction.commit().await?;
+    }
+    Ok(count)
+}

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::backlog::{MOST_WHEN_DEAD, drop_excess};
-use super::{Outbox, make_due};
+use super::{Outbox, make_due, make_failing_due};
+use crate::books::Books;
 use crate::model::{
     Actor, Code, Delivery, DeliveryCount, DeliveryFilter, DeliveryId, DeliveryStatus, Message, Page, Paging,
     Problem,
@@ -21,6 +22,10 @@ const KEEP_EXCESS_FOR: Duration = Duration::from_hours(30 * 24);
 
 pub fn webhook_destination(name: &str) -> String {
     format!("{PREFIX}{name}")
+}
+
+fn webhooks(books: &Books) -> Vec<&str> {
+    books.destinations.iter().map(String::as_str).filter(|to| to.starts_with(PREFIX)).collect()
 }
 
 impl Outbox<'_> {
@@ -57,10 +62,7 @@ impl Outbox<'_> {
     pub async fn resend(self, id: DeliveryId) -> Result<Delivery, Problem> {
         self.0
             .write(|books, actor| async move {
-                let webhooks =
-                    books.destinations.iter().map(String::as_str).filter(|to| to.starts_with(PREFIX));
-                let webhooks = Vec::from_iter(webhooks);
-                if let Some(delivery) = make_due(&books, &actor, id, &webhooks).await? {
+                if let Some(delivery) = make_due(&books, &actor, id, &webhooks(&books)).await? {
                     return Ok(delivery);
                 }
                 Err(match outbox::destination_of(&mut books.reader().await?, PREFIX, id).await? {
@@ -69,12 +71,20 @@ impl Outbox<'_> {
                         format!(
                             "The config no longer has {destination}. Give a webhook that `name`, and restart."
                         ),
-                    ),
+                    )
+                    .with("reason", "webhook_removed"),
                     None => {
                         Problem::new(Code::NotFound, "There is no such delivery. It may have been delivered.")
                     }
                 })
             })
+            .await
+    }
+
+    /// Makes every delivery that has failed due now. Returns how many.
+    pub async fn resend_all(self) -> Result<u64, Problem> {
+        self.0
+            .write(|books, actor| async move { make_failing_due(&books, &actor, &webhooks(&books)).await })
             .await
     }
 

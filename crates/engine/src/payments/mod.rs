@@ -151,6 +151,7 @@ fn granted_already(payment: &Payment) -> Problem {
     let advice =
         payment.grant_id.map(|grant| format!(" To take its credits back, delete the grant {grant}."));
     Problem::new(Code::Conflict, format!("This payment is granted already.{}", advice.unwrap_or_default()))
+        .with("reason", "granted_already")
 }
 
 impl Transaction<'_> {
@@ -178,7 +179,8 @@ impl Transaction<'_> {
         let subscription = self.subscription_of(&payment.session).await?;
         match (payment.kind, subscription) {
             (PaymentKind::Subscription, Some(_)) if credits.is_some() => {
-                Err(Problem::invalid("credits", "must be left out, as a subscription's invoices grant them"))
+                Err(Problem::invalid("credits", "must be left out, as a subscription's invoices grant them")
+                    .with("reason", "by_invoices"))
             }
             (PaymentKind::Subscription, Some(subscription)) => {
                 (payment.status, payment.customer_id) = (PaymentStatus::Granted, Some(customer));
@@ -190,6 +192,7 @@ impl Transaction<'_> {
             _ => {
                 let credits = credits.or(payment.credits).ok_or_else(|| {
                     Problem::invalid("credits", "is required, as this payment matched no pack")
+                        .with("reason", "no_pack")
                 })?;
                 self.grant_payment(payment, customer, Some(credits))
             }

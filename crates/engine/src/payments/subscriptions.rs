@@ -28,7 +28,7 @@ impl Transaction<'_> {
         if !self.rules().plans.contains_key(&plan) {
             let detail =
                 format!("This subscription is for the plan {plan:?}, which the config no longer has.");
-            return Err(Problem::new(Code::Conflict, detail));
+            return Err(Problem::new(Code::Conflict, detail).with("reason", "plan_removed"));
         }
         let newest = subscriptions::newest_live(&mut self.connection, customer).await?;
         let is_overridden = newest.is_some_and(|newest| newest.started_at > subscription.started_at);

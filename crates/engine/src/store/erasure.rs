@@ -30,7 +30,7 @@ pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Momen
             customer,
             now
         ),
-        of_customer("UPDATE grants SET reason = NULL, reference = NULL WHERE customer_id = $1"),
+        of_customer("UPDATE grants SET reason = NULL, reference = NULL, withdrawal_reason = NULL WHERE customer_id = $1"),
         of_customer("DELETE FROM charges WHERE customer_id = $1"),
         // The reference is part of the primary key, so each gets a number.
         sql!(

@@ -7,7 +7,7 @@ use crate::model::{CustomerId, Grant, GrantId};
 
 const SELECT: &str =
     "SELECT customer_id, number, kind, credits, remaining, reason, reference, created_at, expires_at,
-    expired + taken_back, amount, unearned FROM grants WHERE TRUE";
+    expired + taken_back, amount, unearned, withdrawn_at, withdrawal_reason FROM grants WHERE TRUE";
 
 fn read(row: &mut Row) -> Result<Grant, StoreError> {
     let id = GrantId { customer: row.take()?, number: row.take()? };
@@ -24,6 +24,8 @@ fn read(row: &mut Row) -> Result<Grant, StoreError> {
         expired: row.take()?,
         amount: row.take()?,
         unearned: row.take()?,
+        withdrawn_at: row.take()?,
+        withdrawal_reason: row.take()?,
     })
 }
 
@@ -31,6 +33,17 @@ pub async fn get(connection: &mut Connection, id: GrantId) -> Result<Option<Gran
     connection
         .first(sql!(format!("{SELECT} AND customer_id = $1 AND number = $2"), id.customer, id.number), read)
         .await
+}
+
+pub async fn mark_withdrawn(
+    connection: &mut Connection,
+    id: GrantId,
+    reason: Option<&str>,
+    now: Moment,
+) -> Result<(), StoreError> {
+    let text =
+        "UPDATE grants SET withdrawn_at = $3, withdrawal_reason = $4 WHERE customer_id = $1 AND number = $2";
+    connection.execute(sql!(text, id.customer, id.number, now, reason)).await
 }
 
 /// Some of the customers who have a grant to expire, or an allowance due on one of these plans.

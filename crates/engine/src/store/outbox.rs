@@ -115,6 +115,16 @@ pub async fn make_due(
     connection.first(sql!(text, now, id, Value::list(destinations.iter().copied())), read).await
 }
 
+/// The same for all that have failed at least once. Returns how many.
+pub async fn make_failing_due(
+    connection: &mut Connection,
+    destinations: &[&str],
+    now: Moment,
+) -> Result<u64, StoreError> {
+    let text = "UPDATE outbox SET due_at = $1, leased_until = 0 WHERE last_error IS NOT NULL AND destination = ANY($2)";
+    connection.execute_and_count(sql!(text, now, Value::list(destinations.iter().copied()))).await
+}
+
 pub async fn destination_of(
     connection: &mut Connection,
     prefix: &str,

@@ -152,3 +152,15 @@ pub async fn list(
     query.bind(" ORDER BY id DESC LIMIT ?", limit);
     connection.all(query, read).await
 }
+
+/// Newest first.
+pub async fn made_before(
+    connection: &mut Connection,
+    customer: CustomerId,
+    before: Option<Moment>,
+    limit: usize,
+) -> Result<Vec<Payment>, StoreError> {
+    let mut query = sql!(format!("SELECT {FIELDS} FROM payments WHERE customer_id = $1"), customer);
+    query.and("created_at < ?", before).bind(" ORDER BY created_at DESC LIMIT ?", limit);
+    connection.all(query, read).await
+}

@@ -1,3 +1,5 @@
+use paystile_ledger::Moment;
+
 use super::sql::Sql;
 use super::value::Row;
 use super::{Connection, StoreError};
@@ -42,5 +44,17 @@ pub async fn list(
     let older = "(created_at, reference) <
         (SELECT created_at, reference FROM repayments WHERE customer_id = $1 AND kind = 'payment' AND reference = ?)";
     query.and(older, before).bind(" ORDER BY created_at DESC, reference DESC LIMIT ?", limit);
+    connection.all(query, read).await
+}
+
+/// Newest first.
+pub async fn made_before(
+    connection: &mut Connection,
+    customer: CustomerId,
+    before: Option<Moment>,
+    limit: usize,
+) -> Result<Vec<RepaymentRecord>, StoreError> {
+    let mut query = select(customer);
+    query.and("created_at < ?", before).bind(" ORDER BY created_at DESC LIMIT ?", limit);
     connection.all(query, read).await
 }

@@ -145,8 +145,15 @@ impl Usage<'_> {
     }
 
     fn days(self, filter: &StatementFilter) -> Result<(Day, Day), Problem> {
-        let to = filter.to.unwrap_or(self.0.books.today().max(filter.from.unwrap_or_default()));
-        let from = filter.from.unwrap_or(to.first_of_month());
+        filter.period(self.0.books.today())
+    }
+}
+
+impl StatementFilter {
+    /// Its first and last day. By default it is this month so far.
+    pub fn period(&self, today: Day) -> Result<(Day, Day), Problem> {
+        let to = self.to.unwrap_or(today.max(self.from.unwrap_or_default()));
+        let from = self.from.unwrap_or(to.first_of_month());
         if from > to { Err(Problem::invalid("from", "must not be after `to`")) } else { Ok((from, to)) }
     }
 }

@@ -39,7 +39,7 @@ async fn a_movement_is_booked_on_the_day_that_it_happens() {
     assert_eq!(period(&shop, "2030-01-01", "2030-01-31").await, january);
     end(stream).await;
     shop.engine.refunds().refund(call, Default::default()).await.unwrap();
-    shop.engine.grants().expire(gift).await.unwrap();
+    shop.engine.grants().expire(gift, None).await.unwrap();
 
     shop.go_to(at("2030-06-15T00:00:00Z"));
     assert_eq!(shop.engine.usage().delete_old(Duration::from_hours(90 * 24)).await.unwrap(), 2);
@@ -120,7 +120,7 @@ async fn wander(shop: &Shop, random: &mut fastrand::Rng, unrefunded: &mut Vec<(U
             };
             let grant = shop.engine.grants().create(shop.customer, request).await.unwrap().grant;
             if step == 6 {
-                shop.engine.grants().expire(grant.id).await.unwrap();
+                shop.engine.grants().expire(grant.id, None).await.unwrap();
             }
         }
         7 => {

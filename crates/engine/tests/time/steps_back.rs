@@ -83,7 +83,7 @@ async fn a_closed_day_stays_as_it_was() {
 
         let shop = step_back(shop, when, "2030-01-31T23:30:00Z").await;
         shop.served(1).await;
-        shop.engine.grants().expire(shop.grant(7, None).await).await.unwrap();
+        shop.engine.grants().expire(shop.grant(7, None).await, None).await.unwrap();
         assert_eq!(day(&shop, "2030-01-31").await, [100, 0, 0, 100], "{when:?}");
         assert_eq!(day(&shop, "2030-02-01").await, [7, 2, 7, 98], "{when:?}");
         shop.close_and_verify().await;

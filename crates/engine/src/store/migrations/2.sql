@@ -251,3 +251,20 @@ CREATE INDEX counters_expiring ON counters (expires_at);
 ALTER TABLE customers ADD COLUMN erased_at BIGINT;
 ALTER TABLE customers ADD COLUMN is_erasing BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX customers_erased ON customers (is_erasing, id) WHERE erased_at IS NOT NULL;
+
+-- When an operator took back what was left of a grant, and why.
+ALTER TABLE grants ADD COLUMN withdrawn_at BIGINT;
+ALTER TABLE grants ADD COLUMN withdrawal_reason TEXT;
+
+-- The forms that were sent lately. reply is encrypted with a key that only the browser has, and is null while the
+-- form is being acted on.
+CREATE TABLE submissions (
+    id BYTEA PRIMARY KEY,
+    sender TEXT NOT NULL,
+    reply BYTEA,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX submissions_by_sender ON submissions (sender, expires_at);
+
+CREATE INDEX keys_by_prefix ON keys (prefix) WHERE prefix IS NOT NULL;
+CREATE INDEX outbox_failing ON outbox (destination) WHERE last_error IS NOT NULL;

@@ -1,0 +1,56 @@
+//! What the support desk asks of several tables at once.
+
+use super::sql::{Sql, sql};
+use super::value::{Row, Value};
+use super::{Connection, StoreError};
+use crate::model::{CustomerId, KeyId};
+
+const MOST_MATCHES: usize = 25;
+
+pub async fn keys_by_prefix(
+    connection: &mut Connection,
+    prefix: &str,
+    customer: Option<CustomerId>,
+) -> Result<Vec<KeyId>, StoreError> {
+    let mut query = sql!("SELECT id FROM keys WHERE prefix = $1", prefix);
+    query.and("customer_id = ?", customer).bind(" LIMIT ?", MOST_MATCHES);
+    connection.all(query, Row::take).await
+}
+
+/// The customers who have `text` for their external id, address, invite code or subscription, or a user with `mailbox`.
+pub async fn customers_known_by(
+    connection: &mut Connection,
+    text: &str,
+    mailbox: Option<String>,
+) -> Result<Vec<CustomerId>, StoreError> {
+    let query = sql!(
+        "SELECT id FROM customers WHERE external_id = $1
+         UNION SELECT id FROM customers WHERE invite_code = $1
+         UNION SELECT id FROM customers WHERE email_folded = $2
+         UNION SELECT customer_id FROM subscriptions WHERE id = $1 AND customer_id IS NOT NULL
+         UNION SELECT customer_id FROM users WHERE mailbox = $3 LIMIT $4",
+        text,
+        text.to_lowercase(),
+        mailbox,
+        MOST_MATCHES
+    );
+    connection.all(query, Row::take).await
+}
+
+/// Unknown calls, failing deliveries to `destinations` and payments to check, each counted up to `most`.
+pub async fn count_waiting(
+    connection: &mut Connection,
+    destinations: &[String],
+    most: usize,
+) -> Result<u64, StoreError> {
+    let counts = [
+        // The first condition lets SQLite use its partial index.
+        "usage WHERE outcome <> 'served' AND outcome = 'unknown'",
+        "outbox WHERE last_error IS NOT NULL AND (destination LIKE 'webhook:%' OR destination = ANY($1))",
+        "payments WHERE status = 'unmatched' OR attention IS NOT NULL",
+    ]
+    .map(|rows| format!("(SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {most}) AS some_rows)"));
+    let destinations = Value::list(destinations.iter().map(String::as_str));
+    let query = Sql::with(format!("SELECT {}", counts.join(" + ")), vec![destinations]);
+    Ok(connection.value(query).await?.unwrap_or(0))
+}
