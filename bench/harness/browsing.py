@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from statistics import median
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from harness import history
 from harness.client import request
@@ -14,6 +14,7 @@ from harness.gateway import Gateway
 
 REPEATS = 3
 INVITE_CODE = "0042"
+NAME = "Busiest customer"
 
 
 def searches(paystile: Gateway, keys: list[str]) -> dict[str, dict[str, float]]:
@@ -68,17 +69,23 @@ def pages(paystile: Gateway, keys: list[str]) -> dict[str, float]:
     """Returns the milliseconds of each page, as the operator and the hot customer see them."""
     key = keys[history.HOT]
     customer = _customer_id(paystile, key)
-    paystile.admin("PATCH", f"/v1/customers/{customer}", {"invite_code": INVITE_CODE})
+    paystile.admin("PATCH", f"/v1/customers/{customer}", {"invite_code": INVITE_CODE, "name": NAME})
     ids = {
         "customer": customer,
         "row": paystile.admin("GET", f"/v1/usage?customer={customer}")["items"][0]["id"],
+        "grant": paystile.admin("GET", f"/v1/grants?customer={customer}")["items"][0]["id"],
+        "name": quote(NAME),
+        "prefix": paystile.admin("POST", f"/v1/customers/{customer}/keys", {})["prefix"],
     }
     console = [
         *("", "?days=90", "sign-in", "attention", "statements", "statements?customer={customer}"),
         *("customers", "customers?q=absent", "customers/new", "customers/{customer}"),
         *("customers/{customer}/edit", "usage", "usage?customer={customer}", "usage/{row}"),
+        *("search?q=absent", "search?q={prefix}", "usage?customer={name}", "grants/{grant}"),
+        *("payments", "audit", "staff"),
     ]
     portal = ["", "sign-in", "prices", "usage", "usage/{row}", "keys", "join", f"join?code={INVITE_CODE}"]
+    portal.append("search?q={prefix}")
     timings = {}
     for port, home, secret, paths in (
         (paystile.admin_port, "/console/", {"token": paystile.token}, console),
