@@ -143,7 +143,7 @@ breaker-open = Open
 breaker-half_open = Half open
 breaker-forced_open = Forced open
 force-open = Force open
-force-open-confirm = Refuse every call to “{ $name }” until you close its breaker?
+force-open-confirm = On this node, refuse every call to “{ $name }” until you close its breaker?
 close-breaker = Close
 
 ## Customers
@@ -604,8 +604,8 @@ done-mail-delivered = That mail has been delivered, or is no longer kept, so it 
 done-mails-resent = Mails queued to be sent again: { $count }.
 done-assigned = The payment of { $amount } was assigned to “{ $name }”.
 done-dismissed = The payment of { $amount } was dismissed. It stays in the list of payments.
-done-forced-open = The breaker of “{ $name }” was forced open.
-done-closed = The breaker of “{ $name }” was closed.
+done-forced-open = The breaker of “{ $name }” was forced open on the node that took the form.
+done-closed = The breaker of “{ $name }” was closed on the node that took the form.
 done-operator-made = The operator “{ $name }” was created.
 done-operator-removed = The operator “{ $name }” was removed.
 done-invited = { $name } was invited.

@@ -143,7 +143,7 @@ breaker-open = 열림
 breaker-half_open = 반열림
 breaker-forced_open = 강제 열림
 force-open = 강제로 열기
-force-open-confirm = 브레이커를 닫을 때까지 “{ $name }” 업스트림으로 가는 모든 호출을 거부할까요?
+force-open-confirm = 브레이커를 닫을 때까지 이 노드에서 “{ $name }” 업스트림으로 가는 모든 호출을 거부할까요?
 close-breaker = 닫기
 
 ## Customers
@@ -604,8 +604,8 @@ done-mail-delivered = 이미 전달되었거나 보관 기간이 지난 메일�
 done-mails-resent = 메일 { $count }건을 다시 보내도록 예약했습니다.
 done-assigned = 결제({ $amount })를 “{ $name }” 고객에게 배정했습니다.
 done-dismissed = 결제({ $amount })를 무시했습니다. 결제 목록에서는 계속 볼 수 있습니다.
-done-forced-open = “{ $name }” 업스트림의 브레이커를 강제로 열었습니다.
-done-closed = “{ $name }” 업스트림의 브레이커를 닫았습니다.
+done-forced-open = 요청을 받은 노드에서 “{ $name }” 업스트림의 브레이커를 강제로 열었습니다.
+done-closed = 요청을 받은 노드에서 “{ $name }” 업스트림의 브레이커를 닫았습니다.
 done-operator-made = “{ $name }” 운영자를 만들었습니다.
 done-operator-removed = “{ $name }” 운영자를 삭제했습니다.
 done-invited = { $name } 주소로 초대했습니다.

@@ -75,9 +75,17 @@ fn rate(ui: &Ui, unit: &UnitPrice, counts_tokens: bool) -> String {
             &[
                 ("credits", amount(ui, unit.credits)),
                 ("per", number(unit.per)),
-                ("unit", name.unwrap_or_else(|| unit.name.clone())),
+                ("unit", name.unwrap_or_else(|| in_words(&unit.name))),
             ],
         ),
+    }
+}
+
+/// A unit that has no name of its own goes by its JSON pointer, such as `/usage/total_tokens`.
+fn in_words(name: &str) -> String {
+    match name.strip_prefix('/') {
+        Some(pointer) => pointer.rsplit('/').next().unwrap_or(pointer).replace('_', " "),
+        None => name.to_owned(),
     }
 }
 

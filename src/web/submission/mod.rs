@@ -97,7 +97,13 @@ impl Submitter {
         }
         let is_repeat = !receipt.is_first(&engine, account.clone()).await?;
         let reply = if is_repeat {
-            first_reply(&engine, receipt).await?
+            match first_reply(&engine, receipt).await? {
+                // A sign-in, whose session may have ended since. A link works only once, so it keeps the first.
+                first @ Done { content: None, .. } => {
+                    self.act(&ui, fields, request, next).await.unwrap_or(first)
+                }
+                first => first,
+            }
         } else {
             let reply = match self.act(&ui, fields.clone(), request, next).await {
                 Ok(reply) => reply,

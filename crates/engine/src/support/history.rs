@@ -13,6 +13,8 @@ use crate::store::{audit, grants, payments, repayments};
 use crate::usage::Usage;
 
 const ENTRIES_A_PAGE: usize = 25;
+/// Of one kind, when a page ends among entries of one moment.
+const MOST_OF_A_MOMENT: usize = 1000;
 
 pub enum HistoryEntry {
     /// A day's calls together, since they would crowd out the rest.
@@ -38,8 +40,23 @@ impl Support<'_> {
         before: Option<Moment>,
         with_changes: bool,
     ) -> Result<History, Problem> {
-        let days = self.days(customer, before).await?;
-        let (limit, own) = (ENTRIES_A_PAGE + 1, Some(customer));
+        let mut page = newest(self.entries(customer, before, with_changes, ENTRIES_A_PAGE + 1).await?);
+        if page.entries.len() > ENTRIES_A_PAGE {
+            page = newest(self.entries(customer, before, with_changes, MOST_OF_A_MOMENT).await?);
+        }
+        page.entries.retain(|(_, entry)| !repeats_another(entry));
+        Ok(page)
+    }
+
+    /// Up to `limit` of each kind.
+    async fn entries(
+        self,
+        customer: CustomerId,
+        before: Option<Moment>,
+        with_changes: bool,
+        limit: usize,
+    ) -> Result<Vec<(Moment, HistoryEntry)>, Problem> {
+        let (days, own) = (self.days(customer, before).await?, Some(customer));
         self.0
             .run(|books| async move {
                 let connection = &mut books.usage_reader().await?;
@@ -58,7 +75,7 @@ impl Support<'_> {
                     let rows = audit::list(connection, &filter, own, None, limit).await?;
                     entries.extend(rows.into_iter().map(|row| (row.time, HistoryEntry::Change(row))));
                 }
-                Ok(newest(entries))
+                Ok(entries)
             })
             .await
     }
@@ -85,7 +102,7 @@ impl Support<'_> {
 fn newest(mut entries: Vec<(Moment, HistoryEntry)>) -> History {
     entries.sort_by_key(|&(time, _)| Reverse(time));
     let next = entries.get(ENTRIES_A_PAGE).and(entries.get(ENTRIES_A_PAGE - 1)).map(|&(time, _)| time);
-    entries.retain(|(time, entry)| Some(*time) >= next && !repeats_another(entry));
+    entries.retain(|&(time, _)| Some(time) >= next);
     History { entries, next }
 }
 
