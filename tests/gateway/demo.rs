@@ -106,7 +106,7 @@ async fn a_sign_up_is_mailed_to_the_printed_folder() {
     let folder = tour.split_whitespace().find(|word| Path::new(word).starts_with(&directory)).expect(&tour);
 
     let client = http_client();
-    assert_eq!(client.post(form).body("name=Kiosks&email=owner@example.com").fetch().await.status, 200);
+    assert_eq!(client.post(form).body("name=Kiosks&email=owner@example.com").fetch().await.status, 303);
     let to_owner =
         async || Mail::take_from(Path::new(folder)).into_iter().find(|mail| mail.to() == "owner@example.com");
     let mail = wait_for("the mail", to_owner).await;

@@ -32,6 +32,7 @@ mod demo;
 mod docs;
 mod erasure;
 mod expiry;
+mod forms;
 mod grants;
 mod hang_ups;
 mod headers;

@@ -10,6 +10,7 @@ on_each_store!(
     a_limited_key_leads_to_no_stronger_one,
 );
 
+/// Posts bare fields, as a script does, and so gets each form's status at once.
 #[derive(Clone)]
 pub struct Browser {
     base: String,
@@ -131,10 +132,15 @@ async fn one_customer_reaches_nothing_of_anothers() {
     for action in ["rotate", "revoke"] {
         assert_eq!(portal.post(&format!("keys/{}/{action}", other.key_id), "").await.status, 404);
     }
-    for query in [String::new(), format!("customer={}", other.id), format!("key={}", other.key_id)] {
-        for list in ["usage", "usage.csv"] {
+    for (query, statuses) in [
+        (String::new(), [200, 200]),
+        (format!("customer={}", other.id), [200, 200]),
+        // As for a key that does not exist. The download leads back to the form.
+        (format!("key={}", other.key_id), [400, 303]),
+    ] {
+        for (list, status) in ["usage", "usage.csv"].into_iter().zip(statuses) {
             let page = portal.get(&format!("{list}?{query}")).await;
-            assert!(page.status == 200 && !page.text().contains("their-secret"), "{list}?{query}");
+            assert!(page.status == status && !page.text().contains("their-secret"), "{list}?{query}");
         }
     }
     let console = Browser {

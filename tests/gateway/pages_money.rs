@@ -1,7 +1,8 @@
-//! Money, debts and refunds on the pages, with forms posted as a browser without JavaScript does.
+//! Money, debts and refunds on the pages.
 
 use jiff::{Timestamp, ToSpan};
 
+use crate::forms::{Reader, words};
 use crate::pages::Browser;
 use crate::support::*;
 
@@ -15,11 +16,9 @@ routes = [
   { name = "ask", path = "/ask", price = 0, metered = { format = "openai", per = 10000, input = 3, output = 15, max = 90 } },
 ]"#;
 
-/// Checks the page's text, with one space in place of tags.
 #[track_caller]
 fn assert_shows(page: &Answer, status: u16, phrases: &[&str]) {
-    let pieces = page.text().split('<').filter_map(|piece| Some(piece.split_once('>')?.1));
-    let text = Vec::from_iter(pieces.flat_map(str::split_whitespace)).join(" ");
+    let text = words(page.text());
     assert_eq!(page.status, status, "{text}");
     for phrase in phrases {
         assert!(text.contains(phrase), "no {phrase:?} in {text}");
@@ -92,35 +91,35 @@ async fn revenue_and_debts_reach_the_overview_and_statements(store: Store) {
 
 async fn a_previewed_refund_is_made_once(store: Store) {
     let (gateway, _upstream, customer) = setup(store, BOOKS).await;
-    let (console, other) = (Browser::console(&gateway).await, gateway.customer(100).await);
+    let (console, other) = (Reader::console(&gateway).await, gateway.customer(100).await);
     for (caller, path) in [(&customer, "/a"), (&customer, "/a"), (&customer, "/b"), (&other, "/a")] {
         gateway.get(caller, path).await;
     }
     let now = Timestamp::now().in_tz("Asia/Seoul").unwrap();
     let [early, from, to] =
         [-20, -10, 10].map(|minutes| (&now + minutes.minutes()).strftime("%FT%H:%M").to_string());
-    let earlier = console.get(&format!("usage/refund?from={early}&to={from}")).await;
-    assert_shows(&earlier, 200, &["Calls 0", "None of these calls"]);
-    assert!(!console.get(&format!("usage?from={from}")).await.text().contains("usage/refund"));
-    assert_shows(&console.get(&format!("usage/refund?from={from}")).await, 400, &["both from and to"]);
-    let by_date = console.get("usage?from=2030-01-01&to=2030-01-31").await;
-    assert_eq!(attribute(&by_date, r#"name="to" type="datetime-local" value=""#), "2030-02-01T00:00");
+    let earlier = console.open(&format!("usage/refund?from={early}&to={from}")).await;
+    earlier.assert_shows(200, &["Calls 0", "None of these calls"]);
+    assert!(!console.open(&format!("usage?from={from}")).await.html().contains("usage/refund"));
+    console.open(&format!("usage/refund?from={from}")).await.assert_shows(400, &["both a start and an end"]);
+    let by_date = console.open("usage?from=2030-01-01&to=2030-01-31").await;
+    assert_eq!(by_date.button("Filter").value("to"), "2030-02-01T00:00");
 
-    let search = console.get(&format!("usage?route=a&from={from}&to={to}")).await;
-    let preview = console.get(&format!("usage/refund{}", attribute(&search, "/console/usage/refund"))).await;
-    let figures = "Calls 3 Customers 2 Credits 30 $0.30";
-    assert_shows(&preview, 200, &[figures, "Route a"]);
+    let search = console.open(&format!("usage?route=a&from={from}&to={to}")).await;
+    let preview = console.send(&search.button("Refund these calls…")).await;
+    preview.assert_shows(200, &["Calls 3 Customers 2 Credits 30 $0.30", "Route a"]);
     assert_eq!(gateway.balance(&customer).await, 73);
     // This call is within the filter, but was not in the preview.
     sleep(millis(5)).await;
     gateway.get(&customer, "/a").await;
 
-    let action = format!("usage/refund{}", attribute(&preview, r#"action="/console/usage/refund"#));
-    let form = format!("reason=Outage&reference={}", attribute(&preview, r#"name="reference" value=""#));
-    for answer in join_all([console.post(&action, &form), console.post(&action, &form)]).await {
-        assert_shows(&answer, 200, &["The calls were refunded.", figures]);
+    let form = preview.button("Refund them all").with("reason", "Outage");
+    let (copy, done) =
+        (console.copy_at(&gateway), "The calls were refunded. Calls: 3. Customers: 2. Credits: 30.");
+    for page in join_all([console.send(&form), copy.send(&form)]).await {
+        page.assert_shows(200, &[done]);
     }
-    assert_shows(&console.post(&action, &form).await, 200, &[figures]);
+    console.send(&form).await.assert_shows(200, &["already been sent", done]);
     assert_eq!((gateway.balance(&customer).await, gateway.balance(&other).await), (83, 100));
     assert_eq!(column(&gateway.list("/v1/grants?kind=refund").await, "reason"), ["Outage", "Outage"]);
 }
@@ -128,17 +127,15 @@ async fn a_previewed_refund_is_made_once(store: Store) {
 #[tokio::test]
 async fn a_part_of_a_call_is_refunded_until_the_end_of_a_day_in_the_books_zone() {
     let (gateway, _upstream, customer) = setup(Store::Sqlite, BOOKS).await;
-    let console = Browser::console(&gateway).await;
+    let console = Reader::console(&gateway).await;
     let call = format!("usage/{}", gateway.get(&customer, "/a").await.transaction_id());
-    let refund = async |form| console.post(&format!("{call}/refund"), form).await;
-    let refused = refund("credits=11&reason=Slow").await;
-    assert_eq!(
-        (refused.status, attribute(&refused, r#"name="reason" type="text" value=""#)),
-        (400, "Slow".into())
-    );
-    assert_eq!(refund("credits=4&reason=Slow&expires_at=2999-01-31").await.status, 303);
-    assert_eq!(refund("credits=4").await.status, 409);
-    assert_shows(&console.get(&call).await, 200, &["4 of 10 refunded on", "Refunded 4 ($0.04)"]);
+    let first = console.open(&call).await.button("Refund");
+    let refused = console.confirm(&first.with("credits", "11").with("reason", "Slow")).await;
+    let form = refused.button("Refund");
+    assert_eq!((refused.answer.status, form.value("reason")), (400, "Slow"));
+    let refunded = console.confirm(&form.with("credits", "4").with("expires_at", "2999-01-31")).await;
+    refunded.assert_shows(200, &["4 of 10 refunded on", "Refunded 4 ($0.04)"]);
+    console.confirm(&first.with("credits", "4")).await.assert_shows(409, &["Nothing was changed."]);
     assert_fields(
         &gateway.list("/v1/grants?kind=refund").await[0],
         json!({"credits": 4, "reason": "Slow", "expires_at": "2999-01-31T15:00:00.000Z"}),

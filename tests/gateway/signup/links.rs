@@ -12,16 +12,19 @@ async fn a_known_address_gets_the_same_answer_and_a_link_at_its_stored_spelling(
     const TYPED: &str = "OWNER+other@example.com";
     let (gateway, _upstream) = start(store, "").await;
     let browser = Browser::stranger(&gateway);
+    let reader = Reader::stranger(&gateway);
     let ask = async || {
-        let pages =
-            [ask_to_sign_up(&browser, TYPED).await, browser.submit("sign-in", &[("email", TYPED)]).await];
-        pages.map(|mut page| {
-            page.headers.remove("date");
-            (page.status, page.text().to_owned(), page.headers)
-        })
+        let sign_up = reader.open("signup").await.button("Sign up").with("name", "Kiosks");
+        let mut pages = Vec::new();
+        for form in [sign_up, reader.open("").await.button("Mail me a link")] {
+            let mut page = reader.send(&form.with("email", TYPED)).await;
+            page.assert_shows(200, &["Check your mail.", TYPED]);
+            page.answer.headers.remove("date");
+            pages.push((page.words(), page.address, page.answer.headers));
+        }
+        pages
     };
     let while_unknown = ask().await;
-    assert_eq!(while_unknown.each_ref().map(|page| page.0), [200, 200]);
     assert_eq!(only_mail(&gateway).await.to(), TYPED);
 
     sign_up(&gateway, "Owner+api@example.com").await;

@@ -56,10 +56,10 @@ async fn a_mail_server_that_never_answers_delays_nothing_else() {
     let gateway =
         start_with_server(Store::Sqlite, &upstream, &server.local_addr().unwrap().to_string()).await;
     let browser = Browser::stranger(&gateway);
-    assert_eq!(ask_to_sign_up(&browser, OWNER).await.status, 200);
+    assert_eq!(ask_to_sign_up(&browser, OWNER).await.status, 303);
     let _ungreeted = within_patience("the gateway to connect", server.accept()).await.unwrap();
 
-    assert_eq!(ask_to_sign_up(&browser, DEVELOPER).await.status, 200);
+    assert_eq!(ask_to_sign_up(&browser, DEVELOPER).await.status, 303);
     let customer = gateway.customer_from(json!({"name": "Acme", "email": OWNER, "credits": 10})).await;
     gateway.admin_post(&customer.path("/users"), json!({"email": DEVELOPER})).await.json(201);
     assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 0));
@@ -71,7 +71,7 @@ async fn a_mail_server_that_never_answers_delays_nothing_else() {
 async fn mail_that_fails_needs_attention_and_can_be_sent_again(store: Store) {
     let (upstream, server) = (Upstream::start().await, DeadPort::refusing());
     let mut gateway = start_with_server(store, &upstream, &server.url).await;
-    assert_eq!(ask_to_sign_up(&Browser::stranger(&gateway), OWNER).await.status, 200);
+    assert_eq!(ask_to_sign_up(&Browser::stranger(&gateway), OWNER).await.status, 303);
     let failed = failed_mail(&gateway).await;
     assert_fields(&failed, json!({"type": "mail.confirmation", "status": "failing", "customer_id": null}));
     let (id, error) = (text(&failed["id"]), text(&failed["last_error"]));

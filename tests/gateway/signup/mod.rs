@@ -11,6 +11,7 @@ mod teams;
 mod trials;
 
 pub use self::folder::Mail;
+use crate::forms::Reader;
 use crate::pages::Browser;
 use crate::support::*;
 
@@ -49,6 +50,7 @@ async fn assert_no_mail(gateway: &Gateway) {
     assert!(mails.is_empty(), "{mails:#?}");
 }
 
+/// Gives 303 if it is taken.
 async fn ask_to_sign_up(browser: &Browser, email: &str) -> Answer {
     browser.submit("signup", &[("name", "Kiosks"), ("email", email)]).await
 }
@@ -67,7 +69,7 @@ pub fn shown_key(page: &Answer) -> String {
 
 /// Goes through sign-up. Returns the owner's browser, and the customer with its first key.
 async fn sign_up_with(browser: Browser, gateway: &Gateway, email: &str) -> (Browser, Customer) {
-    assert_eq!(ask_to_sign_up(&browser, email).await.status, 200);
+    assert_eq!(ask_to_sign_up(&browser, email).await.status, 303);
     let welcome = confirm(&browser, &only_mail(gateway).await).await;
     let id = text(&gateway.list("/v1/customers").await[0]["id"]);
     (browser.with_session(&welcome), newest_key(gateway, &id, &welcome).await)

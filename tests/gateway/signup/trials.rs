@@ -15,18 +15,21 @@ on_each_store!(
 async fn the_account_and_its_trial_exist_once_the_address_is_confirmed(store: Store) {
     let (gateway, _upstream) = start(store, "").await;
     let browser = Browser::stranger(&gateway);
-    assert_eq!(ask_to_sign_up(&browser, OWNER).await.status, 200);
+    assert_eq!(ask_to_sign_up(&browser, OWNER).await.status, 303);
     let mail = only_mail(&gateway).await;
     assert_eq!(mail.to(), OWNER);
     assert!(mail.body.contains(&format!("{PUBLIC_URL}/_paystile/confirm?ticket=")), "{mail:?}");
     assert_eq!(gateway.list("/v1/customers").await.len(), 0);
 
-    let welcome = confirm(&browser, &mail).await;
+    let reader = Reader::stranger(&gateway);
+    let button = reader.open(&format!("confirm?ticket={}", mail.ticket("confirm"))).await.form("/confirm");
+    let welcome = reader.send(&button).await;
     let [account] = gateway.list("/v1/customers").await.try_into().unwrap();
     assert_fields(&account, json!({"name": "Kiosks", "email": OWNER, "plan": "trial", "balance": 30}));
-    let customer = newest_key(&gateway, &text(&account["id"]), &welcome).await;
-    assert!(welcome.text().contains("curl ") && welcome.text().contains(PUBLIC_URL), "{}", welcome.text());
-    assert!(is_signed_in(&browser.with_session(&welcome)).await);
+    let customer = newest_key(&gateway, &text(&account["id"]), &welcome.answer).await;
+    welcome.assert_shows(200, &["curl ", &customer.key, PUBLIC_URL]);
+    assert_eq!(reader.send(&button).await.secret(), welcome.secret());
+    reader.open("keys").await.assert_shows(200, &["Kiosks", "Sign out"]);
     assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 20));
 
     let [trial] = gateway.grants(&customer).await.try_into().unwrap();
@@ -48,7 +51,7 @@ async fn race_twenty_confirmations(nodes: &[&Gateway]) {
             2 if number < 12 => "OWNER@EXAMPLE.COM".to_owned(),
             _ => format!("oWNER+a+{number}@example.COM"),
         };
-        assert_eq!(ask_to_sign_up(browser, &spelling).await.status, 200);
+        assert_eq!(ask_to_sign_up(browser, &spelling).await.status, 303);
     }
     let mails = mails(nodes[0]).await;
     assert_eq!(mails.len(), 20);
@@ -103,7 +106,7 @@ async fn an_erased_mailbox_gets_no_second_account_on_a_plan_with_an_allowance(st
     assert_eq!(gateway.admin_delete(&first.path("")).await.status, 204);
 
     let browser = Browser::stranger(&gateway);
-    assert_eq!(ask_to_sign_up(&browser, "Owner+again@example.com").await.status, 200);
+    assert_eq!(ask_to_sign_up(&browser, "Owner+again@example.com").await.status, 303);
     let refused = confirm(&browser, &only_mail(&gateway).await).await;
     assert!(refused.status == 409 && refused.text().contains("has had its trial"), "{refused:?}");
     assert_eq!(gateway.list("/v1/customers").await.len(), 0);
@@ -112,7 +115,7 @@ async fn an_erased_mailbox_gets_no_second_account_on_a_plan_with_an_allowance(st
 async fn a_contact_address_is_no_user(store: Store) {
     let (gateway, _upstream) = start(store, "").await;
     let known = gateway.customer_from(json!({"name": "Acme", "email": OWNER, "credits": 500})).await;
-    assert_eq!(Browser::stranger(&gateway).submit("sign-in", &[("email", OWNER)]).await.status, 200);
+    assert_eq!(Browser::stranger(&gateway).submit("sign-in", &[("email", OWNER)]).await.status, 303);
     assert_no_mail(&gateway).await;
 
     let (browser, own) = sign_up(&gateway, OWNER).await;

@@ -128,7 +128,9 @@ async fn a_write_that_fails_or_changes_nothing_leaves_no_row(store: Store) {
         let last = made.id.len().saturating_sub(4);
         made.id.replace_range(last.., "9999");
         let (answer, rows) = recorded(gateway, scene.follow(route, admin, &made)).await;
-        assert!(answer.status == 404 && rows.is_empty(), "{} left {rows:?}: {answer:?}", route.name());
+        // To the console, a delivery that is gone has arrived.
+        let status = if route.action == "delivery.resend" && is_page(route.target()) { 303 } else { 404 };
+        assert!(answer.status == status && rows.is_empty(), "{} left {rows:?}: {answer:?}", route.name());
     }
 
     gateway.customer_from(json!({"name": "Taken", "email": "taken@example.com"})).await;

@@ -46,6 +46,10 @@ async fn forms_within_reach(gateway: &Gateway, operator: &Operator) -> BTreeMap<
         let page = operator.get(gateway, &link).await;
         assert_eq!(page.status, 200, "{} is offered {link}: {page:?}", operator.role);
         let links = page.text().split("<a ").skip(1).filter_map(|tag| attribute(tag, "href"));
+        // These buttons send the filters that the page was opened with.
+        let query = link.find('?').map_or("", |start| &link[start..]);
+        let buttons = page.text().split("<button").skip(1).filter_map(|tag| attribute(tag, "formaction"));
+        let links = links.chain(buttons.map(|action| action + query));
         let is_new = |link: &String| is_page(link) && seen.insert(link.split('?').next().unwrap().to_owned());
         waiting.extend(links.filter(is_new));
         for form in page.text().split("<form").skip(1).map(|rest| rest.split("</form>").next().unwrap()) {
@@ -73,6 +77,8 @@ fn filled(form: &str) -> String {
         (list, attribute(last, "value").unwrap())
     });
     let fields = inputs.chain(lists).filter_map(|(tag, value)| Some((attribute(tag, "name")?, value)));
+    // Without these the form acts at once, and a refusal has its own status in place of a redirect.
+    let fields = fields.filter(|(name, _)| !["form_id", "form_question"].contains(&name.as_str()));
     serde_urlencoded::to_string(Vec::from_iter(fields)).unwrap()
 }
 

@@ -118,14 +118,17 @@ fn pages() -> Vec<Route> {
         route("GET /console/", READERS, Nothing),
         route("GET /console/{*rest}", READERS, Nothing),
         route("GET /console/attention", READERS, Nothing),
-        route("GET /console/attention/payments/{id}", FINANCE, UnmatchedPayment),
+        route("GET /console/attention/payments/{id}", READERS, UnmatchedPayment),
         route("GET /console/audit", ADMIN, Nothing),
         route("GET /console/customers", READERS, Nothing),
         route("GET /console/customers/new", SUPPORT, Nothing),
         route("GET /console/customers/{id}", READERS, Customer),
         route("GET /console/customers/{id}/edit", SUPPORT_AND_FINANCE, Customer),
         route("GET /console/customers/{id}/erase", ADMIN, Customer),
+        route("GET /console/grants/{id}", READERS, Grant),
         route("GET /console/keys/{id}/edit", SUPPORT, Key),
+        route("GET /console/payments", READERS, UnmatchedPayment),
+        route("GET /console/search?q=Acme", READERS, Customer),
         route("GET /console/staff", ADMIN, Nothing),
         route("GET /console/statements", READERS, Nothing),
         route("GET /console/statements.csv", READERS, Nothing),
@@ -140,6 +143,10 @@ fn pages() -> Vec<Route> {
 fn writes_on_people() -> Vec<Route> {
     let set_status =
         |request, subject, details| route(request, SUPPORT, subject).records("customer.change", details);
+    let rotate = |request| {
+        route(request, SUPPORT, Key)
+            .records("key.rotate", r#"{"id": "{id}", "new": {"grace_seconds": 86400}}"#)
+    };
     [
         route("POST /v1/operators", ADMIN, Nothing)
             .body(r#"{"name": "Desk {n}", "role": "finance"}"#)
@@ -197,11 +204,10 @@ fn writes_on_people() -> Vec<Route> {
             .body(r#"{"name": "New"}"#)
             .records("key.change", r#"{"id": "{id}", "old": {"name": "Old"}, "new": {"name": "New"}}"#)
             .and_form("POST /console/keys/{id}/edit", "name=New"),
-        route("POST /v1/keys/{id}/rotate", SUPPORT, Key)
-            .body(r#"{"grace": "24h"}"#)
-            .records("key.rotate", r#"{"id": "{id}", "new": {"grace_seconds": 86400}}"#)
-            .each_time()
-            .and_form("POST /console/keys/{id}/rotate", ""),
+        vec![
+            rotate("POST /v1/keys/{id}/rotate").body(r#"{"grace": "24h"}"#).each_time(),
+            rotate("POST /console/keys/{id}/rotate"),
+        ],
         route("DELETE /v1/keys/{id}", SUPPORT, Key)
             .records("key.revoke", r#"{"id": "{id}", "old": {"name": "Old"}}"#)
             .and_form("POST /console/keys/{id}/revoke", ""),
@@ -211,14 +217,24 @@ fn writes_on_people() -> Vec<Route> {
 
 fn writes_on_credits() -> Vec<Route> {
     [
-        route("POST /v1/customers/{id}/grants", FINANCE, Customer)
-            .body(r#"{"credits": 7, "reference": "g", "reason": "Goodwill"}"#)
-            .records("grant.create", r#"{"new": {"credits": 7, "reference": "g", "reason": "Goodwill"}}"#)
-            .and_form("POST /console/customers/{id}/grants", "credits=7&reference=g&reason=Goodwill"),
         route("DELETE /v1/grants/{id}", FINANCE, Grant)
             .records("grant.expire", r#"{"id": "{id}", "old": {"remaining": 30}, "new": {"remaining": 0}}"#)
             .and_form("POST /console/grants/{id}/expire", ""),
         vec![
+            route("POST /v1/customers/{id}/grants", FINANCE, Customer)
+                .body(r#"{"credits": 7, "reference": "g", "reason": "Goodwill"}"#)
+                .records("grant.create", r#"{"new": {"credits": 7, "reference": "g", "reason": "Goodwill"}}"#),
+            // Only a page's `form_id` makes a repeat of it, and the tests of forms cover that.
+            route("POST /console/customers/{id}/grants", FINANCE, Customer)
+                .body("credits=7&reason=Goodwill")
+                .records("grant.create", r#"{"new": {"credits": 7, "reason": "Goodwill"}}"#)
+                .each_time(),
+            route("POST /v1/refunds", FINANCE, Call)
+                .body(r#"{"reference": "b{n}", "filter": {"customer": "{customer}", "from": "2020-01-01", "to": "2999-01-01"}}"#)
+                .records("refund.create", r#"{"new": {"reference": "b{n}", "filter": {"customer": "{customer}"}}}"#),
+            route("POST /console/usage/refund?customer={customer}&from=2020-01-01&to=2999-01-01", FINANCE, Call)
+                .records("refund.create", r#"{"new": {"filter": {"customer": "{customer}"}}}"#)
+                .each_time(),
             route("POST /v1/customers/{id}/charges", FINANCE, Customer)
                 .body(r#"{"credits": 7, "reference": "c"}"#)
                 .records("charge.create", r#"{"new": {"credits": 7, "reference": "c"}}"#),
@@ -242,13 +258,6 @@ fn writes_on_credits() -> Vec<Route> {
             .body(r#"{"credits": 4}"#)
             .records("call.refund", r#"{"id": "{id}", "new": {"refunded": 4}}"#)
             .and_form("POST /console/usage/{id}/refund", "credits=4"),
-        route("POST /v1/refunds", FINANCE, Call)
-            .body(r#"{"reference": "b{n}", "filter": {"customer": "{customer}", "from": "2020-01-01", "to": "2999-01-01"}}"#)
-            .records("refund.create", r#"{"new": {"reference": "b{n}", "filter": {"customer": "{customer}"}}}"#)
-            .and_form(
-                "POST /console/usage/refund?customer={customer}&from=2020-01-01&to=2999-01-01",
-                "reference=b{n}",
-            ),
         route("POST /v1/payments/{id}/assign", FINANCE, UnmatchedPayment)
             .body(r#"{"customer_id": "{customer}"}"#)
             .records("payment.assign", r#"{"id": "{id}", "old": {"status": "unmatched"}, "new": {"status": "granted"}}"#)
@@ -270,6 +279,12 @@ fn writes_on_the_service() -> Vec<Route> {
         vec![
             route("POST /console/upstreams/{id}/close", ADMIN, OpenBreaker)
                 .records("breaker.switch", r#"{"old": {"state": "forced_open"}, "new": {"state": "closed"}}"#)
+                .each_time(),
+            route("POST /console/attention/webhooks", ADMIN, FailingEvent)
+                .records("delivery.resend", r#"{"destinations": ["webhook:ops"]}"#)
+                .each_time(),
+            route("POST /console/attention/mail", ADMIN, FailingMail)
+                .records("delivery.resend", r#"{"destinations": ["mail"]}"#)
                 .each_time(),
             route("POST /v1/search-index/reindex", ADMIN, Nothing)
                 .records("search_index.reindex", "{}")

@@ -24,6 +24,9 @@ pub enum Subject {
     UnmatchedPayment,
     Event,
     Mail,
+    /// Some webhook has been tried in vain.
+    FailingEvent,
+    FailingMail,
     Colleague,
     ClosedBreaker,
     OpenBreaker,
@@ -114,6 +117,11 @@ impl Scene {
             let user = json!({"email": format!("developer{number}@example.com")});
             gateway.admin_post(&customer.path("/users"), user).await.json(201)
         };
+        let failing = async |list, kind: &str| {
+            let is_failing = |row: &Value| row["last_error"].is_string() && text(&row["type"]).contains(kind);
+            wait_for("a delivery to fail", async || gateway.list(list).await.into_iter().find(is_failing))
+                .await
+        };
         let thing = match subject {
             Subject::Suspended => change(json!({"status": "suspended"})).await,
             Subject::Debtor => {
@@ -146,6 +154,11 @@ impl Scene {
                 // Other letters may be dropped at any moment, for want of a reader.
                 let letters = gateway.admin_get("/v1/mail-deliveries").await.items();
                 letters.into_iter().find(|letter| letter["type"] == "mail.invitation").unwrap()
+            }
+            Subject::FailingEvent => failing("/v1/webhook-deliveries", "credits.granted").await,
+            Subject::FailingMail => {
+                invite().await;
+                failing("/v1/mail-deliveries", "mail.invitation").await
             }
             _ => return customer.id.clone(),
         };
