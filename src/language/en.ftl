@@ -31,6 +31,7 @@ continue = Continue
 id = Id
 end-of-day = End of { $day }
 default-plan = Standard
+charges-route = Other charges
 search-anything = Search by id, name, e-mail or key
 search-own = Find a transaction id or a key
 nothing-found = Nothing was found. Check the text, or try a part of a name.

@@ -31,8 +31,9 @@ continue = 계속
 id = ID
 end-of-day = { $day } 종료 시
 default-plan = 기본
+charges-route = 별도 과금
 search-anything = ID, 이름, 이메일, 키로 검색
-search-own = 트랜잭션 ID나 키로 검색
+search-own = 거래 ID나 키로 검색
 nothing-found = 찾을 수 없습니다. 입력한 내용을 확인하세요.
 none-of-these = 해당 없음
 
@@ -384,7 +385,7 @@ payments = 결제
 payment = 결제
 no-payments = 결제가 없습니다.
 payment-status-granted = 지급 완료
-payment-status-unmatched = 미배정
+payment-status-unmatched = 미연결
 payment-status-dismissed = 무시됨
 reversed = 환불 또는 분쟁
 no-open-payments = 모든 결제가 고객과 연결되었습니다.
@@ -413,7 +414,7 @@ assign-payment = 결제를 고객에 연결
 customer-hint = 이름, 이메일 주소 또는 ID를 입력하세요.
 pack-hint = 비워 두면 결제한 상품의 크레딧을 지급합니다.
 dismiss = 무시
-dismiss-confirm = 크레딧을 지급하지 않고 이 결제({ $name })를 무시할까요? 나중에 배정할 수 있습니다.
+dismiss-confirm = 크레딧을 지급하지 않고 이 결제({ $name })를 무시할까요? 나중에 고객에 연결할 수 있습니다.
 
 ## Staff and the audit log
 
@@ -602,7 +603,7 @@ done-webhooks-resent = 웹훅 { $count }건을 다시 보내도록 예약했습�
 done-mail-resent = { $name } 메일을 다시 보내도록 예약했습니다.
 done-mail-delivered = 이미 전달되었거나 보관 기간이 지난 메일이어서 다시 보내지 않았습니다.
 done-mails-resent = 메일 { $count }건을 다시 보내도록 예약했습니다.
-done-assigned = 결제({ $amount })를 “{ $name }” 고객에게 배정했습니다.
+done-assigned = 결제({ $amount })를 “{ $name }” 고객에 연결했습니다.
 done-dismissed = 결제({ $amount })를 무시했습니다. 결제 목록에서는 계속 볼 수 있습니다.
 done-forced-open = 요청을 받은 노드에서 “{ $name }” 업스트림의 브레이커를 강제로 열었습니다.
 done-closed = 요청을 받은 노드에서 “{ $name }” 업스트림의 브레이커를 닫았습니다.

@@ -101,7 +101,7 @@ impl Call {
             dt { (ui.t("time")) } dd { (time(ui, row.time)) }
             @if let Some(customer) = &customer { dt { (ui.t("customer")) } dd { (customer) } }
             dt { (ui.t("request")) } dd { code { (row.method) " " (row.path) @if let Some(query) = &row.query { "?" (query) } } }
-            dt { (ui.t("field-route")) } dd { (links::route(area, &row.route)) }
+            dt { (ui.t("field-route")) } dd { (links::route(ui, area, &row.route)) }
             dt { (ui.t("field-plan")) } dd { (links::plan(ui, area, &row.plan)) }
             dt { (ui.t("status")) } dd { (self.first_status().unwrap_or(row.status.into())) }
             dt { (ui.t("outcome")) } dd {

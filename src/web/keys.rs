@@ -39,7 +39,7 @@ pub fn table(ui: &Ui, area: Area, keys: &Page<Key>, now: Moment) -> Markup {
                 @if key.is_live(now) && key.manages() { " " (widgets::badge(ui, "key", "manages")) }
             }
             td.prose { @if let Some(routes) = &key.routes {
-                @for (position, route) in routes.iter().enumerate() { @if position > 0 { ", " } (links::route(area, route)) }
+                @for (position, route) in routes.iter().enumerate() { @if position > 0 { ", " } (links::route(ui, area, route)) }
             } @else { (ui.t("all-routes")) } }
             td.number { @if let Some((spent, cap)) = key.spent.zip(key.cap) {
                 (number(spent)) " / " (number(cap))

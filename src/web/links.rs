@@ -32,8 +32,11 @@ pub fn customer(names: &Names, id: CustomerId) -> Markup {
     html! { a href=(customer_path(id)) { (names.get(&id).cloned().unwrap_or_else(|| id.to_string())) } }
 }
 
-pub fn route(area: Area, name: &str) -> Markup {
-    html! { a href=(usage_path(area, &[("route", name)])) { (name) } }
+/// A charge that the operator made with no route has this in place of one.
+const CHARGES: &str = "(charge)";
+
+pub fn route(ui: &Ui, area: Area, name: &str) -> Markup {
+    html! { a href=(usage_path(area, &[("route", name)])) { @if name == CHARGES { (ui.t("charges-route")) } @else { (name) } } }
 }
 
 pub fn plan(ui: &Ui, area: Area, name: &str) -> Markup {

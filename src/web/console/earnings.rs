@@ -32,7 +32,7 @@ pub async fn section(
         widgets::table_with_total(ui, title, &columns, "no-calls", rows, Some(cells(ui, currency, &total)))
     };
     let by_route = routes.iter().map(|route| {
-        html! { td.clip { (links::route(AREA, &route.group)) } (cells(ui, currency, route)) }
+        html! { td.clip { (links::route(ui, AREA, &route.group)) } (cells(ui, currency, route)) }
     });
     let by_route = by_route
         .chain(has_rest.then(|| html! { td { (ui.t("other-revenue")) } (cells(ui, currency, &rest)) }));

@@ -42,7 +42,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         }
     };
     let customer = |id: &str| html! { @if let Ok(id) = id.parse() { (links::customer(&names, id)) } };
-    let route = |name: &str| links::route(AREA, name);
+    let route = |name: &str| links::route(&ui, AREA, name);
     let body = html! {
         (earned)
         (debts)

@@ -49,7 +49,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         }
         @if !found.items.is_empty() { (card(&ui.t("customers"), customers::table(&ui, &found))) }
         @if !calls.items.is_empty() { (card(&ui.t("calls"), usage::table(&ui, AREA, &calls.items, Some(&names)))) }
-        @if is_route { (card(&ui.t("routes"), links::route(AREA, text))) }
+        @if is_route { (card(&ui.t("routes"), links::route(&ui, AREA, text))) }
     };
     Ok(AREA.page(&ui, &ui.t("search"), html! {}, body))
 }
