@@ -108,7 +108,7 @@ struct Details {
 
 #[derive(Args, Serialize)]
 pub struct Search {
-    /// Any part of a name or e-mail address, or an invite code
+    /// Words or parts of words from a name or e-mail address, in any order; or an invite code
     #[arg(value_name = "TEXT")]
     q: Option<String>,
     /// Only customers on this plan

@@ -17,7 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LARGEST_RESPONSE: usize = 8 << 20;
 
-/// A flag in the mapping's `_meta`, so that deleting the index also clears it.
+/// Holds the format that the index was filled in. It is in the mapping's `_meta`, so deleting the index clears it.
 const FILLED: &str = "paystile_filled";
 
 pub struct Index {
@@ -38,7 +38,7 @@ impl Index {
         })
     }
 
-    /// Whether the index exists, and every customer has been queued for it.
+    /// Whether the index exists, and every customer has been queued for it in the current format.
     pub async fn is_filled(&self) -> anyhow::Result<bool> {
         let response = IndexResponse::to(self.request(Method::GET, "/_mapping")).await?;
         if response.is_error("index_not_found_exception") {
@@ -47,7 +47,7 @@ impl Index {
         // The key is the index's own name, which differs behind an alias.
         let body = response.success()?;
         let index = body.as_object().and_then(|indexes| indexes.values().next());
-        Ok(index.is_some_and(|index| index["mappings"]["_meta"][FILLED] == true))
+        Ok(index.is_some_and(|index| index["mappings"]["_meta"][FILLED] == schema::FORMAT))
     }
 
     /// Creates the index, or adds the mapping to the one that is there.
@@ -64,7 +64,7 @@ impl Index {
     }
 
     pub async fn mark_filled(&self) -> anyhow::Result<()> {
-        self.put_mapping(&json!({"_meta": {FILLED: true}})).await
+        self.put_mapping(&json!({"_meta": {FILLED: schema::FORMAT}})).await
     }
 
     /// Indexes the documents and waits until they are searchable. Returns the rejected customers, with the reasons.

@@ -6,6 +6,9 @@
 use paystile_engine::{IndexDocument, IndexQuery};
 use serde_json::{Value, json};
 
+/// Rises when the same customer gives another document, so that an older index is filled again.
+pub const FORMAT: u64 = 2;
+
 const GRAM: usize = 3;
 
 /// Each field has the type that the server would guess, so this also fits an index that a write created.
@@ -37,13 +40,9 @@ pub fn version(document: &IndexDocument) -> i64 {
 }
 
 pub fn query(query: &IndexQuery) -> Value {
-    let grams = trigrams(&query.folded_text);
-    let part = match grams.get(..grams.len().saturating_sub(GRAM - 1)) {
-        Some(whole @ [_, ..]) => json!({"match_phrase": {"trigrams": whole.join(" ")}}),
-        _ => json!({"prefix": {"trigrams": hex::encode(&query.folded_text)}}),
-    };
+    let words = json!({"bool": {"filter": Vec::from_iter(query.words.iter().map(|word| containing(word)))}});
     let code = json!({"term": {"invite_code.keyword": query.invite_code}});
-    let mut conditions = vec![json!({"bool": {"should": [part, code]}})];
+    let mut conditions = vec![json!({"bool": {"should": [words, code]}})];
     conditions.extend(query.filter.plan.as_ref().map(|plan| json!({"term": {"plan.keyword": plan}})));
     conditions.extend(query.before.map(|id| json!({"range": {"position": {"lt": id.position()}}})));
     json!({
@@ -53,6 +52,14 @@ pub fn query(query: &IndexQuery) -> Value {
         "_source": false,
         "track_total_hits": false,
     })
+}
+
+fn containing(word: &str) -> Value {
+    let grams = trigrams(word);
+    match grams.get(..grams.len().saturating_sub(GRAM - 1)) {
+        Some(whole @ [_, ..]) => json!({"match_phrase": {"trigrams": whole.join(" ")}}),
+        _ => json!({"prefix": {"trigrams": hex::encode(word)}}),
+    }
 }
 
 /// One trigram starts at each character, so the last two are shorter. Hex makes each a single token for the

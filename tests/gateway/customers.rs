@@ -8,6 +8,7 @@ on_each_store!(
     a_suspended_customer_is_refused_until_restored,
     emails_and_external_ids_are_unique,
     search_matches_any_part_in_any_script,
+    search_ignores_accents_and_the_order_of_words,
     the_list_pages_newest_first,
 );
 
@@ -104,6 +105,48 @@ async fn search_matches_any_part_in_any_script(store: Store) {
         let found = gateway.admin(Method::GET, "/v1/customers").query(query).fetch().await.items();
         assert_eq!(column(&found, "name"), names, "{query:?}");
     }
+}
+
+pub const NAMES: [&str; 5] =
+    ["Acme Dévices 서울", "Acme Devices 부산", "Łódź Søn Œuvre", "Nguyễn Đức", "ガス कुल"];
+
+/// Each with what it finds among `NAMES`, newest first.
+pub const SEARCHES: &[(&str, &[&str])] = &[
+    ("devices", &[NAMES[1], NAMES[0]]),
+    ("DE\u{301}VICES", &[NAMES[1], NAMES[0]]),
+    ("acme 서울", &[NAMES[0]]),
+    ("울\u{3000}vic  ac ac", &[NAMES[0]]),
+    ("\u{1109}\u{1165}\u{110b}\u{116e}\u{11af}", &[NAMES[0]]),
+    ("서울 부산", &[]),
+    ("서우", &[]),
+    ("부사", &[]),
+    ("oeuvre lodz son", &[NAMES[2]]),
+    ("duc nguyen", &[NAMES[3]]),
+    ("कुल ガス", &[NAMES[4]]),
+    ("カス", &[]),
+    ("कल", &[]),
+];
+
+async fn search_ignores_accents_and_the_order_of_words(store: Store) {
+    let (gateway, _upstream, first) = setup(store, "").await;
+    for name in NAMES {
+        gateway.customer_from(json!({"name": name})).await;
+    }
+    let find = async |q: &str| {
+        column(&gateway.admin(Method::GET, "/v1/customers").query(&[("q", q)]).fetch().await.items(), "name")
+    };
+    for (q, names) in SEARCHES {
+        assert_eq!(find(q).await, *names, "{q}");
+    }
+    let many_words = Vec::from_iter(('가'..).take(128).map(String::from));
+    gateway.customer_from(json!({"name": many_words.concat()})).await;
+    assert_eq!(find(&many_words.join(" ")).await, [many_words.concat()]);
+
+    // Accents still tell addresses apart.
+    gateway.admin_patch(&first.path(""), json!({"email": "rené@example.com"})).await.json(200);
+    gateway.customer_from(json!({"name": "Other", "email": "rene@example.com"})).await;
+    assert_eq!(find("rene@").await, ["Other", "Acme"]);
+    assert_eq!(find("rene@ acme").await, ["Acme"]);
 }
 
 async fn the_list_pages_newest_first(store: Store) {

@@ -1,6 +1,8 @@
 //! Customer search through a real OpenSearch.
 
+use crate::customers::{NAMES, SEARCHES};
 use crate::support::*;
+use crate::upgrades::first_version_with_accents;
 
 const FROM_INDEX: &str = r#"paystile_customer_searches_total{source="index"}"#;
 const FROM_DATABASE: &str = r#"paystile_customer_searches_total{source="database"}"#;
@@ -16,6 +18,8 @@ async fn with_opensearch_on_each_store() {
         eprintln!("on {store:?}");
         changes_outlive_an_outage_and_a_crash(Scene::new(&server, store).await).await;
         the_index_matches_as_the_database_does(Scene::new(&server, store).await).await;
+        accents_and_the_order_of_words_do_not_matter(Scene::new(&server, store).await).await;
+        the_first_versions_index_is_filled_again(&server, store).await;
         unsent_changes_are_merged_into_every_page(Scene::new(&server, store).await).await;
         an_emptied_or_lost_index_is_repaired(Scene::new(&server, store).await).await;
     }
@@ -174,9 +178,12 @@ async fn the_index_matches_as_the_database_does(scene: Scene<'_>) {
         "le",
         ".example",
         "acme",
+        "ecole",
+        "head слав",
+        "\u{301}",
         &long,
     ];
-    let not_found = ["004", "abcde", "전빛", "ecole", "слав head", "a*e", "crm-1", "' OR 1=1 --"];
+    let not_found = ["004", "abcde", "전빛", "0042 한빛", "слав 한빛", "a*e", "crm-1", "' OR 1=1 --"];
     let mut answers = Vec::new();
     for q in found.into_iter().chain(not_found) {
         // Pages of one, where a wrong hit would force the search back to the database.
@@ -196,6 +203,43 @@ async fn the_index_matches_as_the_database_does(scene: Scene<'_>) {
     for (q, pages) in answers {
         assert_eq!(scene.pages(FROM_DATABASE, &[("q", q)], 1).await, pages, "{q}");
     }
+}
+
+async fn accents_and_the_order_of_words_do_not_matter(scene: Scene<'_>) {
+    for name in NAMES {
+        scene.create(json!({"name": name})).await;
+    }
+    let many_words = Vec::from_iter(('가'..).take(128).map(String::from));
+    scene.create(json!({"name": many_words.concat()})).await;
+    scene.agrees().await;
+    for (q, names) in SEARCHES {
+        assert_eq!(scene.pages(FROM_INDEX, &[("q", q)], 1).await.concat(), *names, "{q}");
+    }
+    assert_eq!(scene.names(FROM_INDEX, &many_words.join(" ")).await, [many_words.concat()]);
+}
+
+async fn the_first_versions_index_is_filled_again(server: &OpenSearch, store: Store) {
+    let (database, config) = first_version_with_accents(store, 1).await;
+    let (relay, index) = (IndexRelay::to(server).await, format!("customers-{}", fastrand::u64(..)));
+    relay.set(Line::Cut);
+    let _upstream = Upstream::start().await;
+    let settings = format!("search_index = {{ url = {:?}, index = {index:?}, timeout = '5m' }}", relay.url);
+    let builder = Gateway::builder(&_upstream.url).config(&config).config(&settings);
+    let scene = Scene { gateway: builder.start_on(database.into()).await, relay, server, index, _upstream };
+
+    let customer = scene.gateway.list("/v1/customers?q=devices").await.remove(0);
+    let folded = Vec::from_iter("acme dévices 서울 1\n".chars());
+    let gram = |start| hex::encode(String::from_iter(folded.iter().skip(start).take(3)));
+    let trigrams = Vec::from_iter((0..folded.len()).map(gram)).join(" ");
+    let document = json!({"name": customer["name"], "plan": "default", "status": "active", "position": 1, "trigrams": trigrams});
+    let path = format!("/_doc/{}?version=0&version_type=external&refresh=true", text(&customer["id"]));
+    scene.ask(Method::PUT, &path, Some(document)).await.json(201);
+    scene.ask(Method::PUT, "/_mapping", Some(json!({"_meta": {"paystile_filled": true}}))).await.json(200);
+
+    scene.relay.set(Line::Open);
+    assert_eq!(column(&scene.gateway.list("/v1/customers?q=devices").await, "id"), [customer["id"].clone()]);
+    scene.agrees().await;
+    assert_eq!(scene.names(FROM_INDEX, "서울 devices").await, ["Acme Dévices 서울 1"]);
 }
 
 async fn unsent_changes_are_merged_into_every_page(scene: Scene<'_>) {
@@ -259,7 +303,7 @@ async fn an_emptied_or_lost_index_is_repaired(scene: Scene<'_>) {
     scene.ask(Method::PUT, &format!("/_doc/{id}"), Some(document)).await.json(201);
     scene.relay.set(Line::Open);
     scene.agrees().await;
-    assert_eq!(scene.names(FROM_INDEX, "p 7-7.").await, ["Shop 7-7."]);
+    assert_eq!(scene.names(FROM_INDEX, "p 25-7.").await, ["Shop 25-7."]);
 }
 
 on_each_store!(an_outage_costs_one_row_a_customer);

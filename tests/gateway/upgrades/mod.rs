@@ -41,8 +41,34 @@ fn migration_checksums() -> String {
 on_each_store!(
     every_released_version_opens_whole,
     what_the_first_version_forgave_reaches_the_statements,
-    the_first_version_has_refunds_and_no_money
+    the_first_version_has_refunds_and_no_money,
+    the_first_versions_customers_are_found_without_accents
 );
+
+/// The first version's books, with "Acme Dévices 서울" 1 to `count`, as it stored them.
+pub async fn first_version_with_accents(store: Store, count: usize) -> (Database, String) {
+    let set = in_repository("tests/fixtures/0.1.0");
+    let database = reading::load(&set, store).await;
+    let insert = format!(
+        "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
+         INSERT INTO customers (id, name, plan, status, created_at, search_text)
+         SELECT n, 'Acme Dévices 서울 ' || n, 'default', 'active', 0, 'acme dévices 서울 ' || n || '\n' FROM numbers;
+         INSERT INTO accounts (customer_id) SELECT id FROM customers WHERE id <= {count}"
+    );
+    database.execute(&insert).await;
+    (database, fs::read_to_string(set.join("config.toml")).unwrap())
+}
+
+async fn the_first_versions_customers_are_found_without_accents(store: Store) {
+    // More than the migration reads at a time.
+    let (database, config) = first_version_with_accents(store, 1100).await;
+    let upstream = Upstream::start().await;
+    let gateway = Gateway::builder(&upstream.url).config(&config).start_on(database.into()).await;
+    for q in ["devices", "서울+dévices"] {
+        assert_eq!(gateway.list(&format!("/v1/customers?q={q}")).await.len(), 1100, "{q}");
+    }
+    assert_eq!(column(&gateway.list("/v1/customers?q=센서+ops@").await, "name"), ["한빛 센서"]);
+}
 
 async fn the_first_version_has_refunds_and_no_money(store: Store) {
     let set = in_repository("tests/fixtures/0.1.0");

@@ -3,6 +3,8 @@
 //! A change stays in the outbox until searches of the index see it. So the index is right about every customer
 //! who is not there, and the database is asked about the rest.
 
+use std::collections::BTreeSet;
+
 use super::fill_balances;
 use crate::access::Access;
 use crate::model::{
@@ -29,8 +31,8 @@ impl UnsentCustomers {
 
 /// What to ask the index for one page.
 pub struct IndexQuery {
-    /// To be found anywhere in a document's `search_text`.
-    pub folded_text: String,
+    /// Each is to be found somewhere in a document's `search_text`.
+    pub words: BTreeSet<String>,
     /// Matches too.
     pub invite_code: String,
     pub before: Option<CustomerId>,
@@ -59,7 +61,7 @@ impl SearchIndex<'_> {
             self.0.read(|connection| Box::pin(search_index::oldest(connection, MOST_UNSENT + 1))).await?;
         let text = filter.q.as_deref().unwrap_or_default().trim();
         Ok((entries.len() <= MOST_UNSENT).then(|| IndexQuery {
-            folded_text: customers::fold(text),
+            words: customers::search_words(text),
             invite_code: text.to_owned(),
             before,
             unsent: entries.iter().map(|entry| entry.customer).collect(),

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use paystile_ledger::{Credits, InviteCode};
 use unicode_normalization::UnicodeNormalization;
@@ -31,6 +31,10 @@ static UPDATE: Bulk = Bulk {
            prices = @prices, base_plan = @base_plan {from} WHERE customers.id = @id",
     columns: COLUMNS,
 };
+static SET_SEARCH_TEXT: Bulk = Bulk {
+    text: "UPDATE customers SET search_text = @search_text {from} WHERE customers.id = @id",
+    columns: &[("id", INT), ("search_text", TEXT)],
+};
 
 const FIELDS: &str =
     "id, name, email, external_id, plan, invite_code, status, created_at, prices, base_plan, erased_at";
@@ -38,6 +42,37 @@ const FIELDS: &str =
 /// Makes text compare equal whatever its letter case or Unicode form. SQLite can fold only ASCII.
 pub fn fold(text: &str) -> String {
     text.nfkc().flat_map(char::to_uppercase).flat_map(char::to_lowercase).nfc().collect()
+}
+
+/// Also drops accents. Other marks, such as kana voicing and Indic vowels, tell letters apart and stay.
+///
+/// A change here needs a migration that calls [`refold`], and a new format of the search index.
+fn fold_for_search(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for letter in fold(text).nfd() {
+        match letter {
+            '\u{300}'..='\u{36f}' => {}
+            // Unicode does not take these apart.
+            'đ' => plain.push('d'),
+            'ħ' => plain.push('h'),
+            'ł' => plain.push('l'),
+            'ø' => plain.push('o'),
+            'æ' => plain.push_str("ae"),
+            'œ' => plain.push_str("oe"),
+            _ => plain.push(letter),
+        }
+    }
+    // Puts Korean syllables together again, or 서우 would find 서울.
+    plain.nfc().collect()
+}
+
+fn search_text(name: &str, email: Option<&str>) -> String {
+    fold_for_search(&format!("{name}\n{}", email.unwrap_or_default()))
+}
+
+/// A customer matches `text` if each of these is somewhere in their `search_text`.
+pub fn search_words(text: &str) -> BTreeSet<String> {
+    fold_for_search(text).split_whitespace().map(str::to_owned).collect()
 }
 
 fn row_of(customer: &Customer) -> [Value<'_>; 12] {
@@ -52,7 +87,7 @@ fn row_of(customer: &Customer) -> [Value<'_>; 12] {
         customer.status,
         customer.created_at,
         email.map(fold),
-        fold(&format!("{}\n{}", customer.name, email.unwrap_or_default())),
+        search_text(&customer.name, email),
         customer.prices.as_ref().map(Json),
         customer.base_plan.as_deref(),
     ]
@@ -87,6 +122,27 @@ pub async fn update(connection: &mut Connection, customer: &Customer) -> Result<
     connection.execute(UPDATE.of([row_of(customer)])).await
 }
 
+/// Rewrites each `search_text` that an earlier version folded in another way.
+pub(super) async fn refold(connection: &mut Connection) -> Result<(), StoreError> {
+    const AT_A_TIME: usize = 1000;
+    let read = |row: &mut Row| {
+        let (id, stored): (CustomerId, String) = (row.take()?, row.take()?);
+        let text = search_text(&row.take::<String>()?, row.take::<Option<String>>()?.as_deref());
+        Ok((id, (text != stored).then_some(text)))
+    };
+    let mut before = None;
+    loop {
+        let mut query =
+            Sql::new("SELECT id, search_text, name, email FROM customers WHERE erased_at IS NULL");
+        query.and("id < ?", before).bind(" ORDER BY id DESC LIMIT ?", AT_A_TIME);
+        let rows = connection.all(query, read).await?;
+        let Some(&(last, _)) = rows.last() else { return Ok(()) };
+        before = Some(last);
+        let changed = rows.into_iter().filter_map(|(id, text)| Some(values![id, text?]));
+        connection.execute(SET_SEARCH_TEXT.of(changed)).await?;
+    }
+}
+
 pub async fn get(connection: &mut Connection, id: CustomerId) -> Result<Option<Customer>, StoreError> {
     connection.first(sql!(format!("SELECT {FIELDS} FROM customers WHERE id = $1"), id), read).await
 }
@@ -101,11 +157,13 @@ pub async fn search(
 ) -> Result<Vec<Customer>, StoreError> {
     let mut query = Sql::new(format!("SELECT {FIELDS} FROM customers WHERE erased_at IS NULL"));
     if let Some(text) = filter.q.as_deref().map(str::trim) {
-        let literal =
-            fold(text).replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
-        query
-            .bind(" AND (search_text LIKE ? ESCAPE '!'", format!("%{literal}%"))
-            .bind(" OR invite_code = ?)", text);
+        query.push(" AND (TRUE");
+        for word in search_words(text) {
+            let literal =
+                word.replace('!', "!!").replace('%', "!%").replace('_', "!_").replace('\0', "\u{fffd}");
+            query.bind(" AND search_text LIKE ? ESCAPE '!'", format!("%{literal}%"));
+        }
+        query.bind(" OR invite_code = ?)", text);
     }
     query.and("plan = ?", filter.plan.as_deref()).and("external_id = ?", filter.external_id.as_deref());
     query.and("id = ANY(?)", among.map(|ids| Value::list(ids.iter().copied())));

@@ -1,7 +1,7 @@
 //! Brings a database to the current schema. A released migration never changes: add another.
 
 use super::sql::{Sql, sql};
-use super::{Connection, StoreError, meta};
+use super::{Connection, StoreError, customers, meta};
 
 struct Migration {
     both: &'static str,
@@ -23,6 +23,9 @@ const MIGRATIONS: &[Migration] = &[
 ];
 
 const CURRENT: i64 = MIGRATIONS.len() as i64;
+
+/// The first schema whose `search_text` is folded as it is now.
+const FOLDED_AS_NOW: i64 = 2;
 
 /// "paystile" in ASCII.
 const ADVISORY_LOCK: i64 = 0x7061_7973_7469_6c65;
@@ -52,6 +55,9 @@ pub async fn run(connection: &mut Connection) -> Result<(), StoreError> {
             connection.script(migration.both).await?;
             connection.script(migration.postgres).await?;
         }
+    }
+    if found < FOLDED_AS_NOW {
+        customers::refold(connection).await?;
     }
     if found == 0 {
         meta::insert(connection).await?;
