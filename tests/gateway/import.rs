@@ -9,6 +9,7 @@ on_each_store!(
     a_clash_names_its_line_and_nothing_is_kept,
     a_failure_after_the_first_thousand_rows_keeps_none,
     auto_codes_avoid_those_later_in_the_file,
+    a_plan_matches_in_any_case_if_only_one_fits,
 );
 
 async fn start(store: Store, config: &str) -> (Gateway, Upstream) {
@@ -94,6 +95,77 @@ async fn auto_codes_avoid_those_later_in_the_file(store: Store) {
     import(&gateway, format!("name,invite_code\n{}{chosen}", "Auto,auto\n".repeat(200)), &[]).await.success();
     let codes = column(&gateway.list("/v1/customers").await, "invite_code");
     assert_eq!(codes.iter().map(text).collect::<std::collections::HashSet<_>>().len(), 1200);
+}
+
+async fn a_plan_matches_in_any_case_if_only_one_fits(store: Store) {
+    let (gateway, _upstream) = start(store, "plans = { Team = {}, pro = {}, PRO = {} }").await;
+    import(&gateway, "name,plan\nA,Pro", &[]).await.assert_failure(&["line 2: `plan`", "PRO", "pro"]);
+    import(&gateway, "name,plan\nA,DEFAULT\nB,team\nC,pro\nD,PRO", &[]).await.success();
+    assert_eq!(column(&gateway.list("/v1/customers").await, "plan"), ["PRO", "pro", "Team", "default"]);
+}
+
+#[tokio::test]
+async fn the_column_or_a_flag_says_what_a_mark_means() {
+    let (gateway, _upstream) = start(Store::Sqlite, "").await;
+    let file = |[first, second]: [&str; 2]| format!("name,credits\nA,\"{first}\"\nB,\"{second}\"\n");
+    for (cells, flags, balances) in [
+        (["50,000", "1,500,000"], &[][..], [50_000, 1_500_000]),
+        (["1.500.000", "50.250"], &[], [1_500_000, 50_250]),
+        (["50,000", "12.00"], &[], [50_000, 12]),
+        (["50,000", "7"], &["--decimal-mark", "."], [50_000, 7]),
+        (["50,000", "1.500"], &["--decimal-mark", ","], [50, 1500]),
+        (["50.000", "1500.000"], &["--decimal-mark", "."], [50, 1500]),
+    ] {
+        import(&gateway, file(cells), flags).await.success();
+        let newest = column(&gateway.list("/v1/customers").await, "balance");
+        assert_eq!([&newest[1], &newest[0]], balances, "{cells:?}");
+    }
+    for (cells, flags, words) in [
+        (["50,000", "7"], &[][..], &["line 2", "ambiguous", "--decimal-mark"][..]),
+        (["1,500,000", "50.000"], &[], &["line 3", "ambiguous"]),
+        (["1,500,000", "0,500"], &[], &["line 3", "whole number"]),
+        (["7", "50,250"], &["--decimal-mark", ","], &["line 3", "whole number"]),
+        (["7", "1.500.000"], &["--decimal-mark", "."], &["line 3", "`.` for decimals"]),
+    ] {
+        import(&gateway, file(cells), flags).await.assert_failure(words);
+    }
+    let mixed = "name;credits\nA;1,500,000\nB;1.500.000\nC;50,000";
+    import(&gateway, mixed, &[]).await.assert_failure(&["line 4", "ambiguous"]);
+    assert_eq!(gateway.list("/v1/customers").await.len(), 12);
+}
+
+#[tokio::test]
+async fn a_flag_says_which_column_a_heading_is() {
+    let (gateway, _upstream) = start(Store::Sqlite, "").await;
+    let file = "고객 목록\n#;회사명;Name;잔액 (크레딧);\ncrm-1;가람;Sales;500;\n";
+    let all =
+        "--column name=회사명 --column external_id=# --column credits=잔액(크레딧) --ignore-column name";
+    let with = async |flags: &str| import(&gateway, file, &Vec::from_iter(flags.split(' '))).await;
+    import(&gateway, "회사명\n가람", &[]).await.assert_failure(&["--column name="]);
+    with("--column name=회사명").await.assert_failure(&["line 2", "\"#\"", "--column"]);
+    with("--column name=상호").await.assert_failure(&["heading `상호`"]);
+    with(&format!("{all} --column email=메일")).await.assert_failure(&["no heading \"메일\""]);
+    with(&format!("{all} --column plan=회사명")).await.assert_failure(&["two meanings"]);
+    with(all.trim_end_matches(" --ignore-column name")).await.assert_failure(&["`name` is there twice"]);
+    let unknown = with("--column 회사명=name").await;
+    assert!(unknown.code == Some(2) && unknown.stderr.contains("one of name, email"), "{}", unknown.stderr);
+
+    // As macOS may spell it.
+    with(&all.replace('명', "\u{1106}\u{1167}\u{11bc}")).await.success();
+    let expected = json!({"name": "가람", "external_id": "crm-1", "balance": 500});
+    assert_fields(&gateway.list("/v1/customers").await[0], expected);
+}
+
+#[tokio::test]
+async fn a_workbook_is_to_be_saved_as_csv() {
+    let (gateway, _upstream) = start(Store::Sqlite, "").await;
+    for start in [&b"PK\x03\x04\x14\0\x06\0\x08\0\xa4\x9b"[..], b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"] {
+        for flags in [&[][..], &["--encoding", "windows-1252"]] {
+            let refused = import(&gateway, start, flags).await;
+            refused.assert_failure(&["workbook", "save the sheet as CSV"]);
+            assert!(!refused.stderr.contains("encoding"), "{}", refused.stderr);
+        }
+    }
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! Values as spreadsheets write them.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use paystile_ledger::Credits;
 
 const PLACEHOLDERS: [&str; 9] = ["-", "n/a", "na", "nan", "nil", "none", "null", "\\n", "#n/a"];
@@ -34,21 +34,62 @@ pub fn identifier(text: &str) -> anyhow::Result<String> {
     Ok(text.to_owned())
 }
 
-/// Takes grouped digits and decimals that are zero, where they can mean only one number.
-pub fn credits(text: &str) -> anyhow::Result<Credits> {
-    let last_mark = text.rsplit_once(['.', ',']);
-    if let Some((whole, rest)) = last_mark {
-        ensure!(
-            !(is_digits(whole) && whole.len() <= 3 && is_digits(rest) && rest.len() == 3),
-            "{text:?} is ambiguous, as its mark may be for thousands or for decimals; write the number without one"
-        );
+/// What is known of the decimal mark in a column of numbers.
+#[derive(Clone, Copy)]
+pub enum DecimalMark {
+    /// By the user. Every number must keep to it.
+    Given(char),
+    /// By all of the column's numbers that show one.
+    Shown(char),
+    Unknown,
+}
+
+impl DecimalMark {
+    pub fn of_column(cells: impl Iterator<Item = impl AsRef<str>>) -> Self {
+        let mut marks = cells.filter_map(|cell| {
+            let text = text(cell.as_ref());
+            own_decimal_mark(text).filter(|&mark| !is_ambiguous(text) && whole_number(text, mark).is_some())
+        });
+        marks.next().filter(|&first| marks.all(|mark| mark == first)).map_or(Self::Unknown, Self::Shown)
     }
-    let whole = match last_mark {
-        Some((whole, "0" | "00")) => whole,
-        _ => text,
+}
+
+/// Takes grouped digits and decimals that are zero, where they can mean only one number.
+pub fn credits(text: &str, column: DecimalMark) -> anyhow::Result<Credits> {
+    let rule = || format!("{text:?} must be a whole number from 0 to {}", Credits::MAX);
+    let mark = match column {
+        DecimalMark::Given(mark) => {
+            return whole_number(text, mark)
+                .with_context(|| format!("{}, with `{mark}` for decimals", rule()));
+        }
+        _ if !is_ambiguous(text) => own_decimal_mark(text).unwrap_or('.'),
+        // Beside `1,500,000`, a `1.000` is more likely another person's thousand than a one.
+        DecimalMark::Shown(mark) if !text.contains(mark) => mark,
+        _ => bail!(
+            "{text:?} is ambiguous, as its mark may be for thousands or for decimals; give `--decimal-mark .` if \
+             1,000 is a thousand in this file, or `--decimal-mark ,` if 1.000 is"
+        ),
     };
-    let number = ungrouped(whole).and_then(|digits| Credits::new(digits.parse().ok()?).ok());
-    number.with_context(|| format!("{text:?} must be a whole number from 0 to {}", Credits::MAX))
+    whole_number(text, mark).with_context(rule)
+}
+
+fn is_ambiguous(text: &str) -> bool {
+    text.split_once(['.', ',']).is_some_and(|(whole, rest)| {
+        is_digits(whole) && whole.len() <= 3 && is_digits(rest) && rest.len() == 3
+    })
+}
+
+/// The last mark if one or two zeros follow it. Otherwise that one groups digits, and the other is for decimals.
+fn own_decimal_mark(text: &str) -> Option<char> {
+    let (before, rest) = text.rsplit_once(['.', ','])?;
+    let is_point = text[before.len()..].starts_with('.');
+    Some(if is_point == matches!(rest, "0" | "00") { '.' } else { ',' })
+}
+
+fn whole_number(text: &str, decimal_mark: char) -> Option<Credits> {
+    let (whole, decimals) = text.split_once(decimal_mark).unwrap_or((text, "0"));
+    let is_whole = !decimals.is_empty() && decimals.bytes().all(|digit| digit == b'0');
+    Credits::new(ungrouped(whole).filter(|_| is_whole)?.parse().ok()?).ok()
 }
 
 fn ungrouped(text: &str) -> Option<String> {
@@ -58,6 +99,7 @@ fn ungrouped(text: &str) -> Option<String> {
     let (first, rest) = text.split_once(mark)?;
     let is_grouped = GROUP_MARKS.contains(&mark)
         && (1..=3).contains(&first.len())
+        && !first.starts_with('0')
         && rest.split(mark).all(|group| group.len() == 3 && is_digits(group));
     is_grouped.then(|| text.replace(mark, ""))
 }
@@ -65,6 +107,10 @@ fn ungrouped(text: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn credits(text: &str) -> anyhow::Result<Credits> {
+        super::credits(text, DecimalMark::Unknown)
+    }
 
     #[test]
     fn a_number_with_one_meaning_is_read() {

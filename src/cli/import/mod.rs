@@ -20,6 +20,8 @@ const OTHER_ENCODINGS: &str =
     "or name its encoding with --encoding (Korean Excel saves cp949, Western Excel windows-1252)";
 const BROKE_OFF: &str =
     "the answer broke off; all rows or none were imported, and `customer list` shows which";
+/// A ZIP archive (.xlsx, .ods, .numbers), and a compound file (.xls, or an .xlsx with a password).
+const WORKBOOK_STARTS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
 #[derive(Args)]
 pub struct Options {
@@ -32,9 +34,8 @@ pub struct Options {
     /// The file's encoding, such as cp949 or windows-1252
     #[arg(long, value_name = "NAME", default_value = "utf-8", value_parser = parse_encoding)]
     encoding: &'static Encoding,
-    /// A column to leave out; repeat for several
-    #[arg(long = "ignore-column", value_name = "HEADING")]
-    ignored: Vec<String>,
+    #[command(flatten)]
+    layout: sheet::Layout,
 }
 
 fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
@@ -53,9 +54,14 @@ fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
 pub async fn run(admin: &Admin, options: Options) -> anyhow::Result<()> {
     let file = options.file.display();
     let bytes = input::read(&options.file, LARGEST_IMPORT).with_context(|| format!("cannot read {file}"))?;
+    ensure!(
+        !WORKBOOK_STARTS.iter().any(|start| bytes.starts_with(start)),
+        "nothing was imported from {file}: it is a workbook or an archive; open it, and save the sheet as CSV \
+         (in Excel, \"CSV UTF-8\")"
+    );
     let customers = input::decode(&bytes, options.encoding)
         .map_err(|error| anyhow!("{error}, {OTHER_ENCODINGS}"))
-        .and_then(|text| sheet::read(&text, &options.ignored))
+        .and_then(|text| sheet::read(&text, &options.layout))
         .with_context(|| format!("nothing was imported from {file}"))?;
     let rows = customers.len() as u64;
     let body = serde_json::to_vec(&Import { customers, dry_run: options.dry_run })?;

@@ -1,10 +1,12 @@
 //! Finds the headings and rows of a customer list, however a spreadsheet saved it.
 
 use anyhow::{Context, bail, ensure};
+use clap::Args;
 use csv::{ReaderBuilder, StringRecord};
 use paystile_engine::ImportRow;
+use unicode_normalization::UnicodeNormalization;
 
-use super::cells;
+use super::cells::{self, DecimalMark};
 use crate::output;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -32,10 +34,55 @@ enum Heading {
     Blank,
 }
 
-/// `text` ends its lines with `\n`. The columns headed as in `ignored` are left out.
-pub fn read(text: &str, ignored: &[String]) -> anyhow::Result<Vec<ImportRow>> {
-    let (heading_line, separator, names) = find_headings(text)?;
-    let headings = read_headings(&names, ignored).with_context(|| format!("line {heading_line}"))?;
+/// What the user says about a file's columns.
+#[derive(Args)]
+pub struct Layout {
+    /// The heading that a column has in the file, such as name=Company; repeat for several
+    #[arg(long = "column", value_name = "COLUMN=HEADING", value_parser = parse_renamed)]
+    renamed: Vec<(Column, String)>,
+    /// A column to leave out; repeat for several
+    #[arg(long = "ignore-column", value_name = "HEADING")]
+    ignored: Vec<String>,
+    /// `.` if 1,000 credits are a thousand, or `,` if 1.000 are [default: what the other credits show]
+    #[arg(long, value_name = "MARK", value_parser = parse_decimal_mark)]
+    decimal_mark: Option<char>,
+}
+
+fn parse_renamed(text: &str) -> Result<(Column, String), String> {
+    let parts = text.split_once('=').filter(|(_, heading)| !cells::trim(heading).is_empty());
+    let (name, heading) = parts.ok_or("must be COLUMN=HEADING, such as name=Company")?;
+    let column =
+        column_named(name).ok_or_else(|| format!("before the `=` goes one of {}", column_names()))?;
+    Ok((column, heading.to_owned()))
+}
+
+fn parse_decimal_mark(text: &str) -> Result<char, &'static str> {
+    text.parse().ok().filter(|mark| matches!(mark, '.' | ',')).ok_or("must be `.` or `,`")
+}
+
+fn column_named(name: &str) -> Option<Column> {
+    Column::ALL.iter().copied().find(|column| plain(column.as_str()) == plain(name))
+}
+
+fn column_names() -> String {
+    Vec::from_iter(Column::ALL.iter().map(|column| column.as_str())).join(", ")
+}
+
+/// `text` ends its lines with `\n`.
+pub fn read(text: &str, layout: &Layout) -> anyhow::Result<Vec<ImportRow>> {
+    let renamed = layout.renamed.iter().find(|(column, _)| *column == Column::Name);
+    let (heading_line, separator, names) =
+        find_headings(text, renamed.map_or("name", |(_, heading)| heading))?;
+    let headings = read_headings(&names, layout).with_context(|| format!("line {heading_line}"))?;
+    let credits_at = headings.iter().position(|heading| *heading == Heading::Known(Column::Credits));
+    let mark = match (layout.decimal_mark, credits_at) {
+        (Some(mark), _) => DecimalMark::Given(mark),
+        (None, Some(at)) => {
+            let below = records(text, separator).filter(|(line, _)| *line > heading_line);
+            DecimalMark::of_column(below.filter_map(|(_, record)| Some(record.ok()?.get(at)?.to_owned())))
+        }
+        (None, None) => DecimalMark::Unknown,
+    };
     let mut rows = Vec::new();
     for (line, record) in records(text, separator) {
         let record = record?;
@@ -44,7 +91,7 @@ pub fn read(text: &str, ignored: &[String]) -> anyhow::Result<Vec<ImportRow>> {
             output::note(format!("Line {line} is above the headings, and is skipped."));
         } else if line > heading_line {
             ensure!(record != names, "line {line} repeats the headings; delete it");
-            let row = read_row(&record, &headings).with_context(|| format!("line {line}"))?;
+            let row = read_row(&record, &headings, mark).with_context(|| format!("line {line}"))?;
             rows.push(ImportRow { line: Some(line), ..row });
         }
     }
@@ -72,22 +119,28 @@ fn filled(record: &StringRecord) -> impl Iterator<Item = &str> {
     record.iter().map(cells::trim).filter(|cell| !cell.is_empty())
 }
 
-/// Makes `Invite Code` the same as `invite_code`.
+/// Makes `Invite Code` the same as `invite_code`. A heading such as `#` stays as it is.
 fn plain(heading: &str) -> String {
-    heading.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    let letters: String =
+        heading.nfkc().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect();
+    if letters.is_empty() { cells::trim(heading).to_owned() } else { letters }
 }
 
-/// The first line with a cell `name`, and the separator that gives it one.
-fn find_headings(text: &str) -> anyhow::Result<(usize, u8, StringRecord)> {
+/// The first line with the heading of the names, and the separator that gives it one.
+fn find_headings(text: &str, heading: &str) -> anyhow::Result<(usize, u8, StringRecord)> {
     let candidates = SEPARATORS.into_iter().filter_map(|separator| {
         records(text, separator).take(HEADINGS_WITHIN).find_map(|(line, record)| {
             let record = record.ok()?;
-            record.iter().any(|cell| plain(cell) == "name").then_some((line, separator, record))
+            record.iter().any(|cell| plain(cell) == plain(heading)).then_some((line, separator, record))
         })
     });
-    candidates.min_by_key(|(line, _, record)| (*line, std::cmp::Reverse(filled(record).count()))).context(
-        "no line at the top has the heading `name`; start the file with one such as `name,email,credits`",
-    )
+    let first = candidates.min_by_key(|(line, _, record)| (*line, std::cmp::Reverse(filled(record).count())));
+    first.with_context(|| {
+        format!(
+            "no line at the top has the heading `{heading}`; start the file with one such as `name,email,credits`, \
+             or give the heading of the names with --column name=HEADING"
+        )
+    })
 }
 
 fn is_title(record: &StringRecord) -> bool {
@@ -99,31 +152,45 @@ fn is_title(record: &StringRecord) -> bool {
     }
 }
 
-fn read_headings(names: &StringRecord, ignored: &[String]) -> anyhow::Result<Vec<Heading>> {
+fn read_headings(names: &StringRecord, layout: &Layout) -> anyhow::Result<Vec<Heading>> {
+    for (column, heading) in &layout.renamed {
+        let is_there = names.iter().any(|name| plain(name) == plain(heading));
+        ensure!(is_there, "there is no heading {heading:?}, which --column gives for `{}`", column.as_str());
+    }
     let mut headings = Vec::new();
     for name in names.iter().map(cells::trim) {
-        let heading = if name.is_empty() {
-            Heading::Blank
-        } else if ignored.iter().any(|other| plain(other) == plain(name)) {
-            Heading::Ignored
-        } else if let Some(&column) = Column::ALL.iter().find(|column| plain(column.as_str()) == plain(name))
-        {
+        let heading = read_heading(name, layout)?;
+        if let Heading::Known(column) = heading {
             ensure!(
-                !headings.contains(&Heading::Known(column)),
-                "the column `{}` is there twice",
+                !headings.contains(&heading),
+                "the column `{}` is there twice; delete one, or leave it out with --ignore-column",
                 column.as_str()
             );
-            Heading::Known(column)
-        } else {
-            let known = Vec::from_iter(Column::ALL.iter().map(|column| column.as_str())).join(", ");
-            bail!("the column {name:?} is none of {known}; rename it, or leave it out with --ignore-column")
-        };
+        }
         headings.push(heading);
     }
     Ok(headings)
 }
 
-fn read_row(record: &StringRecord, headings: &[Heading]) -> anyhow::Result<ImportRow> {
+fn read_heading(name: &str, layout: &Layout) -> anyhow::Result<Heading> {
+    if name.is_empty() {
+        return Ok(Heading::Blank);
+    }
+    let is_it = |heading: &String| plain(heading) == plain(name);
+    let renamed = layout.renamed.iter().filter(|(_, heading)| is_it(heading));
+    let ignored = layout.ignored.iter().any(is_it).then_some(Heading::Ignored);
+    let mut given = renamed.map(|&(column, _)| Heading::Known(column)).chain(ignored);
+    let heading = given.next().or_else(|| column_named(name).map(Heading::Known)).with_context(|| {
+        format!(
+            "the column {name:?} is none of {}; say which it is with --column, or leave it out with --ignore-column",
+            column_names()
+        )
+    })?;
+    ensure!(given.all(|other| other == heading), "the flags give the heading {name:?} two meanings");
+    Ok(heading)
+}
+
+fn read_row(record: &StringRecord, headings: &[Heading], mark: DecimalMark) -> anyhow::Result<ImportRow> {
     let width = headings.iter().rposition(|heading| *heading != Heading::Blank).map_or(0, |last| last + 1);
     ensure!(
         record.len() >= width,
@@ -144,7 +211,7 @@ fn read_row(record: &StringRecord, headings: &[Heading]) -> anyhow::Result<Impor
                 bail!("cell {number} has no heading; put quotes around a value that holds the separator")
             }
             Heading::Known(column) => {
-                fill(&mut row, *column, text).with_context(|| format!("`{}`", column.as_str()))?
+                fill(&mut row, *column, text, mark).with_context(|| format!("`{}`", column.as_str()))?
             }
         }
     }
@@ -155,7 +222,7 @@ fn read_row(record: &StringRecord, headings: &[Heading]) -> anyhow::Result<Impor
     Ok(row)
 }
 
-fn fill(row: &mut ImportRow, column: Column, text: &str) -> anyhow::Result<()> {
+fn fill(row: &mut ImportRow, column: Column, text: &str, mark: DecimalMark) -> anyhow::Result<()> {
     match column {
         // Normalise unusual spaces, so that a search typed with ordinary ones finds the customer.
         Column::Name => row.name = text.replace(['\u{a0}', '\u{202f}'], " "),
@@ -163,7 +230,7 @@ fn fill(row: &mut ImportRow, column: Column, text: &str) -> anyhow::Result<()> {
         Column::ExternalId => row.external_id = Some(cells::identifier(text)?),
         Column::Plan => row.plan = Some(text.to_owned()),
         Column::InviteCode => row.invite_code = Some(text.to_owned()),
-        Column::Credits => row.credits = Some(cells::credits(text)?),
+        Column::Credits => row.credits = Some(cells::credits(text, mark)?),
         Column::Key => row.key = Some(cells::identifier(text)?),
         Column::KeySha256 => row.key_sha256 = Some(text.to_owned()),
     }

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::{CustomerChange, Customers, NewCustomer, describe_customer, free_invite_codes};
 use crate::books::Books;
 use crate::keys::{NewKey, describe_key};
-use crate::model::{Action, Actor, Code, Customer, Key, KeyHash, Problem};
+use crate::model::{Action, Actor, Code, Customer, Key, KeyHash, Problem, Rules};
 use crate::store::customers::{self, Unique};
 use crate::store::keys;
 
@@ -117,6 +117,7 @@ impl Customers<'_> {
 
 fn describe_row(books: &Books, line: usize, row: ImportRow) -> Result<ValidRow, Problem> {
     let ImportRow { line: _, name, email, external_id, plan, invite_code, credits, key, key_sha256 } = row;
+    let plan = plan.map(|plan| as_in_config(plan, &books.rules.load()));
     let fields = CustomerChange::from(NewCustomer {
         name,
         email,
@@ -135,6 +136,15 @@ fn describe_row(books: &Books, line: usize, row: ImportRow) -> Result<ValidRow, 
         credits: credits.unwrap_or_default(),
         key: adopted.map(|hash| (key, hash)),
     })
+}
+
+/// The config's spelling of a plan, if letter case is all that differs and only one plan fits.
+fn as_in_config(plan: String, rules: &Rules) -> String {
+    let mut alike = rules.plans.keys().filter(|known| known.eq_ignore_ascii_case(&plan));
+    match (alike.next(), alike.next()) {
+        (Some(only), None) => only.clone(),
+        _ => plan,
+    }
 }
 
 async fn describe_rows(books: &Books, rows: Vec<ImportRow>) -> (Vec<ValidRow>, Vec<RowError>) {
