@@ -121,7 +121,7 @@ paths:
         ("GETT /b", "method"),
         ("POST /b", "$ref"),
         ("GET /c/{x}{y}", "two parameters"),
-        ("/d", "another file"),
+        ("/d", "other.yaml cannot be read"),
         ("/e", "circle"),
         ("/f", "nowhere"),
         ("GET /g", "host or a path"),
@@ -133,6 +133,106 @@ paths:
         }
     }
     assert_eq!(routes(&output.success()).await, ["kept GET http://127.0.0.1:3000/a/{x} 1"]);
+}
+
+#[tokio::test]
+async fn path_items_are_followed_into_local_files_only() {
+    let (directory, server) = (TempDir::new().unwrap(), Upstream::start().await);
+    let document = format!(
+        "openapi: 3.0.3
+paths:
+  /lamps: {{ $ref: paths/all%20lamps.yaml, post: {{ x-credits: 5 }} }}
+  /lamps/{{id}}: {{ $ref: './paths/more.json#/~1lamp' }}
+  /circle: {{ $ref: 'paths/more.json#/back' }}
+  /remote: {{ $ref: '{}/lamps.yaml' }}
+  /host: {{ $ref: '{}/lamps.yaml' }}
+  /folder: {{ $ref: paths }}
+  /broken: {{ $ref: paths/broken.yaml }}
+  /nothing: {{ $ref: 'paths/more.json#/nothing' }}
+",
+        server.url,
+        server.url.trim_start_matches("http:"),
+    );
+    let more = json!({
+        "/lamp": {"$ref": "#/inner"},
+        "inner": {"$ref": "../../common.yaml#/lamp"},
+        "back": {"$ref": "../api.yaml#/paths/~1circle"},
+    });
+    fs::create_dir_all(directory.path().join("spec/paths")).unwrap();
+    for (name, contents) in [
+        ("spec/api.yaml", &*document),
+        ("spec/paths/all lamps.yaml", "get: { operationId: list, x-credits: 2 }"),
+        ("spec/paths/more.json", &more.to_string()),
+        ("spec/paths/broken.yaml", "get: {}\nput: ["),
+        ("common.yaml", "lamp: { get: { operationId: read } }"),
+    ] {
+        fs::write(directory.path().join(name), contents).unwrap();
+    }
+    let output = run(paystile(directory.path()).args(["init", "--openapi", "spec/api.yaml"])).await;
+    for (path, reason) in [
+        ("/circle", "goes in a circle"),
+        ("/remote", "only local files"),
+        ("/host", "only local files"),
+        ("/folder", "not a file"),
+        ("/broken", "line"),
+        ("/nothing", "nowhere"),
+    ] {
+        let reports = |line: &str| line.contains(&format!("no route for {path}:")) && line.contains(reason);
+        assert!(output.stderr.lines().any(reports), "{path} in {}", output.stderr);
+    }
+    assert_eq!(
+        routes(&output.success()).await,
+        [
+            "list GET http://127.0.0.1:3000/lamps 2",
+            "post-lamps POST http://127.0.0.1:3000/lamps 5",
+            "read GET http://127.0.0.1:3000/lamps/{id} 1",
+        ]
+    );
+    assert_eq!(server.hits(), 0);
+}
+
+#[tokio::test]
+async fn a_relative_server_is_a_base_path_unless_it_could_be_a_host() {
+    let served_at = async |url: &str| {
+        let paths = json!({"/lamps": {"get": {"operationId": "list"}}});
+        init(json!({"openapi": "3.0.0", "servers": [{"url": url}], "paths": paths}).to_string(), &[]).await
+    };
+    for (url, base) in
+        [("api/v1", "/api/v1"), ("./api/", "/api"), ("../../api", "/api"), ("v1.0", "/v1.0"), (".", "")]
+    {
+        let expected = format!("list GET http://127.0.0.1:3000{base}/lamps 1");
+        assert_eq!(routes(&served_at(url).await.success()).await, [expected]);
+    }
+    for url in ["api.example.com/v1", "127.0.0.1/v1", "api:8080", "{host}/v1"] {
+        served_at(url).await.assert_failure(&["host or a path"]);
+    }
+}
+
+#[tokio::test]
+async fn a_parameter_with_a_plus_takes_the_rest_of_the_path() {
+    let document = "swagger: '2.0'
+paths:
+  /v1/{+name}: { get: { x-credits: 4 } }
+  /v1/{+name}:cancel: { post: {} }
+x-ms-paths:
+  /blobs?comp=list: { get: {} }
+";
+    let upstream = Upstream::start().await;
+    let output = init(document, &["--upstream", &upstream.url]).await;
+    let warnings = Vec::from_iter(output.stderr.lines());
+    assert_eq!(warnings.len(), 2, "{warnings:?}");
+    assert!(warnings[0].contains("POST /v1/{+name}:cancel takes one segment"), "{warnings:?}");
+    assert!(warnings[1].contains("no route for /blobs?comp=list: `x-ms-paths`"), "{warnings:?}");
+
+    let mut config: toml::Table = output.success().parse().unwrap();
+    config.remove("server");
+    let gateway = Gateway::builder(&upstream.url).config(&config.to_string()).start().await;
+    let customer = gateway.customer(100).await;
+    assert_eq!(gateway.get(&customer, "/v1/projects/7/lamps/3").await.receipt(), (200, 4, 96));
+    assert_eq!(
+        gateway.request(&customer, Method::POST, "/v1/7:cancel").fetch().await.receipt(),
+        (200, 1, 95)
+    );
 }
 
 #[tokio::test]

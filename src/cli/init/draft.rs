@@ -34,7 +34,7 @@ impl Draft {
     }
 
     pub fn of_api(api: Api, upstream: Option<&Url>, price: Credits) -> Self {
-        let mut draft = Self { warnings: api.left_out, ..Self::default() };
+        let mut draft = Self { warnings: api.warnings, ..Self::default() };
         let mut taken = HashSet::new();
         // Reserve the names from `operationId` first, so that a generated name cannot take one.
         let names = api

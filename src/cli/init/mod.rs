@@ -4,6 +4,7 @@ mod document;
 mod draft;
 mod openapi;
 mod recipe;
+mod references;
 mod render;
 mod server;
 

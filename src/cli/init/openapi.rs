@@ -2,25 +2,25 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::rc::Rc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use http::Method;
 use paystile_ledger::Credits;
-use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
+use super::references::{File, References};
 use super::server::ServerUrl;
 use crate::config::parse_method;
 
 /// The keys of a path item that are neither operations nor extensions.
 const PATH_ITEM_KEYS: &[&str] = &["$ref", "summary", "description", "servers", "parameters"];
-const MAX_REFERENCES: usize = 16;
 
 #[derive(Default)]
 pub struct Api {
     pub operations: Vec<Operation>,
-    /// What could not be read, each by name and with the reason.
-    pub left_out: Vec<String>,
+    /// What could not be read in full, each by name and with the reason.
+    pub warnings: Vec<String>,
 }
 
 pub struct Operation {
@@ -40,7 +40,8 @@ pub fn left_out(label: &str, reason: impl Display) -> String {
 }
 
 pub fn read_api(file: &Path) -> anyhow::Result<Api> {
-    let document = super::document::read(file)?;
+    let file = Rc::new(File { path: file.to_owned(), contents: super::document::read(file)? });
+    let document = &file.contents;
     let version = document.get("openapi").or(document.get("swagger"));
     let version =
         text(version.context("it has no `openapi` or `swagger` key, so it is not an OpenAPI document")?);
@@ -49,12 +50,17 @@ pub fn read_api(file: &Path) -> anyhow::Result<Api> {
         "version {version} is not supported; use OpenAPI 3 or Swagger 2"
     );
     let mut api = Api::default();
+    let mut references = References::default();
     let paths = document["paths"].as_object().context("it has no `paths`")?;
     for (path, item) in paths.iter().filter(|(path, _)| !is_extension(path)) {
-        match resolve(&document, item) {
-            Ok(item) => api.add_path(&document, path, &Value::Object(item)),
-            Err(reason) => api.left_out.push(left_out(path, reason)),
+        match references.resolve(&file, item) {
+            Ok(item) => api.add_path(document, path, &Value::Object(item)),
+            Err(reason) => api.warnings.push(left_out(path, reason)),
         }
+    }
+    for path in document["x-ms-paths"].as_object().into_iter().flat_map(Map::keys) {
+        let reason = "`x-ms-paths` is not read; write the route yourself, with `when` for its query";
+        api.warnings.push(left_out(path, reason));
     }
     Ok(api)
 }
@@ -69,8 +75,16 @@ impl Api {
             let known_as = if id.is_empty() { String::new() } else { format!(" ({id})") };
             let label = format!("{} {path}{known_as}", method.to_uppercase());
             match read_operation(&label, method, path, [operation, item, document]) {
-                Ok(operation) => self.operations.push(operation),
-                Err(reason) => self.left_out.push(left_out(&label, reason)),
+                Ok(operation) => {
+                    if operation.path.contains("{+") || operation.path.contains("+}") {
+                        self.warnings.push(format!(
+                            "the route for {label} takes one segment for a parameter with `+`, as only the whole \
+                             end of a path can take more; write out the segments that it stands for"
+                        ));
+                    }
+                    self.operations.push(operation);
+                }
+                Err(reason) => self.warnings.push(left_out(&label, reason)),
             }
         }
     }
@@ -99,24 +113,6 @@ fn read_operation(label: &str, method: &str, path: &str, levels: [&Value; 3]) ->
     })
 }
 
-/// A path item together with those that its `$ref` leads to.
-fn resolve<'a>(document: &'a Value, mut item: &'a Value) -> anyhow::Result<Map<String, Value>> {
-    let mut merged = Map::new();
-    for _ in 0..MAX_REFERENCES {
-        for (key, value) in item.as_object().context("it is not a mapping of methods to operations")? {
-            merged.entry(key).or_insert_with(|| value.clone());
-        }
-        let Some(reference) = item.get("$ref").map(text) else { return Ok(merged) };
-        let pointer = reference.strip_prefix('#').with_context(|| {
-            format!("`$ref` {reference} is in another file; bundle the document into one")
-        })?;
-        item = document
-            .pointer(&percent_decode_str(pointer).decode_utf8_lossy())
-            .with_context(|| format!("`$ref` {reference} leads nowhere"))?;
-    }
-    bail!("its `$ref` goes in a circle, or through more than {MAX_REFERENCES} others")
-}
-
 /// Takes `5`, `5.0` and `"5"`.
 fn credits(value: &Value) -> anyhow::Result<Credits> {
     let written = text(value);
@@ -125,12 +121,14 @@ fn credits(value: &Value) -> anyhow::Result<Credits> {
     credits.with_context(|| format!("`x-credits` is {value}, not a whole number from 0 to {}", Credits::MAX))
 }
 
-/// Amazon API Gateway writes a catch-all as `{name+}`.
+/// A parameter that may hold slashes is `{+name}` in a URI template, and `{name+}` to Amazon API Gateway.
 fn with_catch_all(path: &str) -> String {
-    match path.strip_suffix("+}").and_then(|path| path.rsplit_once("/{")) {
-        Some((head, name)) => format!("{head}/{{*{name}}}"),
-        None => path.to_owned(),
-    }
+    let catch_all = path.rsplit_once("/{").and_then(|(head, last)| {
+        let inner = last.strip_suffix('}').filter(|inner| !inner.contains(['{', '}', '/']))?;
+        let name = inner.strip_prefix('+').or(inner.strip_suffix('+'))?;
+        Some(format!("{head}/{{*{name}}}"))
+    });
+    catch_all.unwrap_or_else(|| path.to_owned())
 }
 
 fn is_extension(key: &str) -> bool {

@@ -1,5 +1,7 @@
 //! Where a document says that an operation is served.
 
+use std::net::Ipv4Addr;
+
 use serde_json::Value;
 
 use crate::config::Upstream;
@@ -31,9 +33,13 @@ impl ServerUrl {
             let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
             return Ok(Self::new(Some(format!("{scheme}://{host}")), path));
         }
-        match url.strip_prefix('.').unwrap_or(url) {
-            path if path.is_empty() || path.starts_with('/') => Ok(Self::new(None, path)),
-            _ => Err("its server's `url` could be a host or a path; start it with `https://` or `/`"),
+        // A relative URL starts from where the document is served, which is taken to be the root.
+        match url.split_once('/').unwrap_or((url, "")) {
+            ("." | "..", path) => Ok(Self::new(None, path.trim_start_matches("../"))),
+            (first, _) if could_be_host(first) => {
+                Err("its server's `url` could be a host or a path; start it with `https://` or `/`")
+            }
+            _ => Ok(Self::new(None, url)),
         }
     }
 
@@ -44,6 +50,15 @@ impl ServerUrl {
             base_path: if path.is_empty() { String::new() } else { format!("/{path}") },
         }
     }
+}
+
+/// True of `api.example.com`, `10.0.0.5`, `api:8080` and `{host}`, but not of `api` or `v1.0`.
+fn could_be_host(segment: &str) -> bool {
+    let has_domain = segment.rsplit_once('.').is_some_and(|(_, last)| last.starts_with(char::is_alphabetic));
+    has_domain
+        || segment.contains([':', '{'])
+        || segment.eq_ignore_ascii_case("localhost")
+        || segment.parse::<Ipv4Addr>().is_ok()
 }
 
 /// The URL with each variable at its default. One that has none stays, and in a path it is a parameter.
