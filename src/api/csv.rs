@@ -1,17 +1,53 @@
 //! CSV exports, with cells escaped so that a spreadsheet does not run them as formulas.
 
 use axum::body::Body;
+use axum::extract::FromRequestParts;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use http::request::Parts;
 use paystile_engine::{Page, Paging, Problem};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::IntoParams;
 
-use super::extract::PageQuery;
+use super::ApiError;
+use super::extract::{PageQuery, parse_query};
 
 const ROWS_A_STEP: usize = 25;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Format {
+    /// Starts the file with a byte-order mark, without which Excel does not read it as UTF-8.
+    #[serde(default)]
+    excel: bool,
+}
+
+impl Format {
+    pub fn apply(self, export: Response) -> Response {
+        if self.excel { for_excel(export) } else { export }
+    }
+}
+
+/// An export's query: the filter of its list, which refuses what it does not know, and the format.
+pub struct ExportQuery<Filter>(pub Filter, pub Format);
+
+impl<Filter: FromRequestParts<S, Rejection = ApiError>, S: Sync> FromRequestParts<S> for ExportQuery<Filter> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        let format = parse_query(parts, |name| name == "excel")?;
+        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let others =
+            pairs.filter(|pair| form_urlencoded::parse(pair.as_bytes()).all(|(name, _)| name != "excel"));
+        let mut rest = parts.clone();
+        let uri = format!("/?{}", Vec::from_iter(others).join("&")).parse();
+        rest.uri = uri.map_err(|why| Problem::invalid("query", why))?;
+        Ok(Self(Filter::from_request_parts(&mut rest, state).await?, format))
+    }
+}
 
 /// Streams every page that `read` gives, or one page if the request has a `limit`.
 ///

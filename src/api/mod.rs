@@ -5,6 +5,7 @@ pub mod csv;
 pub mod customer;
 pub mod extract;
 mod fields;
+mod openapi;
 pub mod prices;
 pub mod sign_in_link;
 pub mod staff;

@@ -5,27 +5,33 @@ use std::collections::BTreeMap;
 use paystile_ledger::{Condition, Contract, Credits, Measure, Side, Tariff};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
+use utoipa::ToSchema;
 
 use crate::config::Config;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Price {
     pub route: String,
     /// Null for any method.
     pub method: Option<String>,
     pub path: String,
-    /// What a request must say to take this route.
+    /// What a request must say to take this route. Each has one of `json`, `header`, `query` and `form`, and may
+    /// list the values that fit in `equals`.
     #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "conditions")]
+    #[schema(value_type = Vec<Object>)]
     pub when: Vec<Condition>,
     /// For a metered route, this is the fixed part of the price.
+    #[schema(value_type = u64)]
     pub price: Credits,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metered: Option<MeteredPrice>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct MeteredPrice {
+    #[schema(value_type = u64)]
     pub max: Credits,
+    #[schema(value_type = u64)]
     pub fallback: Credits,
     #[serde(skip)]
     pub has_fallback: bool,
@@ -33,23 +39,28 @@ pub struct MeteredPrice {
     pub counts_tokens: bool,
     /// Left out at its default, `max`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
     pub hold: Option<Credits>,
     /// Left out at its default, 1.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<u64>)]
     pub min_balance: Option<Credits>,
     pub units: Vec<UnitPrice>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct UnitPrice {
     pub name: String,
+    #[schema(value_type = u64)]
     pub credits: Credits,
     pub per: u64,
-    /// Left out for the response.
+    /// `request`. Left out for the response.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub from: Option<Side>,
-    /// Left out for a value.
+    /// `length`, `bytes` or `seconds`. Left out for a value.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<String>)]
     pub measure: Option<Measure>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub default: Option<u64>,

@@ -50,6 +50,13 @@ pub struct Days {
     pub to: Option<String>,
 }
 
+#[derive(Serialize)]
+struct ExportQuery<Filter> {
+    #[serde(flatten)]
+    filter: Filter,
+    excel: Option<bool>,
+}
+
 /// The admin API, and the way to show its answers.
 pub struct Admin {
     pub api: AdminClient,
@@ -112,8 +119,9 @@ impl Admin {
     }
 
     /// Copies a download to standard output.
-    pub async fn export(&self, file: &str, query: &impl Serialize) -> anyhow::Result<()> {
-        let mut download = self.api.download(&[file], query).await?;
+    pub async fn export(&self, file: &str, filter: &impl Serialize, excel: bool) -> anyhow::Result<()> {
+        let query = ExportQuery { filter, excel: excel.then_some(true) };
+        let mut download = self.api.download(&[file], &query).await?;
         while let Some(chunk) = download.chunk().await.context("the export broke off and is incomplete")? {
             if output::write(&chunk)?.is_break() {
                 break;

@@ -23,6 +23,9 @@ pub struct Options {
     /// Write every customer's line as CSV
     #[arg(long, conflicts_with_all = ["json", "limit", "cursor"])]
     csv: bool,
+    /// Like --csv, with a byte-order mark, without which Excel does not read it as UTF-8
+    #[arg(long, conflicts_with_all = ["json", "limit", "cursor"])]
+    excel: bool,
     #[command(flatten)]
     access: Access,
 }
@@ -51,8 +54,8 @@ pub(super) async fn run(options: Options, file: &ConfigFile) -> anyhow::Result<(
     if options.last_month {
         filter.days = last_month(&admin).await?;
     }
-    if options.csv {
-        return admin.export("statements.csv", &filter).await;
+    if options.csv || options.excel {
+        return admin.export("statements.csv", &filter, options.excel).await;
     }
     let mut page = admin.api.get(&["statements"], &Query { filter: &filter, page: &options.page }).await?;
     if let Some(lines) = page.get_mut("items").and_then(|items| items.as_array_mut())

@@ -54,7 +54,13 @@ pub enum Command {
         charge: NewCharge,
     },
     /// Write every matching call to standard output as CSV
-    Export(Filter),
+    Export {
+        #[command(flatten)]
+        filter: Filter,
+        /// Start with a byte-order mark, without which Excel does not read the CSV as UTF-8
+        #[arg(long)]
+        excel: bool,
+    },
     /// Sum up calls and credits, and the money earned, in the currency's smallest unit
     Summary(Summary),
     /// Say whether a call with an unknown outcome happened
@@ -209,7 +215,7 @@ pub async fn run(admin: &Admin, command: Command) -> anyhow::Result<()> {
         Command::Charge { customer, charge } => {
             admin.show(&admin.api.post(&["customers", &customer.id, "charges"], &charge).await?, COLUMNS)
         }
-        Command::Export(filter) => admin.export("usage.csv", &filter).await,
+        Command::Export { filter, excel } => admin.export("usage.csv", &filter, excel).await,
         Command::RefundAll(refund) => refund_all(admin, refund).await,
         Command::Refund { id, refund } => {
             admin.show(&admin.api.post(&["usage", &id, "refund"], &refund).await?, credit::FIELDS)

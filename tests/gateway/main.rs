@@ -31,6 +31,7 @@ mod database_tls;
 mod demo;
 mod docs;
 mod erasure;
+mod excel;
 mod expiry;
 mod forms;
 mod grants;

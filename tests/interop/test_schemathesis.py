@@ -1,4 +1,4 @@
-"""schemathesis, with all its checks, finds no server error and nothing that differs from /openapi.json."""
+"""schemathesis, with all its checks, finds no server error and nothing that differs from an API's description."""
 
 import os
 import subprocess
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import postgres
 import pytest
+import requests
 import shop
 import smtp
 
@@ -86,35 +87,43 @@ def real_parameters(gateway, customer):
     return parameters
 
 
-def test_the_admin_api_keeps_to_its_description(gateway, tmp_path):
-    customer = gateway.customer(1000)
-    with (tmp_path / "schemathesis.toml").open("w") as config:
+def check(url, token, customer, parameters, directory):
+    """Every operation that `url` describes must also succeed at least once."""
+    with (directory / "schemathesis.toml").open("w") as config:
         config.write(CONFIG.format(customer=customer.id))
-        for path, parameters in real_parameters(gateway, customer).items():
+        for path, values in parameters.items():
             by = "path" if path.startswith("/") else "name"
             print(f'[[operations]]\ninclude-{by} = "{path}"', file=config)
-            for name, value in parameters.items():
+            for name, value in values.items():
                 print(f'parameters."{name}" = "{value}"', file=config)
     options = ["--checks=all", "--phases=coverage,fuzzing", f"--max-examples={EXAMPLES}", "--no-color"]
     options += ["--generation-deterministic", "--seed=1", "--suppress-health-check=too_slow"]
-    options += [
-        f"--request-timeout={PATIENCE_SECONDS}",
-        f"--header=Authorization: Bearer {gateway.admin_token}",
-    ]
+    options += [f"--request-timeout={PATIENCE_SECONDS}", f"--header=Authorization: Bearer {token}"]
     done = subprocess.run(
-        [
-            Path(sys.executable).with_name("schemathesis"),
-            "run",
-            f"{gateway.admin_url}/openapi.json",
-            *options,
-        ],
+        [Path(sys.executable).with_name("schemathesis"), "run", url, *options],
         check=False,
-        cwd=tmp_path,
+        cwd=directory,
         env=os.environ | {"SCHEMATHESIS_HOOKS": str(HOOKS), "PYTHONHASHSEED": "1"},
         timeout=PATIENCE_SECONDS,
     )
     assert done.returncode == 0
 
-    paths = gateway.admin("GET", "/openapi.json")["paths"]
+    headers = {"Authorization": f"Bearer {token}"}
+    paths = requests.get(url, headers=headers, timeout=PATIENCE_SECONDS).json()["paths"]
     operations = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods}
-    assert operations - set((tmp_path / "succeeded").read_text().splitlines()) == set()
+    assert operations - set((directory / "succeeded").read_text().splitlines()) == set()
+
+
+def test_the_admin_api_keeps_to_its_description(gateway, tmp_path):
+    customer = gateway.customer(1000)
+    parameters = real_parameters(gateway, customer)
+    check(f"{gateway.admin_url}/openapi.json", gateway.admin_token, customer, parameters, tmp_path)
+
+
+def test_the_customers_api_keeps_to_its_description(gateway, tmp_path):
+    customer = gateway.customer(1000, plan="pro")
+    gateway.admin("PATCH", f"/v1/customers/{customer.id}", {"prices": {"command": 2}})
+    shop.call(gateway, customer.key)
+    metered = shop.call(gateway, customer.key, "/v1/chat/completions", "POST").headers["X-Transaction-Id"]
+    parameters = {"/_paystile/v1/usage/{id}": {"path.id": metered}}
+    check(f"{gateway.url}/_paystile/openapi.json", customer.key, customer, parameters, tmp_path)

@@ -31,6 +31,8 @@ async fn create_customer(
 }
 
 /// Search customers
+///
+/// The words of `q` may come in any order. Letter case and accents do not matter.
 #[utoipa::path(get, path = "/v1/customers", tag = "customers", params(CustomerFilter, PageQuery),
     responses((status = OK, description = "Newest first", body = Page<Customer>)))]
 async fn list_customers(

@@ -8,7 +8,6 @@ mod grants;
 pub mod import;
 mod keys;
 mod mail;
-mod openapi;
 mod operators;
 mod payments;
 mod refunds;
@@ -34,9 +33,11 @@ use axum::routing::get;
 use http::header::CONTENT_TYPE;
 use paystile_engine::{Action, Problem};
 use routes::Routes;
+use serde_json::json;
 pub use token::AdminToken;
+use utoipa::openapi::OpenApi;
 
-use crate::api::{self, ApiResult};
+use crate::api::{self, ApiResult, openapi};
 use crate::app::App;
 
 type Shared = State<Arc<App>>;
@@ -64,7 +65,7 @@ pub fn routes(app: &App, token: AdminToken) -> Router<Arc<App>> {
         .into_router()
         .split_for_parts();
     let (open, open_description) = service::open_routes().split_for_parts();
-    let description = openapi::describe(description, open_description);
+    let description = describe(description, open_description);
 
     guarded
         .route(
@@ -79,6 +80,19 @@ pub fn routes(app: &App, token: AdminToken) -> Router<Arc<App>> {
         .method_not_allowed_fallback(api::method_not_allowed)
         .layer(middleware::from_fn_with_state(Tokens::new(app.engine.clone(), token), require_token))
         .merge(open.method_not_allowed_fallback(api::method_not_allowed))
+}
+
+/// The routes of `open` need no token.
+fn describe(mut guarded: OpenApi, open: OpenApi) -> String {
+    let open_paths: Vec<String> = open.paths.paths.keys().cloned().collect();
+    guarded.merge(open);
+    let advice = "Write whole numbers with no fraction: `5`, never `5.0`.";
+    let mut document = openapi::describe(guarded, "Paystile admin API", advice);
+    document["components"]["securitySchemes"] = json!({"admin_token": {"type": "http", "scheme": "bearer"}});
+    for (_, operation) in openapi::operations(&mut document).filter(|(path, _)| !open_paths.contains(path)) {
+        operation["security"] = json!([{"admin_token": []}]);
+    }
+    document.to_string()
 }
 
 /// Ignoring `?dry_run=true` or `?grace=1h` would do what the caller meant to prevent.

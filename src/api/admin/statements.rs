@@ -7,8 +7,9 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{Routes, Shared};
+use crate::api::ApiResult;
+use crate::api::csv::{self, ExportQuery, Format};
 use crate::api::extract::{PageQuery, Query, parsed};
-use crate::api::{ApiResult, csv};
 
 pub const COLUMNS: &[&str] = &[
     "customer_id",
@@ -103,12 +104,12 @@ async fn total_of_statements(
 }
 
 /// Export the statements
-#[utoipa::path(get, path = "/v1/statements.csv", tag = "credits", params(StatementQuery),
+#[utoipa::path(get, path = "/v1/statements.csv", tag = "credits", params(StatementQuery, Format),
     responses((status = OK, description = "A line for each customer", body = String, content_type = "text/csv")))]
 async fn export_statements(
     State(app): Shared,
-    Query(query): Query<StatementQuery>,
+    ExportQuery(Query(query), format): ExportQuery<Query<StatementQuery>>,
     page: PageQuery,
 ) -> ApiResult<Response> {
-    Ok(export(app.engine.clone(), query.filter()?, page).await?)
+    Ok(format.apply(export(app.engine.clone(), query.filter()?, page).await?))
 }

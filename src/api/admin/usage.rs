@@ -8,6 +8,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
+use crate::api::csv::{ExportQuery, Format};
 use crate::api::extract::{Body, Id, PageQuery, Query, parsed};
 use crate::api::staff::Staff;
 use crate::api::usage::{self, UsageQuery};
@@ -37,10 +38,14 @@ async fn list_usage(
 /// Export the usage log
 ///
 /// It takes `label.NAME` as a search does.
-#[utoipa::path(get, path = "/v1/usage.csv", tag = "usage", params(UsageQuery),
+#[utoipa::path(get, path = "/v1/usage.csv", tag = "usage", params(UsageQuery, Format),
     responses((status = OK, description = "Every matching row", body = String, content_type = "text/csv")))]
-async fn export_usage(State(app): Shared, query: UsageQuery, page: PageQuery) -> ApiResult<Response> {
-    Ok(usage::export(app.engine.clone(), query.filter(&app.engine.calendar())?, page).await?)
+async fn export_usage(
+    State(app): Shared,
+    ExportQuery(query, format): ExportQuery<UsageQuery>,
+    page: PageQuery,
+) -> ApiResult<Response> {
+    Ok(format.apply(usage::export(app.engine.clone(), query.filter(&app.engine.calendar())?, page).await?))
 }
 
 /// Read one call

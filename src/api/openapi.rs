@@ -1,4 +1,4 @@
-//! What the API's description needs beyond its handlers: a title, the token, and what all routes have in common.
+//! What an API's description needs beyond its handlers: a title, and what all routes have in common.
 
 use serde_json::{Value, json};
 use utoipa::openapi::{Info, OpenApi};
@@ -23,24 +23,20 @@ struct Problem {
     error: (),
 }
 
-/// The routes of `open` need no token.
-pub fn describe(mut guarded: OpenApi, open: OpenApi) -> String {
-    let open_paths: Vec<String> = open.paths.paths.keys().cloned().collect();
-    guarded.merge(open);
-    guarded.info = Info::new("Paystile admin API", env!("CARGO_PKG_VERSION"));
-    guarded.info.description = Some("Write whole numbers with no fraction: `5`, never `5.0`.".to_owned());
-    let mut document = json!(guarded);
+pub fn describe(mut routes: OpenApi, title: &str, description: &str) -> Value {
+    routes.info = Info::new(title, env!("CARGO_PKG_VERSION"));
+    routes.info.description = Some(description.to_owned());
+    let mut document = json!(routes);
     document["components"]["schemas"]["Problem"] = json!(Problem::schema());
-    document["components"]["securitySchemes"] = json!({"admin_token": {"type": "http", "scheme": "bearer"}});
-    for (path, operations) in document["paths"].as_object_mut().into_iter().flatten() {
-        for (_, operation) in operations.as_object_mut().into_iter().flatten() {
-            if !open_paths.contains(path) {
-                operation["security"] = json!([{"admin_token": []}]);
-            }
-            complete(operation);
-        }
-    }
-    document.to_string()
+    operations(&mut document).for_each(|(_, operation)| complete(operation));
+    document
+}
+
+/// Each with its path.
+pub fn operations(document: &mut Value) -> impl Iterator<Item = (&String, &mut Value)> {
+    document["paths"].as_object_mut().into_iter().flatten().flat_map(|(path, methods)| {
+        methods.as_object_mut().into_iter().flatten().map(move |(_, operation)| (path, operation))
+    })
 }
 
 fn complete(operation: &mut Value) {

@@ -1,5 +1,7 @@
 //! The customer API at `/_paystile/v1`. It is free, and works even with no credits left.
 
+mod description;
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -7,12 +9,17 @@ use axum::extract::{FromRequestParts, State};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{Json, Router};
+use description::Description;
 use http::request::Parts;
 use paystile_engine::{
     Caller, Customer, CustomerId, Engine, Page, Problem, Subscription, UsageFilter, UsageId, UsageRow,
 };
 use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
+use crate::api::csv::{ExportQuery, Format};
 use crate::api::extract::{Id, PageQuery};
 use crate::api::prices::{Price, price_list};
 use crate::api::usage::{self, UsageQuery};
@@ -21,12 +28,18 @@ use crate::app::App;
 use crate::payments::{self, BuyLink};
 
 pub fn routes() -> Router<Arc<App>> {
-    Router::new()
-        .route("/_paystile/v1/account", get(account))
-        .route("/_paystile/v1/prices", get(prices))
-        .route("/_paystile/v1/usage", get(list_usage))
-        .route("/_paystile/v1/usage.csv", get(export_usage))
-        .route("/_paystile/v1/usage/{id}", get(show_usage))
+    let (router, description) = OpenApiRouter::new()
+        .routes(routes!(account))
+        .routes(routes!(prices))
+        .routes(routes!(list_usage))
+        .routes(routes!(export_usage))
+        .routes(routes!(show_usage))
+        .split_for_parts();
+    let description = Arc::new(Description::of(description));
+    let describe = async move |State(app): State<Arc<App>>| {
+        Json(description.with_key_in(&app.snapshot.load().config.server.key_headers))
+    };
+    router.route("/_paystile/openapi.json", get(describe))
 }
 
 /// The holder of the request's key, and the engine under that customer's quotas.
@@ -65,16 +78,22 @@ pub async fn own_row(engine: &Engine, customer: CustomerId, id: UsageId) -> Resu
     if row.customer_id == customer { Ok(row) } else { Err(Problem::not_found("call")) }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Account {
     #[serde(flatten)]
     customer: Customer,
     plan_title: Option<String>,
+    #[schema(value_type = Vec<description::BuyLink>)]
     buy_links: Vec<BuyLink>,
+    #[schema(value_type = Option<description::Subscription>)]
     subscription: Option<Subscription>,
+    /// Where to manage the subscription.
     portal_url: Option<String>,
 }
 
+/// Read your account
+#[utoipa::path(get, path = "/_paystile/v1/account", tag = "account",
+    responses((status = OK, description = "The holder of the key", body = Account)))]
 async fn account(
     State(app): State<Arc<App>>,
     KeyOwner(caller, engine): KeyOwner,
@@ -90,6 +109,9 @@ async fn account(
     Ok(Json(Account { customer, plan_title, buy_links, subscription, portal_url }))
 }
 
+/// List the routes of your plan, at your prices
+#[utoipa::path(get, path = "/_paystile/v1/prices", tag = "account",
+    responses((status = OK, description = "All on one page", body = Page<Price>)))]
 async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> ApiResult<Json<Page<Price>>> {
     let snapshot = app.snapshot.load();
     app.require_plan(&snapshot, caller.plan())?;
@@ -99,6 +121,11 @@ async fn prices(State(app): State<Arc<App>>, KeyOwner(caller, _): KeyOwner) -> A
     }))
 }
 
+/// Search your calls
+///
+/// It also takes up to 4 parameters `label.NAME`, each with the value that the label must have.
+#[utoipa::path(get, path = "/_paystile/v1/usage", tag = "usage", params(UsageQuery, PageQuery),
+    responses((status = OK, description = "Newest first", body = Page<UsageRow>)))]
 async fn list_usage(
     KeyOwner(caller, engine): KeyOwner,
     query: UsageQuery,
@@ -107,14 +134,24 @@ async fn list_usage(
     Ok(Json(engine.usage().search(own_usage(&engine, caller.customer_id(), query)?, page.paging()?).await?))
 }
 
+/// Export your calls
+///
+/// It takes `label.NAME` as a search does.
+#[utoipa::path(get, path = "/_paystile/v1/usage.csv", tag = "usage", params(UsageQuery, Format),
+    responses((status = OK, description = "Every matching row", body = String, content_type = "text/csv")))]
 async fn export_usage(
     KeyOwner(caller, engine): KeyOwner,
-    query: UsageQuery,
+    ExportQuery(query, format): ExportQuery<UsageQuery>,
     page: PageQuery,
 ) -> ApiResult<Response> {
-    Ok(usage::export(engine.clone(), own_usage(&engine, caller.customer_id(), query)?, page).await?)
+    let filter = own_usage(&engine, caller.customer_id(), query)?;
+    Ok(format.apply(usage::export(engine, filter, page).await?))
 }
 
+/// Read one of your calls
+#[utoipa::path(get, path = "/_paystile/v1/usage/{id}", tag = "usage",
+    params(("id" = String, Path, description = "The `X-Transaction-Id` of its receipt")),
+    responses((status = OK, description = "Its row", body = UsageRow)))]
 async fn show_usage(KeyOwner(caller, engine): KeyOwner, Id(id): Id<UsageId>) -> ApiResult<Json<UsageRow>> {
     Ok(Json(own_row(&engine, caller.customer_id(), id).await?))
 }
