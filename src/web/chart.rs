@@ -1,7 +1,7 @@
 //! Daily totals as bar charts, and as one table.
 
 use maud::{Markup, html};
-use paystile_engine::{Engine, GroupBy, Paging, Problem, SummaryFilter, Totals};
+use paystile_engine::{Engine, GroupBy, Language, Paging, Problem, SummaryFilter, Totals};
 use paystile_ledger::{Currency, Day};
 
 use super::layout::Area;
@@ -130,7 +130,7 @@ impl Days {
                 svg class={ "chart " (measure.name()) } viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label={ (title) ", " (unit) } {
                     @for tick in [0.0, 1.0, 2.0, 3.0, 4.0].map(|count| count * step) {
                         line x1=(LEFT) x2=(WIDTH - RIGHT) y1=(at(y(tick))) y2=(at(y(tick))) {}
-                        text x=(LEFT - 8.0) y=(at(y(tick) + 4.0)) text-anchor="end" { (short(tick)) }
+                        text x=(LEFT - 8.0) y=(at(y(tick) + 4.0)) text-anchor="end" { (short(tick, ui.language)) }
                     }
                     @if self.0.iter().all(|day| day.calls == 0 && measure.height(day) <= 0.0) {
                         text.nothing x=((LEFT + WIDTH - RIGHT) / 2.0) y=(at(y(2.5 * step) + 4.0)) text-anchor="middle" { (ui.t("no-calls-in-period")) }
@@ -184,7 +184,11 @@ fn tick_step(highest: f64) -> f64 {
     steps.into_iter().find(|step| 4.0 * step >= highest).unwrap_or(highest)
 }
 
-fn short(tick: f64) -> String {
-    let scale = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")].into_iter().find(|(size, _)| tick >= *size);
+fn short(tick: f64, language: Language) -> String {
+    let scales = match language {
+        Language::English => [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")],
+        Language::Korean => [(1e12, "조"), (1e8, "억"), (1e4, "만"), (1e3, "천")],
+    };
+    let scale = scales.into_iter().find(|(size, _)| tick >= *size);
     scale.map_or_else(|| tick.to_string(), |(size, letter)| format!("{}{letter}", tick / size))
 }

@@ -74,9 +74,9 @@ pub async fn show(Staff(engine): Staff, ui: Ui, Id(id): Id<UsageId>) -> PageResu
     Ok(AREA.page(&ui, &ui.t("call"), html! {}, body))
 }
 
-/// For messages about it.
+/// For messages about it. A charge that the operator made has no path.
 fn name(row: &UsageRow) -> String {
-    format!("{} {}", row.method, row.path)
+    if row.path.is_empty() { row.id.to_string() } else { format!("{} {}", row.method, row.path) }
 }
 
 fn refund_form(ui: &Ui, row: &UsageRow) -> Markup {

@@ -4,7 +4,7 @@ use super::sql::sql;
 use super::{Connection, StoreError};
 use crate::model::KeyHash;
 
-/// Says whether it is new. Of the sender's earlier ones, only the newest `keep` stay.
+/// Says whether it is new. With it, only the sender's newest `keep` stay.
 pub async fn insert(
     connection: &mut Connection,
     id: KeyHash,
@@ -15,7 +15,9 @@ pub async fn insert(
         "SELECT id FROM submissions WHERE sender = $1 AND expires_at <=
              (SELECT expires_at FROM submissions WHERE sender = $1 ORDER BY expires_at DESC LIMIT 1 OFFSET $2)",
     );
-    connection.execute(sql!(format!("DELETE FROM submissions WHERE id IN ({excess})"), sender, keep)).await?;
+    connection
+        .execute(sql!(format!("DELETE FROM submissions WHERE id IN ({excess})"), sender, keep - 1))
+        .await?;
     let insert =
         "INSERT INTO submissions (id, sender, expires_at) VALUES ($1, $2, $3) ON CONFLICT (id) DO NOTHING";
     Ok(connection.execute_and_count(sql!(insert, &id.0[..], sender, expires_at)).await? > 0)
