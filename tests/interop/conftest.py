@@ -10,13 +10,15 @@ import shutil
 import subprocess
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
+
+pytest_plugins = ["deployments"]
 
 ADMIN_TOKEN = "admin-token-for-tests-0123456789abcdef"
 PATIENCE_SECONDS = 60
@@ -41,6 +43,8 @@ class Gateway:
     url: str
     admin_url: str
     admin_token: str = ADMIN_TOKEN
+    # If the URLs are a load balancer's, what is behind it.
+    nodes: list["Gateway"] = field(default_factory=list)
 
     def admin(self, method, path, body=None):
         headers = {"Authorization": f"Bearer {self.admin_token}"}
@@ -225,6 +229,8 @@ def open_browser(browser):
 
     def open_tab(locale="en-US", **options):
         permissions = ["clipboard-read", "clipboard-write"]
+        # The load balancer's certificate is from an authority of the tests' own.
+        options["ignore_https_errors"] = True
         contexts.append(browser.new_context(locale=locale, permissions=permissions, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_SECONDS * 1000)

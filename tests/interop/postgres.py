@@ -42,3 +42,9 @@ def running():
                 yield url
             finally:
                 server.send_signal(signal.SIGQUIT)
+
+
+def new_database(server_url, name):
+    """Returns its URL."""
+    subprocess.run([program("createdb"), "--maintenance-db", server_url, name], check=True)
+    return f"{server_url.rpartition('/')[0]}/{name}"

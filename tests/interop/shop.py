@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import requests
 import stripe
+from conftest import PATIENCE_SECONDS, wait_for
 
-PATIENCE_SECONDS = 60
 SCRIPT = "<script>alert(1)</script>"
 STRIPE_SECRET = "whsec_forTests0123456789"
 WEBHOOK_SECRET = "whsec_" + base64.b64encode(bytes(32)).decode()
@@ -22,6 +22,7 @@ circuit_breaker = {{ minimum_number_of_calls = 10 }}
 
 [[routes]]
 name = "read-device"
+upstream = "devices"
 method = "GET"
 path = "/devices/{{id}}"
 price = 3
@@ -29,12 +30,14 @@ cost = 1
 
 [[routes]]
 name = "command"
+upstream = "devices"
 method = "POST"
 path = "/devices/{{id}}/commands"
 price = 5
 
 [[routes]]
 name = "summarise"
+upstream = "devices"
 method = "POST"
 path = "/v1/chat/completions"
 price = 1
@@ -45,6 +48,7 @@ metered = {{ max = 500, units = [
 
 [[routes]]
 name = "ask-large"
+upstream = "devices"
 method = "POST"
 path = "/v1/responses"
 when = [{{ json = "/model", equals = ["large", "large-*"] }}]
@@ -112,8 +116,18 @@ def call(gateway, key, path="/devices/boiler-3", method="GET", headers=None):
     return requests.request(method, gateway.url + path, headers=headers, timeout=PATIENCE_SECONDS)
 
 
-def call_with_unknown_outcome(gateway, key):
-    response = call(gateway, key, "/devices/silent/commands", "POST", {"Idempotency-Key": SCRIPT})
+def assert_revoked(gateway, key):
+    """At once on a single node. The other nodes of a cluster may take a second."""
+
+    def a_refusal_on_every_node():
+        return all(call(node, key).status_code == 401 for node in gateway.nodes)
+
+    wait_for(a_refusal_on_every_node)
+    assert call(gateway, key).status_code == 401
+
+
+def call_with_unknown_outcome(gateway, key, idempotency_key=SCRIPT):
+    response = call(gateway, key, "/devices/silent/commands", "POST", {"Idempotency-Key": idempotency_key})
     return response.headers["X-Transaction-Id"]
 
 

@@ -62,14 +62,14 @@ class Mail:
 class Inbox:
     port: int
     mails: list[Mail] = field(default_factory=list)
-    # While it is set, it makes the reply that refuses a mail.
+    # While it is set, it makes the reply that refuses a mail, or None to accept it.
     refuse = None
 
     async def handle_DATA(self, server, session, envelope):
         over_tls = server.transport.get_extra_info("ssl_object") is not None
         mail = Mail(envelope.rcpt_tos, envelope.content, over_tls)
-        if self.refuse:
-            return self.refuse(mail)
+        if refusal := self.refuse and self.refuse(mail):
+            return refusal
         self.mails.append(mail)
         return "250 OK"
 

@@ -1,12 +1,14 @@
-"""Every page, empty and full, passes axe and fits its screen.
+"""Every page, empty and full, passes axe and fits its screen, on a phone and a desktop, light and dark.
 
-Name a folder in PAYSTILE_SCREENSHOTS to get a picture of each, at both widths.
+Name a folder in PAYSTILE_SCREENSHOTS to get a picture of each, in all four views and both languages.
 """
 
 import os
 from functools import partial
+from itertools import product
 
 import pytest
+import routes
 import shop
 import smtp
 from axe_playwright_python.sync_playwright import Axe
@@ -15,6 +17,9 @@ from conftest import wait_for
 WIDTHS = {"desktop": 1280, "phone": 375}
 SCROLLS_SIDEWAYS = """[...document.querySelectorAll("html, nav, .scroll")]
     .some((box) => box.scrollWidth > box.clientWidth)"""
+RUN_AXE = """async (options) => (await axe.run(options)).violations
+    .flatMap((rule) => rule.nodes.map((node) => `${rule.id}: ${node.html}`))"""
+COLOUR_RULES = ["color-contrast", "link-in-text-block"]
 LONG_NAME = "Sample International Refrigerated Logistics and Warehousing, 한빛 냉장 물류 주식회사 " + "W" * 40
 LONG_ADDRESS = "accounts.payable.and.receivable." + "w" * 30 + "@refrigerated-logistics.example.com"
 LOGO = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 90 30"><rect width="90" height="30"/></svg>'
@@ -50,13 +55,15 @@ def empty_pages(page, gateway):
     yield from visit(page, "console", console, {"sign-in": "sign-in"})
     yield from visit(page, "portal", portal, {"sign-in": "", "join": "join", "missing": "join?code=9999"})
     shop.sign_in_to_console(page, gateway)
-    sections = {name: name for name in ("customers", "usage", "attention", "statements", "audit", "staff")}
+    lists = ("customers", "usage", "payments", "attention", "statements", "audit", "staff")
+    sections = {name: name for name in lists} | {"search": "search?q=nobody"}
     yield from visit(page, "console", console, {"overview": "", **sections, "new": "customers/new"})
 
     customer = gateway.admin("POST", "/v1/customers", {"name": "Sample Kiosks"})["id"]
     yield from visit(page, "console", console, {"customer": f"customers/{customer}"})
     shop.sign_in_to_portal(page, gateway, customer)
     yield from visit(page, "portal", portal, {"overview": "", "usage": "usage", "keys": "keys"})
+    yield from visit(page, "portal", portal, {"search": "search?q=nothing", "missing-page": "nowhere"})
 
 
 def full_pages(page, gateway):
@@ -68,7 +75,8 @@ def full_pages(page, gateway):
     own = f"customers/{customer.id}"
     limited = {"name": shop.SCRIPT, "cap": 5000, "routes": ["read-device", "command"]}
     gateway.admin("POST", f"/v1/{own}/keys", limited | {"expires_at": "2099-01-01T00:00:00Z"})
-    gateway.admin("POST", f"/v1/{own}/grants", {"credits": 500, "reason": shop.SCRIPT})
+    grant = gateway.admin("POST", f"/v1/{own}/grants", {"credits": 500, "reason": shop.SCRIPT})
+    gateway.customer(1, name="Sample Kiosks")
     for number in range(22):
         shop.call(gateway, customer.key, f"/devices/freezer-{number}")
     for key in (other.key, other.key, customer.key):
@@ -82,7 +90,9 @@ def full_pages(page, gateway):
     shop.sign_in_to_console(page, gateway)
     paths = {
         "overview": "",
-        **{name: name for name in ("customers", "usage", "statements")},
+        **{name: name for name in ("customers", "usage", "payments", "statements")},
+        "search": "search?q=sample",
+        "grant": f"grants/{grant['id']}",
         "call": f"usage/{metered}",
         "unknown-call": f"usage/{unknown}",
         "attention": "attention",
@@ -100,6 +110,8 @@ def full_pages(page, gateway):
     page.locator("[name=invite_code]").fill("0007")
     submit(page, "main button")
     yield "console-edit-refused"
+    page.goto(f"{console}usage?customer=sample")
+    yield "console-which-customer"
 
     shop.sign_in_to_portal(page, gateway, customer.id)
     paths = {"overview": "", "usage": "usage", "call": f"usage/{metered}", "prices": "prices"}
@@ -107,6 +119,10 @@ def full_pages(page, gateway):
     page.once("dialog", lambda dialog: dialog.accept())
     submit(page, "[action$=rotate] button")
     yield "portal-new-key"
+    # Without the script's question, the server asks its own.
+    page.locator("[action$=revoke] [data-confirm]").first.evaluate("field => delete field.dataset.confirm")
+    submit(page, "[action$=revoke] button")
+    yield "portal-question"
 
 
 def money_pages(page, gateway):
@@ -193,48 +209,57 @@ def people_pages(page, gateway, inbox):
     yield "console-erased"
 
 
-def serious_violations(page):
-    violations = Axe().run(page).response["violations"]
-    serious = (found for found in violations if found["impact"] in ("serious", "critical"))
-    return [f"{found['id']}: {node['html']}" for found in serious for node in found["nodes"]]
+def violations(page, rules=None):
+    """`rules` are all of axe's by default."""
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(Axe().axe_script)
+    return page.evaluate(RUN_AXE, {"resultTypes": ["violations"]} | ({"runOnly": rules} if rules else {}))
 
 
-def faults_of(page, language, tour, names):
-    """`names` brings each page of the tour to the screen."""
+def faults_of(page, language, name):
+    assert page.locator("html").get_attribute("lang") == language
+    assert page.locator("body script").count() == 0
     faults = []
-    for name in names:
-        assert page.locator("html").get_attribute("lang") == language
-        assert page.locator("body script").count() == 0
-        for screen, width in WIDTHS.items():
-            page.set_viewport_size({"width": width, "height": 600})
-            if folder := os.environ.get("PAYSTILE_SCREENSHOTS"):
-                page.screenshot(path=f"{folder}/{screen}-{language}-{tour}-{name}.png", full_page=True)
-            if page.evaluate(SCROLLS_SIDEWAYS):
-                faults.append(f"{name} scrolls sideways on a {screen}")
-        faults += [f"{name}: {violation}" for violation in serious_violations(page)]
+    for (screen, width), scheme in product(WIDTHS.items(), ["light", "dark"]):
+        page.set_viewport_size({"width": width, "height": 600})
+        page.emulate_media(color_scheme=scheme)
+        view = f"{screen}-{scheme}-{language}-{name}"
+        if folder := os.environ.get("PAYSTILE_SCREENSHOTS"):
+            page.screenshot(path=f"{folder}/{view}.png", full_page=True)
+        if page.evaluate(SCROLLS_SIDEWAYS):
+            faults.append(f"{view} scrolls sideways")
+        # Dark mode changes only colours, and Korean only words, so neither needs the whole of axe again.
+        if language == "en":
+            faults += [f"{view}: {found}" for found in violations(page, scheme == "dark" and COLOUR_RULES)]
+        elif (screen, scheme) == ("phone", "dark"):
+            faults += [f"{view}: {found}" for found in violations(page)]
     return faults
 
 
 @pytest.mark.parametrize("language", ["en", "ko"])
-@pytest.mark.parametrize("pages", [empty_pages, full_pages, money_pages])
-def test_every_page_is_accessible_and_fits(start_gateway, open_browser, pages, language):
-    page = open_browser(language)
-    with shop.running(start_gateway, shop.BOOKS if pages is money_pages else "") as gateway:
-        assert faults_of(page, language, pages.__name__, pages(page, gateway)) == []
-
-
-@pytest.mark.parametrize("language", ["en", "ko"])
-def test_every_page_about_people_is_accessible_and_fits(start_gateway, open_browser, tmp_path, language):
-    page, port, logo = open_browser(language), smtp.free_port(), tmp_path / "logo.svg"
+def test_every_page_is_accessible_and_fits(start_gateway, start_single, open_browser, tmp_path, language):
+    logo, faults, seen = tmp_path / "logo.svg", [], set()
     logo.write_text(LOGO)
     with smtp.running() as inbox:
-        mail = smtp.config(f"smtp://127.0.0.1:{inbox.port}")
-        settings = f'public_url = "http://127.0.0.1:{port}"\n{mail}{SIGNUP.format(logo=logo)}'
-        with shop.running(partial(start_gateway, port=port), settings) as gateway:
-            assert faults_of(page, language, "people_pages", people_pages(page, gateway, inbox)) == []
+        people = smtp.config(f"smtp://127.0.0.1:{inbox.port}") + SIGNUP.format(logo=logo)
+        tours = {
+            "empty": (empty_pages, start_gateway, ""),
+            "full": (full_pages, start_gateway, ""),
+            "money": (money_pages, start_gateway, shop.BOOKS),
+            "people": (partial(people_pages, inbox=inbox), start_single, people),
+        }
+        for tour, (pages, start, settings) in tours.items():
+            page = open_browser(language)
+            with shop.running(start, settings) as gateway:
+                for name in pages(page, gateway):
+                    faults += faults_of(page, language, f"{tour}-{name}")
+                    seen.add(routes.of(page.url))
+    assert faults == []
+    assert routes.pages() - seen == set(), "add these pages to a tour"
 
 
 def test_axe_sees_a_fault(open_browser):
     page = open_browser()
-    page.set_content("<button></button>")
-    assert "button-name: <button></button>" in serious_violations(page)
+    page.set_content('<button></button><p style="color: #eee">Faint</p>')
+    assert "button-name: <button></button>" in violations(page)
+    assert violations(page, COLOUR_RULES) == ['color-contrast: <p style="color: #eee">Faint</p>']

@@ -1,7 +1,6 @@
 """Customers serve themselves, in Chromium and by mail through aiosmtpd. No test here uses the admin token."""
 
 import subprocess
-from functools import partial
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -21,11 +20,6 @@ name = "Example API"
 """
 
 
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    return smtp.Certificate.issue(tmp_path_factory.mktemp("certificate"))
-
-
 @pytest.fixture
 def inbox(certificate):
     with smtp.running(ssl_context=certificate.context()) as inbox:
@@ -33,11 +27,9 @@ def inbox(certificate):
 
 
 @pytest.fixture
-def gateway(start_gateway, inbox, certificate):
-    port = smtp.free_port()
+def gateway(deploy, inbox, certificate):
     mail = smtp.config(f"smtps://127.0.0.1:{inbox.port}", certificate.ca_file)
-    settings = f'public_url = "http://127.0.0.1:{port}"\n{mail}{SIGNUP}'
-    with shop.running(partial(start_gateway, port=port), settings) as gateway:
+    with shop.running(deploy, mail + SIGNUP) as gateway:
         gateway.admin_token = None
         yield gateway
 
@@ -56,7 +48,7 @@ def sign_up(page, gateway, inbox):
     page.get_by_label("Name").fill("Sample Kiosks")
     page.get_by_label("E-mail").fill("owner@example.com")
     press(page, "Sign up")
-    expect(title(page)).to_have_text("Check your mail")
+    expect(page.get_by_role("status")).to_contain_text("A link is on its way to owner@example.com")
     page.goto(read(inbox, "owner@example.com", "Confirm your address for Example API").link)
     press(page, "Create an account")
     expect(title(page)).to_have_text("Your account is ready")
@@ -66,7 +58,7 @@ def test_a_stranger_signs_up_runs_out_buys_a_pack_and_signs_in_again(open_browse
     page = open_browser()
     sign_up(page, gateway, inbox)
     command = page.locator("pre").inner_text()
-    assert page.get_by_label("Copy this key now").input_value() in command
+    assert page.get_by_label("Copy the key now").input_value() in command
     assert command.endswith(f"'{gateway.url}/devices/example'")
 
     def paste():
@@ -76,7 +68,7 @@ def test_a_stranger_signs_up_runs_out_buys_a_pack_and_signs_in_again(open_browse
     for remaining in (6, 3, 0):
         response = paste()
         assert "x-credits-charged: 3\n" in response and f"x-credits-remaining: {remaining}\n" in response
-    assert paste().startswith("http/1.1 402")
+    assert paste().split()[1] == "402"
 
     empty = read(inbox, "owner@example.com", "Your Example API credits have run out")
     assert empty.link == f"{gateway.url}/_paystile/"
@@ -117,7 +109,7 @@ def test_an_owner_invites_a_developer_and_removes_them_with_their_key(open_brows
     follow(developer, "Keys")
     developer.get_by_text("New key").click()
     press(developer, "Create key")
-    key = developer.get_by_label("Copy this key now").input_value()
+    key = developer.get_by_label("Copy the key now").input_value()
     follow(developer, "Edit")
     developer.locator("[name=cap]").fill("3")
     press(developer, "Save")
@@ -127,7 +119,7 @@ def test_an_owner_invites_a_developer_and_removes_them_with_their_key(open_brows
     owner.get_by_role("row", name="developer@example.com").get_by_role("link", name="Remove").click()
     owner.get_by_label("Also revoke the keys").check()
     press(owner, "Remove")
-    expect(owner.get_by_role("status")).to_have_text("The user was removed.")
+    expect(owner.get_by_role("status")).to_have_text("developer@example.com was removed from the team.")
     developer.reload()
     expect(title(developer)).to_have_text("Sign in to your account")
-    assert shop.call(gateway, key).status_code == 401
+    shop.assert_revoked(gateway, key)

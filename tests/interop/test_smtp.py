@@ -24,11 +24,6 @@ support_email = "help@example.com"
 """
 
 
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    return smtp.Certificate.issue(tmp_path_factory.mktemp("certificate"))
-
-
 @pytest.fixture
 def start(start_gateway, start_mock):
     """Starts a gateway that sends to `url`."""
