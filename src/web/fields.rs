@@ -17,7 +17,7 @@ pub const ORIGINALS: &str = "originals";
 const ROWS_A_PAGE: usize = 25;
 
 /// The fields of a form or a query. A blank one is the same as none.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fields(BTreeMap<String, String>);
 
 impl<S: Sync> FromRequest<S> for Fields {
@@ -124,7 +124,9 @@ impl Fields {
     /// The API gives nothing for such a period, but on a page it is a slip of the hand.
     pub fn require_order<T: Ord>(from: Option<T>, to: Option<T>) -> Result<(), Problem> {
         match from.zip(to) {
-            Some((from, to)) if from >= to => Err(Problem::invalid("from", "must not be after `to`")),
+            Some((from, to)) if from >= to => {
+                Err(Problem::invalid("from", "must be before the end of the period"))
+            }
             _ => Ok(()),
         }
     }

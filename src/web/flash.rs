@@ -32,6 +32,18 @@ impl Flash {
         if let Content::Refusal(refusal) = &self.content { Some(refusal) } else { None }
     }
 
+    /// What was typed into the form of this name, if it was refused or waits for a confirmation.
+    pub fn typed_into(&self, name: &str) -> Option<&Fields> {
+        match &self.content {
+            Content::Refusal(Refusal { form, fields, .. }) | Content::Question { form, fields, .. }
+                if form == name =>
+            {
+                Some(fields)
+            }
+            _ => None,
+        }
+    }
+
     pub fn secret(&self) -> Option<&Secret> {
         if let Content::Notice(_, secret) = &self.content { secret.as_ref() } else { None }
     }
@@ -46,6 +58,15 @@ impl Ui {
 
 /// For the top of a page. It is empty if a form has shown its refusal itself.
 pub fn banner(ui: &Ui) -> Markup {
+    let was_refused_before =
+        ui.flash.as_ref().is_some_and(|flash| flash.is_repeat && flash.refusal().is_some());
+    html! {
+        @if was_refused_before { p.notice.wary role="status" { (ui.t("refused-before")) } }
+        (content(ui))
+    }
+}
+
+fn content(ui: &Ui) -> Markup {
     let Some(flash) = ui.flash.as_ref().filter(|_| ui.takes_flash()) else { return html! {} };
     match &flash.content {
         Content::Notice(notice, secret) => html! {
@@ -57,7 +78,7 @@ pub fn banner(ui: &Ui) -> Markup {
         Content::Refusal(refusal) => html! {
             p.notice.bad role="alert" tabindex="-1" autofocus { (ui.explain_refusal(refusal)) }
         },
-        Content::Question { question, action, fields } => html! {
+        Content::Question { question, action, fields, .. } => html! {
             form.notice.wary method="post" action=(action) {
                 p role="alert" tabindex="-1" autofocus { (ui.say(question)) }
                 @for (name, value) in fields.all() { input type="hidden" name=(name) value=(value); }

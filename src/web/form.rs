@@ -72,7 +72,8 @@ impl<'a> Form<'a> {
     pub fn new(ui: &'a Ui, name: &'static str, given: Fields) -> Self {
         let refusal =
             ui.flash.as_ref().and_then(|flash| flash.refusal()).filter(|refusal| refusal.form == name);
-        let shown = refusal.map_or_else(|| given.clone(), |refusal| refusal.fields.over(&given));
+        let typed = ui.flash.as_ref().and_then(|flash| flash.typed_into(name));
+        let shown = typed.map_or_else(|| given.clone(), |typed| typed.over(&given));
         Self { ui, name, given, shown, refusal }
     }
 

@@ -122,9 +122,14 @@ pub fn issued(list: &str, what: &str, issued: &IssuedKey) -> FormResult {
 
 pub async fn change(engine: &Engine, ui: &Ui, key: &Key, fields: &Fields, list: &str) -> FormResult {
     key.require_unrotated()?;
-    fields.require_uncontested(&as_fields(ui, key))?;
+    let before = as_fields(ui, key);
+    fields.require_uncontested(&before)?;
     let changed = engine.keys().change(key.id, read_change(ui, fields)?).await?;
-    done(list, "key-saved", &[("name", &name(&changed))])
+    done(
+        list,
+        if as_fields(ui, &changed) == before { "unchanged" } else { "key-saved" },
+        &[("name", &name(&changed))],
+    )
 }
 
 pub async fn revoke(engine: &Engine, id: KeyId, list: impl Fn(&Key) -> String) -> FormResult {

@@ -69,6 +69,7 @@ pub enum Content {
     /// The form waits for a confirmation that no script has asked for.
     Question {
         question: Phrase,
+        form: String,
         action: String,
         fields: Fields,
     },

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use axum::extract::{FromRequest, Request};
+use axum::extract::Request;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::HeaderMap;
 
 use super::cookie::{self, Cookie};
-use super::fields::Fields;
 use super::layout::Area;
-use super::submission::{page_of, receipt};
-use super::{Done, Ui};
+use super::{Done, Ui, submission};
+use crate::app::App;
 
 const COOKIE: &str = "paystile_return";
 /// Long enough to wait for a link by mail.
@@ -21,15 +20,15 @@ fn cookie_of(area: Area) -> Cookie<'static> {
     Cookie { name: COOKIE, path: area.home() }
 }
 
-pub async fn sign_in_first(ui: &Ui, area: Area, sign_in_page: &str, request: Request) -> Done {
-    let mut page = ui.here();
+pub async fn sign_in_first(app: &App, ui: &Ui, area: Area, sign_in_page: &str, request: Request) -> Done {
+    // A download would leave the sign-in page in view, so it leads back to its form.
+    let (mut page, mut notice) = (ui.query.link(ui.path.trim_end_matches(".csv"), &[]), None);
     if !ui.is_get {
-        page = page_of(&Fields::from_request(request, &()).await.unwrap_or_default(), area);
+        let (form_page, cookie) = submission::without_session(app, ui, area, request).await;
+        (page, notice) = (form_page, Some(cookie));
     }
-    // A download would leave the sign-in page in view.
-    let back =
-        cookie_of(area).header(ui, &URL_SAFE_NO_PAD.encode(page.replacen(".csv", "", 1)), COOKIE_LASTS);
-    Done::at(sign_in_page).setting([back]).setting((!ui.is_get).then(|| receipt::signed_out_cookie(ui, area)))
+    let back = cookie_of(area).header(ui, &URL_SAFE_NO_PAD.encode(page), COOKIE_LASTS);
+    Done::at(sign_in_page).setting([back]).setting(notice)
 }
 
 /// `session` is the new session's cookie.

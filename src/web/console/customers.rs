@@ -116,7 +116,8 @@ pub async fn edit(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>) -> PageR
 }
 
 pub async fn change(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields: Fields) -> FormResult {
-    fields.require_uncontested(&as_fields(&ui, &engine.customers().get(id).await?))?;
+    let before = as_fields(&ui, &engine.customers().get(id).await?);
+    fields.require_uncontested(&before)?;
     // A field that the role's form lacks was not cleared.
     let is_changed = |name, action| fields.is_changed(name) && (ui.may(action) || fields.get(name).is_some());
     let detail = |name| is_changed(name, Action::ChangeCustomer).then(|| fields.text(name));
@@ -130,7 +131,12 @@ pub async fn change(Staff(engine): Staff, ui: Ui, Id(id): Id<CustomerId>, fields
         credit_limit: is_changed("credit_limit", Action::SetTerms).then_some(credit_limit),
         ..CustomerChange::default()
     };
-    done(path(id), "saved", &[("name", &engine.customers().change(id, change).await?.name)])
+    let changed = engine.customers().change(id, change).await?;
+    done(
+        path(id),
+        if as_fields(&ui, &changed) == before { "unchanged" } else { "saved" },
+        &[("name", &changed.name)],
+    )
 }
 
 pub async fn suspend(Staff(engine): Staff, Id(id): Id<CustomerId>) -> FormResult {

@@ -36,11 +36,11 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         }
     }
     let calls = calls_with_idempotency_key(engine, &ui, text).await?;
-    if let ([only], [], []) = (&found.items[..], &found_keys[..], &calls.items[..]) {
+    let is_route = ui.snapshot.config.routes.all().iter().any(|route| route.name == text);
+    if let ([only], [], [], false) = (&found.items[..], &found_keys[..], &calls.items[..], is_route) {
         return Ok(Redirect::to(&links::customer_path(only.id)).into_response());
     }
     let names = engine.customers().names(calls.items.iter().map(|row| row.customer_id).collect()).await?;
-    let is_route = ui.snapshot.config.routes.all().iter().any(|route| route.name == text);
     let is_empty = found.items.is_empty() && calls.items.is_empty() && !is_route;
     let body = html! {
         @if is_empty { section.card { p.empty { (ui.t("nothing-found")) } } }

@@ -52,7 +52,7 @@ pub async fn require(
 ) -> PageResult {
     let ticket = cookie::get(request.headers(), COOKIE.name);
     let Some(operator) = holder(&app.engine, &token, ticket).await? else {
-        return Ok(return_to::sign_in_first(&ui, AREA, PATH, request).await.into_response());
+        return Ok(return_to::sign_in_first(&app, &ui, AREA, PATH, request).await.into_response());
     };
     request.extensions_mut().insert(operator);
     if ui.is_get {

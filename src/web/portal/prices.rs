@@ -94,6 +94,7 @@ fn rate_text(unit: &UnitPrice) -> &'static str {
     match unit.measure {
         Some(Measure::Bytes) if unit.name != "bytes" => "per-bytes",
         Some(Measure::Seconds) if unit.name != "seconds" => "per-seconds",
+        _ if unit.per == 1 => "per-one",
         _ => "per-unit",
     }
 }

@@ -2,17 +2,25 @@
 
 use axum::response::{IntoResponse, Redirect};
 use maud::html;
-use paystile_engine::{Page, UsageFilter, UsageId};
+use paystile_engine::{Code, Page, UsageFilter, UsageId};
 
 use super::AREA;
 use super::session::SignedIn;
+use crate::api::customer::own_row;
 use crate::web::widgets::card;
 use crate::web::{PageResult, Ui, keys, usage};
 
 pub async fn show(ui: Ui, SignedIn(visitor, engine): SignedIn) -> PageResult {
     let (text, own) = (ui.query.get("q").unwrap_or_default(), visitor.customer.id);
-    if text.is_empty() || text.parse::<UsageId>().is_ok() {
-        return Ok(Redirect::to(AREA.path(&format!("usage/{text}")).trim_end_matches('/')).into_response());
+    if text.is_empty() {
+        return Ok(Redirect::to(&AREA.path("usage")).into_response());
+    }
+    if let Ok(id) = text.parse::<UsageId>() {
+        match own_row(&engine, own, id).await {
+            Ok(_) => return Ok(Redirect::to(&AREA.path(&format!("usage/{id}"))).into_response()),
+            Err(problem) if problem.code() == Code::NotFound => {}
+            Err(problem) => return Err(problem.into()),
+        }
     }
     let found_keys = engine.support().keys(text, Some(own)).await?;
     let filter = UsageFilter {

@@ -32,7 +32,7 @@ pub async fn require(State(app): Shared, ui: Ui, mut request: Request, next: Nex
         if ui.path == HOME {
             return Ok(page(&ui));
         }
-        return Ok(return_to::sign_in_first(&ui, AREA, HOME, request).await.into_response());
+        return Ok(return_to::sign_in_first(&app, &ui, AREA, HOME, request).await.into_response());
     };
     request.extensions_mut().insert(signed_in.1.clone());
     request.extensions_mut().insert(Arc::clone(&signed_in.0));

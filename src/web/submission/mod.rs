@@ -49,8 +49,21 @@ pub fn hidden_fields(ui: &Ui, name: &str, question: Option<&Phrase>) -> Markup {
     }
 }
 
+/// For a form that came after its session had ended: its page, and the cookie that tells the reader so. The form
+/// may have ended the session itself, the first time that it was sent.
+pub async fn without_session(app: &App, ui: &Ui, area: Area, request: Request) -> (String, String) {
+    let body = read_body(request.into_body(), LARGEST_FORM).await.unwrap_or_default();
+    let fields = Fields::parse(&body);
+    let first = Receipt::of(fields.get(ACCOUNT), &ui.here(), &body);
+    let cookie = match first.reply(&area.engine(app)).await {
+        Ok(Some(Done { content: Some(Content::Notice(_, None)), .. })) => first.cookie(ui, area, true),
+        _ => receipt::signed_out_cookie(ui, area),
+    };
+    (page_of(&fields, area), cookie)
+}
+
 /// The page that a form was sent from.
-pub fn page_of(fields: &Fields, area: Area) -> String {
+fn page_of(fields: &Fields, area: Area) -> String {
     fields.text(PAGE).filter(|page| area.has_address(page)).unwrap_or_else(|| area.home().to_owned())
 }
 
@@ -128,8 +141,8 @@ impl Submitter {
         }
         if let Some(question) = fields.take(QUESTION) {
             let question = serde_json::from_str(&question).map_err(|why| Problem::invalid(QUESTION, why))?;
-            let page = page_of(&fields, self.area);
-            return Ok(Done::at(page).with(Content::Question { question, action: ui.here(), fields }));
+            let (page, form) = (page_of(&fields, self.area), fields.text(NAME).unwrap_or_default());
+            return Ok(Done::at(page).with(Content::Question { question, form, action: ui.here(), fields }));
         }
         let mut response = next.run(request).await;
         let extensions = response.extensions_mut();

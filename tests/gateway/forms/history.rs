@@ -105,7 +105,7 @@ async fn it_has_payments_and_refunds_and_changes_only_for_those_who_read_the_aud
         assert_eq!(facts.map(count), [1; 4], "{rows:#?}");
         assert_eq!(
             ["Created a key", "Refunded a call"].map(count),
-            [usize::from(sees_changes); 2],
+            [usize::from(sees_changes), 1],
             "{rows:#?}"
         );
     }

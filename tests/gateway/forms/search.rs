@@ -88,12 +88,18 @@ async fn the_portal_finds_only_the_customers_own(store: Store) {
         assert_eq!(search(&portal, text).await.rows("Keys").len(), 1, "{text}");
     }
 
-    let refused = search(&portal, &their_call).await;
-    refused.assert_shows(404, &[]);
-    refused.assert_lacks(&["/door", "Globex"]);
     let (their_prefix, nothing) = (prefix(&gateway, &other).await, search(&portal, "nothing").await);
     nothing.assert_shows(200, &["Nothing was found."]);
-    for text in [&other.id, &other.key_id, &other.key, &their_prefix, "theirs", "Globex", "g@example.com"] {
+    for text in [
+        &their_call,
+        &other.id,
+        &other.key_id,
+        &other.key,
+        &their_prefix,
+        "theirs",
+        "Globex",
+        "g@example.com",
+    ] {
         assert_eq!(search(&portal, text).await.words(), nothing.words(), "{text}");
     }
 }

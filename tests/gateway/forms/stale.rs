@@ -121,3 +121,51 @@ async fn a_sign_in_form_works_again_after_signing_out() {
         reader.send(&form).await.assert_shows(200, &["Sign out"]);
     }
 }
+
+#[tokio::test]
+async fn an_edit_that_changes_no_field_says_so() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let console = Reader::console(&gateway).await;
+    let form = console.open(&format!("{}/edit", page_of(&customer))).await.button("Save");
+    console.send(&form.with("credit_limit", "5000")).await.assert_shows(200, &["were saved"]);
+    let again = console.send(&form).await;
+    again.assert_shows(200, &["the form changed no field"]);
+    again.assert_lacks(&["were saved"]);
+}
+
+#[tokio::test]
+async fn a_form_that_ended_its_own_session_is_not_called_unchanged_when_repeated() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let portal = Reader::portal(&gateway, &customer.key).await;
+    let form = portal.send(&portal.open("keys").await.form("/revoke")).await.button("Yes, go ahead");
+    portal.send(&form).await.assert_shows(200, &["was revoked"]);
+    let again = portal.send(&form).await;
+    again.assert_shows(200, &["had already been sent", "was revoked"]);
+    again.assert_lacks(&[UNCHANGED]);
+}
+
+#[tokio::test]
+async fn a_repeated_refusal_is_marked_as_old_and_its_form_can_be_sent_again() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let set_id =
+        async |id| gateway.admin_patch(&customer.path(""), json!({"external_id": id})).await.json(200);
+    let console = Reader::console(&gateway).await;
+    let form = console.open("customers/new").await.button("Create customer");
+    let form = form.with("name", "Initech").with("external_id", "taken");
+    set_id("taken").await;
+    console.send(&form).await.assert_lacks(&["was refused then"]);
+    set_id("other").await;
+    let again = console.send(&form).await;
+    again.assert_shows(409, &["was refused then"]);
+    console.send(&again.button("Create customer")).await.assert_shows(200, &["was created"]);
+}
+
+#[tokio::test]
+async fn a_form_that_waits_for_confirmation_shows_what_was_typed() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    let id = gateway.get(&customer, "/").await.header("x-transaction-id").unwrap().to_owned();
+    let console = Reader::console(&gateway).await;
+    let form = console.open(&format!("usage/{id}")).await.button("Refund");
+    let asked = console.send(&form.with("credits", "1").with("reason", "slow")).await.button("Refund");
+    assert_eq!((asked.value("credits"), asked.value("reason")), ("1", "slow"));
+}

@@ -70,11 +70,11 @@ impl Support<'_> {
                 for repayment in repayments::made_before(connection, customer, before, limit).await? {
                     entries.push((repayment.created_at, HistoryEntry::Repayment(repayment)));
                 }
-                if with_changes {
-                    let filter = AuditFilter { to: before, ..AuditFilter::default() };
-                    let rows = audit::list(connection, &filter, own, None, limit).await?;
-                    entries.extend(rows.into_iter().map(|row| (row.time, HistoryEntry::Change(row))));
-                }
+                // A refund that only lowers a debt makes no grant, so its audit row is all that tells of it.
+                let action = (!with_changes).then_some(Action::RefundCall);
+                let filter = AuditFilter { to: before, action, ..AuditFilter::default() };
+                let rows = audit::list(connection, &filter, own, None, limit).await?;
+                entries.extend(rows.into_iter().map(|row| (row.time, HistoryEntry::Change(row))));
                 Ok(entries)
             })
             .await
