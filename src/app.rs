@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -21,13 +22,17 @@ use crate::metrics::{Metrics, RouteMetrics};
 use crate::notices::NoticeSender;
 use crate::routing::{GOOGLE_KEY_HEADER, Route, Timeouts};
 use crate::search::{self, Index};
+use crate::telemetry::Telemetry;
 use crate::upstream::Upstream;
 
 pub struct App {
     pub engine: Engine,
     pub snapshot: ArcSwap<ConfigSnapshot>,
     pub metrics: Metrics,
-    /// Cancelled when the gateway starts to shut down.
+    pub telemetry: Option<Telemetry>,
+    /// Set from the signal to stop. Calls are still served until `draining`.
+    pub is_stopping: AtomicBool,
+    /// Cancelled when the gateway takes no more calls.
     pub draining: CancellationToken,
     /// Open connections, and calls that continue after a disconnect. Shutdown waits for them.
     pub work: TaskTracker,
@@ -165,7 +170,7 @@ fn billing_hash(config: &Config) -> String {
         let prices = config.plans.keys().map(|plan| route.allows(plan).then(|| route.plan_price(plan)));
         let rank = config.routes.alternatives(route).position(|other| other.index == route.index);
         let call = (&route.name, &route.method, &route.path, &route.when, rank);
-        format!("{call:?} {:?}", (route.public, Vec::from_iter(prices)))
+        format!("{call:?} {:?}", (route.public, route.websocket, Vec::from_iter(prices)))
     });
     let plans = config.plans.iter().map(|(name, plan)| format!("{name} {:?}", plan.rules));
     let books = (config.books.currency.map(|currency| currency.code()), config.books.time_zone.iana_name());

@@ -13,7 +13,7 @@
 //! | `mail` | The text of mail, and sending it |
 //! | `payments`, `search` | Stripe and the search index |
 //! | `upstream` | Connections, attempts and retries, with no knowledge of billing |
-//! | `metrics` | Prometheus metrics |
+//! | `metrics`, `telemetry` | Prometheus metrics, and OpenTelemetry traces |
 //! | `config` | Reads and checks the config file |
 //! | `routing` | Finding a call's route |
 //! | `inspection` | Reading the values that a price depends on from requests and responses |
@@ -43,6 +43,7 @@ mod search;
 mod seeded;
 mod server;
 mod signature;
+mod telemetry;
 mod token;
 mod upstream;
 mod web;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use paystile_ledger::{Condition, Contract, Credits, Measure, Side, Tariff};
+use paystile_ledger::{Condition, Contract, Credits, Measure, Side, SocketRate, Tariff};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -25,6 +25,27 @@ pub struct Price {
     pub price: Credits,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metered: Option<MeteredPrice>,
+    /// There if a call may become a WebSocket.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub websocket: Option<SocketPrice>,
+}
+
+/// `credits` as each period begins, besides `price`.
+#[derive(Serialize, ToSchema)]
+pub struct SocketPrice {
+    #[schema(value_type = u64)]
+    pub credits: Credits,
+    /// Null if time is free.
+    pub per_ms: Option<u64>,
+}
+
+impl From<SocketRate> for SocketPrice {
+    fn from(rate: SocketRate) -> Self {
+        Self {
+            credits: rate.credits,
+            per_ms: rate.next_period(1).and_then(|per| per.as_millis().try_into().ok()),
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -115,6 +136,7 @@ pub fn price_list<'a>(
             path: route.path.clone(),
             when: route.when.clone(),
             price: price.fixed,
+            websocket: route.websocket.map(SocketPrice::from),
             metered: price.tariff.as_deref().map(MeteredPrice::from),
         }
     });

@@ -37,6 +37,7 @@ const COLUMNS: &[&str] = &[
     "attempts",
     "labels",
     "refunded",
+    "trace_id",
 ];
 
 #[derive(Clone, Default, Deserialize, IntoParams)]

@@ -57,13 +57,11 @@ fn route_row(route: &Route, config: &Config) -> Vec<String> {
 
 fn upstream_row(index: usize, config: &Config) -> Vec<String> {
     let upstream = &config.upstreams[index];
-    let scheme = if upstream.tls { "https" } else { "http" };
-    let host =
-        if upstream.host.contains(':') { format!("[{}]", upstream.host) } else { upstream.host.clone() };
     let timeout = upstream.timeout;
     // The base path is left out, as some APIs keep their secret in it.
     let path = if upstream.base_path.is_empty() { "" } else { "/…" };
-    let mut row = vec![upstream.name.clone(), format!("{scheme}://{host}:{}{path}", upstream.port)];
+    let urls = Vec::from_iter(upstream.servers.iter().map(|server| server.origin() + path));
+    let mut row = vec![upstream.name.clone(), urls.join(", ")];
     row.extend([timeout.connect, timeout.read, timeout.call, timeout.stream].map(show));
     row.push(upstream.protection.retry.max_attempts().to_string());
     row.push(show(worst_case(index, config)));

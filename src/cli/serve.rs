@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use paystile_ledger::Credits;
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{ConfigFile, database};
 use crate::config::{Config, DEFAULT_FILE, Upstream, parse_address};
@@ -30,9 +31,14 @@ pub struct Options {
 }
 
 pub async fn run(options: Options, file: ConfigFile) -> anyhow::Result<()> {
+    // First, since SIGHUP ends a process that does not listen for it yet.
+    let hang_up = signal(SignalKind::hangup())?;
     let config = read(&options, &file)?;
     let admin_token = token::load_or_create(&config.server)?;
-    Gateway::start(config, admin_token, Some(Box::new(move || read(&options, &file)))).await?.run().await
+    Gateway::start(config, admin_token, Some((hang_up, Box::new(move || read(&options, &file)))))
+        .await?
+        .run()
+        .await
 }
 
 fn read(options: &Options, file: &ConfigFile) -> anyhow::Result<Config> {

@@ -17,6 +17,7 @@ mod server;
 mod signup;
 mod stripe;
 mod table;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod timeouts;
@@ -41,7 +42,8 @@ pub use routes::{derive_name, parse_method};
 pub use search_index::SearchIndex;
 pub use server::{Server, parse_address, token_file};
 pub use stripe::{CUSTOMER_PARAMETER, Stripe};
-pub use upstreams::{Upstream, parse_base_url};
+pub use telemetry::Telemetry;
+pub use upstreams::{HealthCheck, Upstream, UpstreamServer, parse_base_url};
 pub use value::{check_name, parse_duration};
 pub use webhooks::Webhook;
 
@@ -62,6 +64,7 @@ const TABLES: &[&str] = &[
     "signup",
     "mail",
     "brand",
+    "telemetry",
 ];
 
 #[derive(Debug, Clone)]
@@ -80,6 +83,7 @@ pub struct Config {
     pub signup: Option<SignupTerms>,
     pub mail: Option<Mail>,
     pub brand: Brand,
+    pub telemetry: Option<Telemetry>,
     /// Pages then say that their data is sample data. No file can set it.
     pub is_demo: bool,
 }
@@ -111,6 +115,7 @@ impl Config {
             signup: None,
             mail: None,
             brand: Brand::default(),
+            telemetry: None,
             is_demo: false,
         })
     }
@@ -125,6 +130,7 @@ impl Config {
             signup: signup::read(&root, &Vec::from_iter(plans.keys().map(String::as_str)))?,
             mail: mail::read(&root, &server)?,
             brand: root.optional("brand", brand::read)?.unwrap_or_default(),
+            telemetry: root.optional("telemetry", telemetry::read)?,
             server,
             books: books::read(&root)?,
             upstreams,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use http::Method;
 use paystile_engine::{LabelName, MOST_LABELS};
-use paystile_ledger::{ChargeOn, Credits, Price, Selector, Side};
+use paystile_ledger::{ChargeOn, Credits, Price, Selector, Side, SocketRate};
 
 use super::table::Table;
 use super::value::{MAX_NAME_LENGTH, Value, check_name};
@@ -35,6 +35,8 @@ const KEYS: &[&str] = &[
     "idempotency",
     "status_check",
     "undo",
+    "websocket",
+    "heartbeat",
 ];
 
 /// Config keys that a public route cannot have, since its calls have no customer and no usage row.
@@ -105,7 +107,7 @@ fn read_one(
     let price = price(table, default.price.fixed)?;
     let is_model = price.tariff.as_ref().is_some_and(|tariff| tariff.format().is_some());
     let Upstream { timeout, timeout_for_models, .. } = upstreams[upstream];
-    Ok(Route {
+    let route = Route {
         when: table
             .optional("when", |value| selectors::conditions(value, Side::Request))?
             .unwrap_or_default(),
@@ -123,8 +125,45 @@ fn read_one(
         log_query: table.optional("log_query", |value| value.list(Value::string))?.unwrap_or_default(),
         timeout: timeouts::read(table, if is_model { timeout_for_models } else { timeout })?,
         idempotency: idempotency::read(table, &path)?,
+        websocket: table.optional("websocket", socket_rate)?,
+        heartbeat: table.optional("heartbeat", Value::positive_duration)?,
         ..default
-    })
+    };
+    match socket_conflict(&route, &upstreams[upstream]) {
+        Some(why) => Err(table.error("websocket", why)),
+        None => Ok(route),
+    }
+}
+
+fn socket_rate(value: &Value<'_>) -> Result<SocketRate, ConfigError> {
+    let table = value.table(&["credits", "per"])?;
+    if table.get("credits").is_none() && table.get("per").is_none() {
+        return Ok(SocketRate::default());
+    }
+    let per = table.required("per", r#"give the length of a period, such as "1m""#)?;
+    let rate = SocketRate {
+        credits: table.required("credits", "give the price of a period")?.credits()?,
+        per: per.duration()?,
+    };
+    if rate.per.as_secs() == 0 { Err(per.error(r#"must be at least "1s""#)) } else { Ok(rate) }
+}
+
+fn socket_conflict(route: &Route, upstream: &Upstream) -> Option<&'static str> {
+    let rate = route.websocket?;
+    let opening = route.price.fixed.saturating_add(rate.credits);
+    if upstream.http2 {
+        Some("a WebSocket needs HTTP/1.1; give it an upstream without `http2`")
+    } else if route.method.as_ref().is_some_and(|method| method != Method::GET) {
+        Some("a WebSocket starts as a GET; change `method`")
+    } else if route.public && !rate.credits.is_zero() {
+        Some("a public route has nobody to charge; write `websocket = {}`")
+    } else if route.idempotency.key_required || route.idempotency.has_follow_up() {
+        Some("a WebSocket cannot be repeated or undone; remove `idempotency`, `status_check` and `undo`")
+    } else if route.price.tariff.as_ref().is_some_and(|tariff| tariff.max() < opening) {
+        Some("`price` and the first period come to more than `metered.max`")
+    } else {
+        None
+    }
 }
 
 fn price(table: &Table<'_>, fixed: Credits) -> Result<Price, ConfigError> {

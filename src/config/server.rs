@@ -31,12 +31,15 @@ const KEYS: &[&str] = &[
     "public_url",
     "tls",
     "key_headers",
+    "key_query",
     "trusted_proxies",
     "cors_origins",
+    "cors_expose_headers",
     "max_request_body",
     "max_inspected_body",
     "inspection_memory",
     "idle_timeout",
+    "drain_delay",
     "drain_timeout",
     "usage_retention",
     "stored_responses",
@@ -59,13 +62,16 @@ pub struct Server {
     pub tls: Option<Arc<rustls::ServerConfig>>,
     pub trusted_proxies: Vec<IpNet>,
     pub key_headers: Vec<HeaderName>,
+    pub key_query: Vec<String>,
     /// Each as a browser sends it in `Origin`, or `*`.
     pub cors_origins: Vec<String>,
+    pub cors_expose_headers: Vec<HeaderName>,
     pub max_request_body: u64,
     /// At most half of `inspection_memory`.
     pub max_inspected_body: u64,
     pub inspection_memory: u64,
     pub idle_timeout: Duration,
+    pub drain_delay: Duration,
     pub drain_timeout: Duration,
     pub usage_retention: Duration,
     pub stored_responses: u64,
@@ -89,7 +95,10 @@ impl Server {
             tls: None,
             trusted_proxies: Vec::new(),
             key_headers: DEFAULT_KEY_HEADERS.to_vec(),
+            key_query: Vec::new(),
             cors_origins: Vec::new(),
+            cors_expose_headers: Vec::new(),
+            drain_delay: Duration::ZERO,
             max_request_body: 100 << 20,
             max_inspected_body: 32 << 20,
             inspection_memory: 256 << 20,
@@ -146,6 +155,11 @@ pub fn read(root: &Table<'_>, file: &Path) -> Result<Server, ConfigError> {
         cors_origins: table
             .optional("cors_origins", |value| value.list(|item| item.parsed(parse_origin)))?
             .unwrap_or(default.cors_origins),
+        key_query: table.optional("key_query", |value| value.list(Value::string))?.unwrap_or_default(),
+        cors_expose_headers: table
+            .optional("cors_expose_headers", |value| value.list(|item| item.parsed(parse_header_name)))?
+            .unwrap_or_default(),
+        drain_delay: table.optional("drain_delay", Value::duration)?.unwrap_or(default.drain_delay),
         max_request_body: table
             .optional("max_request_body", Value::size)?
             .unwrap_or(default.max_request_body),

@@ -1,6 +1,7 @@
-//! Work that runs in the background, on the control runtime. All of it is kept in the database, so a restart
-//! or another node takes it up.
+//! Work that runs in the background, on the control runtime. What is left to do is kept in the database, so a
+//! restart or another node takes it up.
 
+mod health;
 mod housekeeping;
 mod indexer;
 mod mail;
@@ -21,6 +22,7 @@ const POLL_EVERY: Duration = Duration::from_millis(200);
 
 pub fn start(app: &Arc<App>, notices: mpsc::Receiver<Message>) -> anyhow::Result<()> {
     spawn(app, "resolver", resolver::run(Arc::clone(app)));
+    spawn(app, "health checks", health::run(Arc::clone(app)));
     spawn(app, "indexer", indexer::run(Arc::clone(app)));
     spawn(app, "housekeeping", housekeeping::run(Arc::clone(app)));
     for webhook in &app.snapshot.load().config.webhooks {

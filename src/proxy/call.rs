@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use http::{Request, Response};
+use http::header::SEC_WEBSOCKET_PROTOCOL;
+use http::request::Parts;
+use http::{HeaderValue, Request, Response};
 use hyper::body::Incoming;
 use paystile_engine::{
     Accepted, Admitted, Attempts, Authenticated, Caller, Claimed, Code, CustomerId, LoggedRequest, Problem,
@@ -15,11 +17,13 @@ use super::buyer::{KeyHolder, method_override};
 use super::error::CallError;
 use super::exchange::{Exchange, kept_parameters};
 use super::forward::{Context, Forwarded};
+use super::socket::{Billing, Tunnel};
 use super::stream::UpstreamBody;
-use super::{Peer, Reply, idempotency, jsonrpc};
+use super::{Peer, Reply, idempotency, jsonrpc, keys, protocol};
 use crate::app::ConfigSnapshot;
 use crate::routing::{Buyer, Match, Route};
-use crate::upstream::{Failure, REPEATABLE_UP_TO, ResponseBody, Upload, UpstreamResponse};
+use crate::telemetry::Span;
+use crate::upstream::{Failure, Protocol, REPEATABLE_UP_TO, ResponseBody, Upload, UpstreamResponse};
 
 enum Served {
     Fresh(Admitted, Attempts, Forwarded),
@@ -33,21 +37,26 @@ pub async fn authenticated(
     found: Match<'_>,
     request: Request<Incoming>,
 ) -> Response<Reply> {
-    let (head, body) = request.into_parts();
-    let routes = &snapshot.config.routes;
+    let (mut head, body) = request.into_parts();
+    let (routes, protocol, span) =
+        (&snapshot.config.routes, protocol::of(&head), span_of(peer, found.route, &head));
+    let keys::OtherKeys { keys, subprotocol } =
+        keys::take(&mut head, &snapshot.config.server.key_query, protocol);
     let mut exchange = Exchange {
-        context: Context { peer, snapshot, route: found.route },
+        context: Context { peer, snapshot, route: found.route, protocol, span: &span },
         has_route: found.route.when.is_empty() && routes.alternatives(found.route).nth(1).is_none(),
         head,
         body: RequestBody::Unread(body),
+        keys,
         jsonrpc_id: None,
         hides_usage: false,
     };
     let response = match exchange.run(found).await {
-        Ok(served) => finish(peer, snapshot, exchange.context.route, exchange.hides_usage, served).await,
+        Ok(served) => finish(peer, snapshot, exchange.context, exchange.hides_usage, served).await,
         Err(problem) => Err(problem),
     };
     let mut response = response.unwrap_or_else(|problem| peer.problem(problem));
+    conclude(&mut response, &span, subprotocol);
     if matches!(response.body(), Reply::Refusal(_)) && exchange.speaks_jsonrpc() {
         let id = match exchange.body {
             RequestBody::Unread(body) => Box::pin(jsonrpc::id_of_refused(body)).await,
@@ -58,48 +67,79 @@ pub async fn authenticated(
     response
 }
 
+fn span_of(peer: &Peer, route: &Route, head: &Parts) -> Span {
+    let Some(telemetry) = &peer.app.telemetry else { return Span::default() };
+    telemetry.call(head, &route.path, peer.client.scheme.to_str().unwrap_or("http"), &peer.client.address)
+}
+
+fn conclude(response: &mut Response<Reply>, span: &Span, subprotocol: Option<HeaderValue>) {
+    span.note_status(response.status().as_u16(), 500);
+    span.note_transaction(response.headers());
+    if let (Reply::Socket(_), Some(subprotocol)) = (response.body(), subprotocol) {
+        response.headers_mut().entry(SEC_WEBSOCKET_PROTOCOL).or_insert(subprotocol);
+    }
+}
+
 /// Has the call stored and charged, and returns its response with the receipt.
 async fn finish(
     peer: &Arc<Peer>,
     snapshot: &Arc<ConfigSnapshot>,
-    route: &Route,
+    Context { route, span, .. }: Context<'_>,
     hides_usage: bool,
     served: Served,
 ) -> Result<Response<Reply>, Problem> {
-    let (
-        call,
-        attempts,
-        Forwarded { response: UpstreamResponse { mut head, body }, redirects_to_paid_route },
-    ) = match served {
+    let (call, attempts, Forwarded { response, redirects_to_paid_route }) = match served {
         Served::Fresh(call, attempts, forwarded) => (call, attempts, forwarded),
         Served::Not(call, response) => {
             let (mut head, body) = response.into_parts();
-            count(peer, snapshot, route.index, call.finish(&mut head).await?);
+            count(peer, snapshot, route.index, span, call.finish(&mut head).await?);
             return Ok(Response::from_parts(head, body));
         }
     };
-    let reader =
-        route.response_inspector.as_ref().map(|inspector| inspector.read(&mut head.headers, hides_usage));
-    let reader = reader.map(|reader| Box::new(reader) as Box<dyn ResponseReader>);
-    let report = Report { attempts, reader, redirects_to_paid_route };
+    let UpstreamResponse { mut head, body, is_grpc } = response;
+    let report = |headers: &mut _| {
+        let reader = route.response_inspector.as_ref().map(|inspector| inspector.read(headers, hides_usage));
+        let reader = reader.map(|reader| Box::new(reader) as Box<dyn ResponseReader>);
+        Report { attempts, reader, redirects_to_paid_route, is_grpc }
+    };
+    let count_later = || {
+        let (peer, snapshot, route, span) =
+            (Arc::clone(peer), Arc::clone(snapshot), route.index, span.clone());
+        move |receipt| count(&peer, &snapshot, route, &span, receipt)
+    };
     let body = match body {
         ResponseBody::Whole(bytes) => {
-            count(peer, snapshot, route.index, call.finish(&mut head, &bytes, report).await?);
+            let report = report(&mut head.headers);
+            count(peer, snapshot, route.index, span, call.finish(&mut head, &bytes, report).await?);
             Reply::Whole(bytes)
         }
         ResponseBody::Stream(open) => {
-            let (owner, snapshot, route) = (Arc::clone(peer), Arc::clone(snapshot), route.index);
-            let on_receipt = move |receipt| count(&owner, &snapshot, route, receipt);
+            let report = report(&mut head.headers);
             let stream = call.start_stream(&mut head, report).await?;
-            let (body, relay) = stream.relay(UpstreamBody::new(open), on_receipt);
+            let (body, relay) = stream.relay(UpstreamBody::new(open, route, &head.headers), count_later());
             peer.app.work.spawn(relay);
             Reply::Relayed(body)
+        }
+        ResponseBody::Socket(upstream) => {
+            let socket =
+                Box::pin(call.open_socket(&mut head, attempts, route.websocket.unwrap_or_default())).await?;
+            let billing = Billing {
+                socket,
+                inspector: route.response_inspector.clone(),
+                on_receipt: Box::new(count_later()),
+            };
+            Reply::Socket(Box::new(Tunnel {
+                upstream,
+                billing: Some(billing),
+                snapshot: Arc::clone(snapshot),
+            }))
         }
     };
     Ok(Response::from_parts(head, body))
 }
 
-fn count(peer: &Peer, snapshot: &ConfigSnapshot, route: usize, receipt: Receipt) {
+fn count(peer: &Peer, snapshot: &ConfigSnapshot, route: usize, span: &Span, receipt: Receipt) {
+    span.note_receipt(&receipt);
     let Receipt { outcome, charged, duration, .. } = receipt;
     peer.app.metrics.count_call(&snapshot.route_metrics[route], outcome, charged, duration);
 }
@@ -111,34 +151,43 @@ pub async fn public(
     route: &Route,
     request: Request<Incoming>,
 ) -> Response<Reply> {
-    let context = Context { peer, snapshot, route };
     let (mut head, body) = request.into_parts();
+    let (protocol, span) = (protocol::of(&head), span_of(peer, route, &head));
+    let subprotocol = keys::take(&mut head, &snapshot.config.server.key_query, protocol).subprotocol;
+    let context = Context { peer, snapshot, route, protocol, span: &span };
     let forwarded = async {
+        protocol::require_carried(context, &head)?;
         let mut upload = context.receive(&head, RequestBody::Unread(body)).await?;
         context.forward(&mut head, &mut upload, None, &mut Attempts::default()).await
     };
-    match forwarded.await.map(|forwarded| forwarded.response) {
-        Ok(UpstreamResponse { head, body: ResponseBody::Whole(bytes) }) => {
-            Response::from_parts(head, Reply::Whole(bytes))
-        }
-        Ok(UpstreamResponse { head, body: ResponseBody::Stream(open) }) => {
-            let (body, relay) = relay_unbilled(UpstreamBody::new(open));
-            // The snapshot owns the upstream's threads, so keep it until the stream ends, even across a reload.
+    let mut response = match forwarded.await.map(|forwarded| forwarded.response) {
+        Ok(UpstreamResponse { head, body, .. }) => {
+            // The snapshot owns the upstream's threads, so a stream keeps it until it ends, even across a reload.
             let snapshot = Arc::clone(snapshot);
-            peer.app.work.spawn(async move {
-                relay.await;
-                drop(snapshot);
-            });
-            Response::from_parts(head, Reply::Relayed(body))
+            let body = match body {
+                ResponseBody::Whole(bytes) => Reply::Whole(bytes),
+                ResponseBody::Socket(upstream) => {
+                    Reply::Socket(Box::new(Tunnel { upstream, billing: None, snapshot }))
+                }
+                ResponseBody::Stream(open) => {
+                    let (body, relay) = relay_unbilled(UpstreamBody::new(open, route, &head.headers));
+                    let kept = (snapshot, span.clone());
+                    peer.app.work.spawn(async move {
+                        relay.await;
+                        drop(kept);
+                    });
+                    Reply::Relayed(body)
+                }
+            };
+            Response::from_parts(head, body)
         }
-        Err(error) => {
-            let mut response = peer.problem(error.problem);
-            if route.speaks_jsonrpc {
-                jsonrpc::convert(&mut response, None);
-            }
-            response
-        }
+        Err(error) => peer.problem(error.problem),
+    };
+    conclude(&mut response, &span, subprotocol);
+    if route.speaks_jsonrpc {
+        jsonrpc::convert(&mut response, None);
     }
+    response
 }
 
 impl Exchange<'_> {
@@ -151,8 +200,18 @@ impl Exchange<'_> {
                 && KeyHolder(caller).first_allowed(routes, found).is_some()
         };
         let key_headers = snapshot.key_headers(found.route);
-        let caller =
-            calls.authenticate_headers(key_headers, &head.headers, started, would_be_allowed).await?;
+        let caller = match calls
+            .authenticate_headers(key_headers, &head.headers, started, would_be_allowed)
+            .await
+        {
+            Err(problem)
+                if matches!(problem.code(), Code::MissingKey | Code::InvalidKey) && !self.keys.is_empty() =>
+            {
+                Box::pin(calls.authenticate_any(std::mem::take(&mut self.keys), started, would_be_allowed))
+                    .await?
+            }
+            decided => decided?,
+        };
         let allowed = KeyHolder(&caller).first_allowed(routes, found);
         let route = allowed.unwrap_or(self.context.route);
         let logged = LoggedRequest {
@@ -164,7 +223,10 @@ impl Exchange<'_> {
         };
         let (customer, price) = (caller.customer_id(), KeyHolder(&caller).price(route));
         self.context.route = route;
-        let served = self.serve(calls.begin(caller, logged, price, started), allowed.is_some()).await;
+        let call = calls
+            .begin(caller, logged, price, started)
+            .with_trace_id(self.context.span.trace_id(&self.head.headers));
+        let served = self.serve(call, allowed.is_some()).await;
         Ok(served.unwrap_or_else(|Refused { call, problem }| {
             Served::Not(call, peer.problem(self.context.with_top_up_url(problem, customer)))
         }))
@@ -179,6 +241,12 @@ impl Exchange<'_> {
             return Err(error.end(|ending| call.fail(ending)));
         }
         let context = self.context;
+        if let Err(problem) = protocol::require_carried(context, &self.head) {
+            return Err(call.refuse(problem));
+        }
+        if let (Protocol::WebSocket, Some(rate)) = (context.protocol, context.route.websocket) {
+            call.expect_socket(rate);
+        }
         let (call, upload) = match idempotency::key_of(&self.head, context.route, call.transaction_id()) {
             Err(problem) => return Err(call.refuse(problem)),
             Ok(None) => {
@@ -204,7 +272,7 @@ impl Exchange<'_> {
     }
 
     fn permit(&self, caller: &Caller, is_allowed: bool) -> Result<(), Problem> {
-        let (Context { peer, snapshot, route }, uri) = (self.context, &self.head.uri);
+        let (Context { peer, snapshot, route, .. }, uri) = (self.context, &self.head.uri);
         peer.app.require_plan(snapshot, caller.plan())?;
         if !is_allowed {
             return Err(Problem::route_not_allowed(&route.name));

@@ -11,6 +11,8 @@ pub struct Exchange<'a> {
     pub has_route: bool,
     pub head: Parts,
     pub body: RequestBody,
+    /// Those that were not in a header.
+    pub keys: Vec<Vec<u8>>,
     pub jsonrpc_id: Option<serde_json::Value>,
     /// Set if the gateway, and not the caller, asked for the usage in a stream.
     pub hides_usage: bool,

@@ -10,7 +10,8 @@ use tokio::sync::SemaphorePermit;
 use super::headers;
 use super::headers::locations::{self, GatewayAddress};
 use crate::routing::Route;
-use crate::upstream::{ResponseBody, Upload, Upstream, UpstreamResponse, attempt};
+use crate::telemetry::Span;
+use crate::upstream::{Protocol, ResponseBody, Upload, Upstream, UpstreamResponse, attempt};
 
 /// Allows one follow-up request. Each upstream has its own limit, so a hung one cannot delay the others.
 pub struct FollowUpPermit<'a> {
@@ -48,9 +49,19 @@ pub async fn send(
     let mut upload = Upload::Whole(Bytes::new());
     let only_reads = matches!(*method, Method::GET | Method::HEAD);
     let (worker, timeouts) = (upstream.follow_up_pool(), route.timeout);
-    let attempt = attempt::Attempt { upstream, worker, timeouts, only_reads, cancelled_by: None };
+    let (protocol, span) = (Protocol::Http, &Span::default());
+    let attempt = attempt::Attempt {
+        upstream,
+        worker,
+        timeouts,
+        only_reads,
+        cancelled_by: None,
+        protocol,
+        span,
+        resends: 0,
+    };
     let answer = attempt::run(attempt, &head, &mut upload, permit.slot);
-    let UpstreamResponse { mut head, body } = answer.await.ok()?;
+    let UpstreamResponse { mut head, body, .. } = answer.await.ok()?;
     headers::response::prepare(&mut head, route);
     locations::rewrite(
         &mut head.headers,
@@ -59,6 +70,7 @@ pub async fn send(
     );
     let body = match body {
         ResponseBody::Whole(bytes) => Some(bytes),
+        ResponseBody::Socket(_) => None,
         ResponseBody::Stream(mut stream) => {
             let mut whole: Vec<u8> =
                 stream.start.iter().filter_map(|frame| frame.data_ref()).flatten().copied().collect();

@@ -1,5 +1,6 @@
 //! Sends one request to its route's upstream, and prepares the response for the caller.
 
+use http::header::SEC_WEBSOCKET_EXTENSIONS;
 use http::request::Parts;
 use http::{Method, StatusCode, response};
 use paystile_engine::{Admitted, Attempts};
@@ -9,10 +10,11 @@ use super::body::RequestBody;
 use super::buyer::KeyHolder;
 use super::error::CallError;
 use super::headers::locations::{self, GatewayAddress};
-use super::{Peer, headers, idempotency};
+use super::{Peer, headers, idempotency, socket};
 use crate::app::ConfigSnapshot;
-use crate::routing::{Buyer, Route};
-use crate::upstream::{Failure, Upload, UpstreamCall, UpstreamResponse};
+use crate::routing::{Buyer, Route, Timeouts};
+use crate::telemetry::Span;
+use crate::upstream::{Failure, Protocol, ResponseBody, Upload, UpstreamCall, UpstreamResponse};
 
 /// Where a call is going, and for whom.
 #[derive(Clone, Copy)]
@@ -20,6 +22,8 @@ pub struct Context<'a> {
     pub peer: &'a Peer,
     pub snapshot: &'a ConfigSnapshot,
     pub route: &'a Route,
+    pub protocol: Protocol,
+    pub span: &'a Span,
 }
 
 /// An upstream response whose headers have been prepared for the caller.
@@ -41,7 +45,13 @@ impl Context<'_> {
 
     pub async fn receive(self, head: &Parts, body: RequestBody) -> Result<Upload, CallError> {
         let largest = self.snapshot.config.server.max_request_body;
-        Ok(body.into_upload(largest, self.route.timeout, self.may_repeat(head, false)).await?)
+        let (mut timeouts, mut keep) = (self.route.timeout, self.may_repeat(head, false));
+        // A gRPC caller may wait for an answer before it sends more, for as long as the stream may last.
+        if self.protocol == Protocol::Grpc {
+            (timeouts, keep) =
+                (Timeouts { read: timeouts.stream, upload: timeouts.stream, ..timeouts }, false);
+        }
+        Ok(body.into_upload(largest, timeouts, keep).await?)
     }
 
     pub async fn forward(
@@ -51,7 +61,7 @@ impl Context<'_> {
         call: Option<&Admitted>,
         attempts: &mut Attempts,
     ) -> Result<Forwarded, CallError> {
-        let Self { peer, snapshot, route } = self;
+        let Self { peer, snapshot, route, protocol, span } = self;
         let upstream = &snapshot.upstreams[route.upstream];
         let upstream_key = call.and_then(Admitted::upstream_key);
         let repeatable = self.may_repeat(head, upstream_key.is_some());
@@ -61,6 +71,13 @@ impl Context<'_> {
         }
         if let Some(inspector) = &route.response_inspector {
             inspector.ask_for_readable_response(head);
+        }
+        if protocol == Protocol::WebSocket {
+            socket::add_upgrade_headers(&mut head.headers);
+            // Compressed messages could not be counted.
+            if route.response_inspector.is_some() {
+                head.headers.remove(SEC_WEBSOCKET_EXTENSIONS);
+            }
         }
 
         let upstream_call = UpstreamCall {
@@ -72,7 +89,10 @@ impl Context<'_> {
                 && !route.idempotency.has_follow_up(),
             hang_up: &peer.hang_up,
             // The caller of an idempotent call may come back for its response.
-            cancels_on_hang_up: route.price.on_hangup == OnHangup::Cancel && upstream_key.is_none(),
+            cancels_on_hang_up: protocol == Protocol::Grpc
+                || route.price.on_hangup == OnHangup::Cancel && upstream_key.is_none(),
+            protocol,
+            span,
         };
         let answer = upstream_call.run(head, upload, attempts).await;
         if let Err(Failure::OutOfFiles) = answer {
@@ -85,6 +105,9 @@ impl Context<'_> {
             error => error,
         })?;
         headers::response::prepare(&mut answer.head, route);
+        if let ResponseBody::Socket(_) = answer.body {
+            socket::add_upgrade_headers(&mut answer.head.headers);
+        }
         let redirects_to_paid_route = self.rewrite_locations(head, &mut answer.head, call);
         Ok(Forwarded { response: answer, redirects_to_paid_route })
     }

@@ -8,25 +8,30 @@ mod error;
 mod exchange;
 pub mod follow_up;
 mod forward;
+mod grpc;
 mod headers;
 mod idempotency;
 mod inspect;
 mod jsonrpc;
+mod keys;
 mod peer;
+mod protocol;
 mod reply;
+mod socket;
 mod stream;
 mod unsupported;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use detach::Detached;
 pub use error::too_large;
 use headers::cors;
-use http::header::ALLOW;
-use http::{HeaderValue, Request, Response};
+use http::header::{ALLOW, CONNECTION};
+use http::{HeaderValue, Request, Response, Version};
 use hyper::body::Incoming;
-use paystile_engine::{Code, Problem};
+use paystile_engine::{Code, Problem, is_grpc};
 pub use peer::{Client, ClientAddress, Peer};
 pub use reply::Reply;
 use tower_service::Service;
@@ -44,8 +49,17 @@ pub fn handle(
     let for_call = peer.of_request(&snapshot.config.server.trusted_proxies, &request);
     Detached::new(Arc::clone(&for_call), async move {
         let origin = cors::allowed_origin(&snapshot.config.server.cors_origins, request.headers());
+        let is_http2 = request.version() == Version::HTTP_2;
+        let speaks_grpc = is_http2 && is_grpc(request.headers());
         let mut response = dispatch(&for_call, &snapshot, request, origin.is_some()).await;
-        cors::decorate(&snapshot.config.server.cors_origins, origin, response.headers_mut());
+        if speaks_grpc {
+            grpc::convert(&mut response);
+        }
+        cors::decorate(&snapshot.config.server, origin, response.headers_mut());
+        // A balancer then has no idle connection left that the drain could close under a request.
+        if !is_http2 && for_call.app.is_stopping.load(Ordering::Relaxed) {
+            response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
+        }
         response
     })
 }
@@ -57,7 +71,7 @@ async fn dispatch(
     origin_allowed: bool,
 ) -> Response<Reply> {
     let path = request.uri().path();
-    if let Some(problem) = unsupported::refusal(request.headers()) {
+    if let Some(problem) = unsupported::refusal(&request) {
         return peer.problem(problem);
     }
     if paystile_engine::is_preflight(&request) && !cors::is_upstreams_preflight(snapshot, &request) {

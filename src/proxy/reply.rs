@@ -7,6 +7,8 @@ use bytes::Bytes;
 use hyper::body::{Body, Frame, SizeHint};
 use paystile_engine::RelayedBody;
 
+use super::socket::Tunnel;
+
 pub enum Reply {
     Whole(Bytes),
     /// The JSON of one of Paystile's own problems.
@@ -14,6 +16,20 @@ pub enum Reply {
     Relayed(RelayedBody),
     /// From Paystile's own routes.
     Own(axum::body::Body),
+    /// No body. The connection's server runs the tunnel after the head.
+    Socket(Box<Tunnel>),
+}
+
+impl Reply {
+    pub fn take_tunnel(&mut self) -> Option<Box<Tunnel>> {
+        match std::mem::replace(self, Self::Whole(Bytes::new())) {
+            Self::Socket(tunnel) => Some(tunnel),
+            other => {
+                *self = other;
+                None
+            }
+        }
+    }
 }
 
 impl Body for Reply {
@@ -28,6 +44,7 @@ impl Body for Reply {
             Self::Whole(bytes) | Self::Refusal(bytes) => {
                 Poll::Ready((!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))))
             }
+            Self::Socket(_) => Poll::Ready(None),
             Self::Own(body) => Pin::new(body).poll_frame(context),
             Self::Relayed(body) => Pin::new(body).poll_frame(context).map_err(axum::Error::new),
         }
@@ -38,6 +55,7 @@ impl Body for Reply {
             Self::Whole(bytes) | Self::Refusal(bytes) => bytes.is_empty(),
             Self::Own(body) => body.is_end_stream(),
             Self::Relayed(_) => false,
+            Self::Socket(_) => true,
         }
     }
 
@@ -45,7 +63,7 @@ impl Body for Reply {
         match self {
             Self::Whole(bytes) | Self::Refusal(bytes) => SizeHint::with_exact(bytes.len() as u64),
             Self::Own(body) => body.size_hint(),
-            Self::Relayed(_) => SizeHint::default(),
+            Self::Relayed(_) | Self::Socket(_) => SizeHint::default(),
         }
     }
 }

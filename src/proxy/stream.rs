@@ -4,29 +4,64 @@ use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame};
-use paystile_engine::{BodySource, Next};
+use paystile_engine::{BodySource, Next, grpc_status_in};
 use paystile_ledger::Ending;
-use tokio::time::{Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until};
 
+use crate::routing::Route;
+use crate::upstream::attempt::is_event_stream;
 use crate::upstream::{Failure, OpenBody};
 
 pub struct UpstreamBody {
     open: Box<OpenBody>,
     start: std::vec::IntoIter<Frame<Bytes>>,
     timer: Pin<Box<Sleep>>,
+    heartbeat: Option<Duration>,
+    /// Once some of a gRPC answer has come, whether its request was a stream then.
+    was_answered_while_streaming: Option<bool>,
 }
 
 impl UpstreamBody {
-    pub fn new(mut open: Box<OpenBody>) -> Self {
+    pub fn new(mut open: Box<OpenBody>, route: &Route, headers: &HeaderMap) -> Self {
         let start = std::mem::take(&mut open.start).into_iter();
-        Self { timer: Box::pin(sleep_until(open.deadlines.next())), start, open }
+        let takes_comments = || {
+            is_event_stream(headers)
+                && ![CONTENT_ENCODING, CONTENT_LENGTH].iter().any(|name| headers.contains_key(name))
+        };
+        let (timer, heartbeat) =
+            (Box::pin(sleep_until(open.deadlines.next())), route.heartbeat.filter(|_| takes_comments()));
+        Self { timer, start, open, heartbeat, was_answered_while_streaming: None }
     }
-}
 
-impl BodySource for UpstreamBody {
-    async fn next(&mut self) -> Next {
+    /// Notes the first message, and gives the breaker its result.
+    fn follow_grpc(&mut self, next: &Next) {
+        let has_data = matches!(next, Next::Frame(frame) | Next::End(Some(frame)) if frame.data_ref().is_some_and(|data| !data.is_empty()));
+        if has_data {
+            self.was_answered_while_streaming.get_or_insert_with(|| self.open.deadlines.upload_is_a_stream());
+        }
+        let is_provoked = self.is_held_up_by_caller();
+        let Some(pending) = self.open.grpc.as_mut().map(|answer| &mut answer.breaker) else { return };
+        let Some(result) = pending.take_if(|result| result.is_probe || !matches!(next, Next::Frame(_)))
+        else {
+            return;
+        };
+        match next {
+            Next::HungUp => {}
+            Next::Frame(_) => result.record(false),
+            _ if is_provoked => result.record(false),
+            Next::End(last) => match last.as_ref().and_then(Frame::trailers_ref).and_then(grpc_status_in) {
+                Some(status) => result.record_status(status.as_http()),
+                None => result.record(true),
+            },
+            Next::Failed(_) => result.record(true),
+        }
+    }
+
+    async fn read(&mut self) -> Next {
         let OpenBody { body, deadlines, upload_failed, .. } = &mut *self.open;
         let next = match self.start.next() {
             Some(frame) => Ok(Some(Ok(frame))),
@@ -44,9 +79,23 @@ impl BodySource for UpstreamBody {
             // The response has begun, so a failed upload counts as the caller hanging up.
             Err(Failure::UploadUnfinished | Failure::UploadTooLarge(_)) => Next::HungUp,
             Err(Failure::TimedOut) => Next::Failed(Ending::TimedOut),
-            Err(_) if deadlines.is_delayed_by_caller() => Next::HungUp,
+            Err(_) if self.is_held_up_by_caller() => Next::HungUp,
             Err(_) => Next::Failed(Ending::Broken),
         }
+    }
+}
+
+impl BodySource for UpstreamBody {
+    async fn next(&mut self) -> Next {
+        let next = self.read().await;
+        if self.open.grpc.is_some() {
+            self.follow_grpc(&next);
+        }
+        next
+    }
+
+    fn heartbeat(&self) -> Option<Duration> {
+        self.heartbeat
     }
 
     fn max_stall(&self) -> Duration {
@@ -58,12 +107,16 @@ impl BodySource for UpstreamBody {
     }
 
     fn is_held_up_by_caller(&self) -> bool {
-        self.open.deadlines.is_delayed_by_caller()
+        let Some(answer) = &self.open.grpc else { return self.open.deadlines.is_delayed_by_caller() };
+        answer.deadline.is_some_and(|deadline| deadline <= Instant::now())
+            || self
+                .was_answered_while_streaming
+                .is_some_and(|was| was || self.open.deadlines.is_delayed_by_caller())
     }
 
     fn close(self, is_complete: bool) {
-        let OpenBody { connection, pool, deadlines, slot, .. } = *self.open;
+        let OpenBody { connection, visit, deadlines, slot, .. } = *self.open;
         drop(slot);
-        pool.release(connection, is_complete && deadlines.upload_is_finished(), deadlines.last_activity());
+        visit.end(connection, is_complete && deadlines.upload_is_finished(), deadlines.last_activity());
     }
 }

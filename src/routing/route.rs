@@ -1,8 +1,9 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use compact_str::CompactString;
 use http::Method;
-use paystile_ledger::{Condition, Contract, Credits, Format, Price, Selector};
+use paystile_ledger::{Condition, Contract, Credits, Format, Price, Selector, SocketRate};
 
 use super::{Idempotency, Timeouts};
 use crate::inspection::ResponseInspector;
@@ -37,6 +38,9 @@ pub struct Route {
     pub log_query: Vec<String>,
     pub timeout: Timeouts,
     pub idempotency: Idempotency,
+    /// Set if a call may become a WebSocket.
+    pub websocket: Option<SocketRate>,
+    pub heartbeat: Option<Duration>,
 }
 
 /// How well a route's method fits that of a call, worst first.
@@ -76,6 +80,8 @@ impl Route {
             log_query: Vec::new(),
             timeout: Timeouts::default(),
             idempotency: Idempotency::default(),
+            websocket: None,
+            heartbeat: None,
         }
     }
 
@@ -124,6 +130,7 @@ impl Route {
     fn costs_more_than(&self, other: &Self) -> bool {
         let mut plans = self.plan_prices.iter().chain(&other.plan_prices).map(|(plan, _)| plan);
         self.price.may_exceed(&other.price)
+            || self.websocket.zip(other.websocket).is_some_and(|(own, others)| own.may_exceed(others))
             || plans
                 .any(|plan| other.allows(plan) && self.plan_price(plan).may_exceed(other.plan_price(plan)))
     }

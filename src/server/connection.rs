@@ -56,7 +56,7 @@ impl Connection {
     pub async fn serve<F: ResponseFuture>(
         &self,
         mut stream: TcpStream,
-        handle: impl Fn(Request<Incoming>) -> F,
+        handle: impl Fn(Request<Incoming>) -> F + Unpin,
     ) {
         let _ = stream.set_nodelay(true);
         // Behind a large send buffer, a slow but steady reader would look stalled.
@@ -112,7 +112,7 @@ impl Connection {
         &self,
         stream: impl AsyncRead + AsyncWrite,
         is_http2: bool,
-        handle: impl Fn(Request<Incoming>) -> F,
+        handle: impl Fn(Request<Incoming>) -> F + Unpin,
     ) -> hyper::Result<()> {
         let mut stream = TimeoutWriter::new(stream);
         stream.set_timeout(Some(self.stall));

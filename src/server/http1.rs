@@ -5,7 +5,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -19,6 +19,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{Sleep, sleep};
 
@@ -28,7 +29,7 @@ use super::head;
 pub async fn serve<F: ResponseFuture>(
     connection: &Connection,
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    handle: impl Fn(Request<Incoming>) -> F,
+    handle: impl Fn(Request<Incoming>) -> F + Unpin,
 ) -> hyper::Result<()> {
     let state = Arc::new(ConnectionState::default());
     let mut guarded = GuardedStream {
@@ -38,8 +39,9 @@ pub async fn serve<F: ResponseFuture>(
         head_timed_out: false,
         discarded_reply: false,
     };
-    let ended = {
-        let state = &state;
+    let tunnel = Mutex::new(None);
+    let (ended, unread) = {
+        let (state, tunnel) = (&state, &tunnel);
         let service = service_fn(move |request| {
             let (in_flight, responding) = (state.begin(), handle(request));
             // Ties the guard to the body, so that it drops when the body does. Unlike `map_frame`, `map_err` keeps
@@ -50,6 +52,9 @@ pub async fn serve<F: ResponseFuture>(
             };
             async {
                 let mut response = responding.await?;
+                if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                    *tunnel.lock() = response.body_mut().take_tunnel();
+                }
                 // The rest of the body is not read, so the caller must not send another request here.
                 if response.status() == StatusCode::PAYLOAD_TOO_LARGE {
                     response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -57,28 +62,31 @@ pub async fn serve<F: ResponseFuture>(
                 Ok::<_, Infallible>(response.map(|body| body.map_err(keep_in_flight)))
             }
         });
-        let mut serving = pin!(
-            Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(connection.idle)
-                .max_header_size(head::LARGEST)
-                .max_buf_size(BUFFER_BYTES)
-                .writev(false)
-                .serve_connection(TokioIo::new(&mut guarded), service)
-        );
-        tokio::select! {
+        let mut serving = Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(connection.idle)
+            .max_header_size(head::LARGEST)
+            .max_buf_size(BUFFER_BYTES)
+            .writev(false)
+            .serve_connection(TokioIo::new(&mut guarded), service);
+        let ended = tokio::select! {
             biased;
-            ended = serving.as_mut() => ended,
+            ended = &mut serving => ended,
             () = connection.draining.cancelled() => {
                 // Close at once, since hyper's graceful shutdown would wait for an unfinished first head.
-                if state.is_between_requests() {
+                if state.is_between_requests() && tunnel.lock().is_none() {
                     return Ok(());
                 }
-                serving.as_mut().graceful_shutdown();
-                serving.await
+                Pin::new(&mut serving).graceful_shutdown();
+                (&mut serving).await
             }
-        }
+        };
+        (ended, serving.into_parts().read_buf)
     };
+    if let (Ok(()), Some(tunnel)) = (&ended, tunnel.into_inner()) {
+        Box::pin(tunnel.run(guarded.stream, unread, &connection.draining)).await;
+        return Ok(());
+    }
     let problem = match &ended {
         Err(error) if guarded.discarded_reply && error.is_parse_too_large() => head::too_large(),
         Err(error) if guarded.discarded_reply && error.is_parse() => head::malformed(),

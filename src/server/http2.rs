@@ -3,8 +3,10 @@
 use std::convert::Infallible;
 use std::pin::pin;
 
-use http::Request;
-use hyper::body::Incoming;
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{Method, Request};
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -14,6 +16,7 @@ use tokio::time::sleep;
 use super::activity::Activity;
 use super::connection::{BUFFER_BYTES, Connection, GRACE, ResponseFuture};
 use super::head;
+use crate::proxy::Reply;
 
 const STREAMS_A_CONNECTION: u32 = 128;
 
@@ -31,9 +34,20 @@ pub async fn serve<F: ResponseFuture>(
     handle: impl Fn(Request<Incoming>) -> F,
 ) -> hyper::Result<()> {
     let activity = &Activity::new(connection.stall);
-    let service = service_fn(move |request| {
+    let service = service_fn(move |request: Request<Incoming>| {
+        let is_head = request.method() == Method::HEAD;
         let (exchange, responding) = (activity.begin(), handle(request));
-        async { Ok::<_, Infallible>(responding.await?.map(|body| exchange.watch(body))) }
+        async move {
+            let mut response = responding.await?;
+            // hyper leaves the body out only on HTTP/1.1.
+            if is_head && !response.body().is_end_stream() {
+                if let Some(length) = response.body().size_hint().exact() {
+                    response.headers_mut().insert(CONTENT_LENGTH, length.into());
+                }
+                *response.body_mut() = Reply::Whole(Bytes::new());
+            }
+            Ok::<_, Infallible>(response.map(|body| exchange.watch(body)))
+        }
     });
     let mut serving = pin!(
         Builder::new(TokioExecutor::new())

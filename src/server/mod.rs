@@ -13,6 +13,7 @@ mod workers;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
@@ -29,6 +30,7 @@ use crate::config::Config;
 use crate::jobs;
 use crate::metrics::Metrics;
 use crate::notices::NoticeSender;
+use crate::telemetry::Telemetry;
 
 pub struct Gateway {
     pub address: SocketAddr,
@@ -40,11 +42,11 @@ pub struct Gateway {
 
 impl Gateway {
     /// Serves from the moment it returns. The runtime that calls it runs the admin API and the jobs.
-    /// With `reread`, SIGHUP reloads the config.
+    /// With `reread`, each of its signals reloads the config.
     pub async fn start(
         mut config: Config,
         admin_token: String,
-        reread: Option<ReadConfig>,
+        reread: Option<(Signal, ReadConfig)>,
     ) -> anyhow::Result<Self> {
         let stop_signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
         let budget = listener::connection_budget();
@@ -58,18 +60,21 @@ impl Gateway {
         let metrics = Metrics::new()?;
         let (notice_sender, notices) = NoticeSender::new();
         let snapshot = ConfigSnapshot::new(config, &metrics, &notice_sender, None)?;
+        let telemetry =
+            snapshot.config.telemetry.as_ref().map(Telemetry::start).transpose().context("telemetry")?;
         let engine = Engine::open(app::settings(&snapshot.config)).await?;
         let app = Arc::new(App {
             engine,
             snapshot: ArcSwap::new(Arc::clone(&snapshot)),
             metrics,
+            telemetry,
+            is_stopping: false.into(),
             draining: CancellationToken::new(),
             work: TaskTracker::new(),
         });
 
-        if let Some(read) = reread {
-            let reloading =
-                reload::on_each(signal(SignalKind::hangup())?, Arc::clone(&app), read, notice_sender);
+        if let Some((hang_up, read)) = reread {
+            let reloading = reload::on_each(hang_up, Arc::clone(&app), read, notice_sender);
             tokio::spawn(app.engine.supervise("reload", reloading));
         }
         jobs::start(&app, notices)?;
@@ -84,9 +89,15 @@ impl Gateway {
     /// Serves until SIGTERM or SIGINT, then drains.
     pub async fn run(mut self) -> anyhow::Result<()> {
         let [terminate, interrupt] = &mut self.stop_signals;
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+        let is_terminated = tokio::select! {
+            _ = terminate.recv() => true,
+            _ = interrupt.recv() => false,
+        };
+        self.app.is_stopping.store(true, Ordering::Relaxed);
+        let delay = self.app.snapshot.load().config.server.drain_delay;
+        if is_terminated && !delay.is_zero() {
+            tracing::info!("no longer ready; serving until the drain");
+            let _ = tokio::time::timeout(delay, interrupt.recv()).await;
         }
         tracing::info!("draining");
         self.app.draining.cancel();
@@ -101,6 +112,9 @@ impl Gateway {
         }
         self.workers.stop().await;
         self.app.engine.close().await;
+        if let Some(telemetry) = &self.app.telemetry {
+            telemetry.stop().await;
+        }
         tracing::info!("stopped");
         Ok(())
     }

@@ -67,6 +67,7 @@ fn keep_what_needs_a_restart(new: &mut Config, old: &Config) -> Vec<&'static str
         ("server.durability", keep(&mut server.durability, &running.durability)),
         ("server.redis", keep(&mut server.redis, &running.redis)),
         ("webhooks", keep(&mut new.webhooks, &old.webhooks)),
+        ("telemetry", keep(&mut new.telemetry, &old.telemetry)),
         ("search_index", keep(&mut new.search_index, &old.search_index)),
     ];
     changed.into_iter().filter(|(_, changed)| *changed).map(|(key, _)| key).collect()

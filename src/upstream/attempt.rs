@@ -4,20 +4,25 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
-use http::header::{CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, request};
+use http::header::{CONTENT_TYPE, TRANSFER_ENCODING};
+use http::{HeaderMap, Response, StatusCode, request};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
+use hyper_util::rt::TokioIo;
+use paystile_engine::is_grpc;
 use paystile_resilience::BulkheadSlot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::Upstream;
 use super::deadlines::Deadlines;
 use super::failure::Failure;
+use super::grpc::{self, GrpcAnswer};
 use super::hang_up::HangUp;
-use super::response::{OpenBody, ResponseBody, UpstreamResponse};
-use super::upload::{Outgoing, Upload};
+use super::response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
+use super::send::Sending;
+use super::upload::Upload;
+use super::{Protocol, Upstream};
 use crate::routing::Timeouts;
+use crate::telemetry::Span;
 
 /// A response up to this size is read whole, so that its headers can state the final charge.
 const WHOLE_UP_TO: usize = 256 << 10;
@@ -25,6 +30,7 @@ const WHOLE_UP_TO: usize = 256 << 10;
 /// How long to wait for the end of a response that does not declare its length.
 const UNDECLARED_WAIT: Duration = Duration::from_millis(20);
 
+#[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub upstream: &'a Upstream,
     pub worker: usize,
@@ -33,68 +39,61 @@ pub struct Attempt<'a> {
     pub only_reads: bool,
     /// Set if the upstream's connection is to be closed when the caller leaves.
     pub cancelled_by: Option<&'a HangUp>,
+    pub protocol: Protocol,
+    /// The call's.
+    pub span: &'a Span,
+    /// How many attempts came before.
+    pub resends: u32,
 }
 
 pub async fn run(
-    Attempt { upstream, worker, timeouts, only_reads, cancelled_by }: Attempt<'_>,
+    attempt: Attempt<'_>,
     head: &request::Parts,
     upload: &mut Upload,
     slot: BulkheadSlot,
 ) -> Result<UpstreamResponse, Failure> {
-    let mut deadlines = Deadlines::new(Instant::now(), timeouts.call, timeouts.read, upload.progress());
+    let (Attempt { timeouts, cancelled_by, protocol, .. }, started) = (attempt, Instant::now());
+    let mut deadlines = Deadlines::new(started, timeouts.call, timeouts.read, upload.progress());
     let mut timer = pin!(sleep_until(deadlines.next()));
-    let resendable = only_reads && upload.is_repeatable();
-    let pool = &upstream.pools[worker];
+    let callers_deadline =
+        (protocol == Protocol::Grpc).then(|| grpc::deadline(&head.headers, started)).flatten();
 
-    let mut idle = pool.take(resendable, deadlines.started()).await;
-    let (connection, response) = loop {
-        let reused = idle.is_some();
-        let mut connection = match idle.take() {
-            Some(connection) => connection,
-            None => {
-                let connecting = Box::pin(upstream.connect());
-                let connection = timeout_at(deadlines.for_connecting(timeouts.connect), connecting).await;
-                deadlines.record_activity();
-                connection.map_err(|_| Failure::ConnectTimeout)??
-            }
-        };
-        if cancelled_by.is_some_and(HangUp::has_happened) {
-            return Err(Failure::HungUp);
+    let sent = Sending { attempt: &attempt, head, upload, deadlines: &mut deadlines, timer: timer.as_mut() }
+        .run()
+        .await;
+    let (visit, connection, mut response) = sent.map_err(|failure| match failure {
+        // A gRPC server may reset the stream at the caller's deadline.
+        Failure::Broken if callers_deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
+            Failure::Cancelled
         }
-        let request = request_for(head, upload.send().ok_or(Failure::Unreachable)?);
-        let sent = tokio::select! {
-            biased;
-            sent = deadlines.within(timer.as_mut(), connection.sender.try_send_request(request)) => sent?,
-            () = cancelled(cancelled_by) => {
-                return Err(if upload.is_finished() { Failure::Cancelled } else { Failure::UploadUnfinished });
-            }
-        };
-        match sent {
-            Ok(response) => break (connection, response),
-            Err(mut error) => match error.take_message() {
-                Some(unsent) => {
-                    upload.take_back(unsent.into_body());
-                    if !reused {
-                        return Err(Failure::Unreachable);
-                    }
-                }
-                // The upstream closed an idle connection just as the request was written.
-                None if reused && resendable && !error.error().is_parse() => {}
-                None => return Err(deadlines.failure_cause()),
-            },
-        }
-    };
+        other => other,
+    })?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        if protocol != Protocol::WebSocket {
+            return Err(Failure::Broken);
+        }
+        let upgraded =
+            deadlines.within(timer, hyper::upgrade::on(&mut response)).await?.map_err(|_| Failure::Broken)?;
+        let socket = Box::new(OpenSocket { stream: TokioIo::new(upgraded), _held: (visit, slot) });
+        return Ok(UpstreamResponse {
+            head: response.into_parts().0,
+            body: ResponseBody::Socket(socket),
+            is_grpc: false,
+        });
+    }
+    // Nothing else was asked for, and the caller could not be told of it.
+    if has_other_transfer_coding(response.headers()) {
         return Err(Failure::Broken);
     }
 
     let (head, mut body) = Response::into_parts(response);
+    let is_grpc = protocol == Protocol::Grpc && head.status == StatusCode::OK && is_grpc(&head.headers);
     let mut start = BodyPrefix::default();
     let mut upload_failed = false;
     let declared = body.size_hint().exact();
     let ended = if body.is_end_stream() {
         true
-    } else if is_event_stream(&head.headers) || declared > Some(WHOLE_UP_TO as u64) {
+    } else if is_grpc || is_event_stream(&head.headers) || declared > Some(WHOLE_UP_TO as u64) {
         false
     } else {
         let give_up = declared.is_none().then(|| Instant::now() + UNDECLARED_WAIT);
@@ -122,7 +121,7 @@ pub async fn run(
         }
     };
     let body = if ended {
-        pool.release(connection, upload.is_finished(), deadlines.last_activity());
+        visit.end(connection, upload.is_finished(), deadlines.last_activity());
         ResponseBody::Whole(start.bytes())
     } else {
         let deadlines = Deadlines::new(Instant::now(), timeouts.stream, timeouts.read, upload.progress());
@@ -130,13 +129,14 @@ pub async fn run(
             start: start.frames(),
             body,
             connection,
-            pool: pool.clone(),
+            visit,
+            grpc: is_grpc.then_some(GrpcAnswer { deadline: callers_deadline, breaker: None }),
             deadlines,
             upload_failed,
             slot,
         }))
     };
-    Ok(UpstreamResponse { head, body })
+    Ok(UpstreamResponse { head, body, is_grpc })
 }
 
 /// The outer `None` means that `give_up` or the cancellation came first.
@@ -155,24 +155,20 @@ async fn next_frame(
     }
 }
 
-async fn cancelled(by: Option<&HangUp>) {
+pub(super) async fn cancelled(by: Option<&HangUp>) {
     match by {
         Some(hang_up) => Box::pin(hang_up.wait()).await,
         None => std::future::pending().await,
     }
 }
 
-fn request_for(head: &request::Parts, body: Outgoing) -> Request<Outgoing> {
-    let mut headers = head.headers.clone();
-    if body.size_hint().exact().is_none() {
-        headers.remove(CONTENT_LENGTH);
-        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
-    }
-    let mut request = Request::new(body);
-    *request.method_mut() = head.method.clone();
-    *request.uri_mut() = head.uri.clone();
-    *request.headers_mut() = headers;
-    request
+/// Whether the message has a transfer coding besides `chunked`.
+pub fn has_other_transfer_coding(headers: &HeaderMap) -> bool {
+    let mut codings = headers
+        .get_all(TRANSFER_ENCODING)
+        .iter()
+        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    codings.any(|coding| !coding.trim_ascii().eq_ignore_ascii_case(b"chunked"))
 }
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {

@@ -46,10 +46,6 @@ impl Deadlines {
         }
     }
 
-    pub fn started(&self) -> Instant {
-        self.started
-    }
-
     pub fn last_activity(&self) -> Instant {
         self.last_activity
     }
@@ -61,6 +57,12 @@ impl Deadlines {
     pub fn record_activity(&mut self) {
         let since = std::mem::replace(&mut self.last_activity, Instant::now());
         self.read_lag = self.read_lag.saturating_sub(self.last_activity - since);
+    }
+
+    /// Takes activity that was noticed late, and says whether there is then time left.
+    pub fn is_put_off_by(&mut self, activity: Instant) -> bool {
+        self.last_activity = self.last_activity.max(activity);
+        self.next() > Instant::now()
     }
 
     /// Extends the deadlines by the time just spent waiting for the caller to read.
@@ -126,6 +128,11 @@ impl Deadlines {
 
     pub fn upload_failure(&self) -> Option<Failure> {
         self.upload.as_ref()?.failure()
+    }
+
+    /// Whether a gRPC request is, or may yet be, more than one message.
+    pub fn upload_is_a_stream(&self) -> bool {
+        self.upload.as_ref().is_some_and(|upload| !upload.is_finished() || upload.has_several_messages())
     }
 
     pub fn upload_is_finished(&self) -> bool {

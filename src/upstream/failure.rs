@@ -23,6 +23,18 @@ pub enum Failure {
 }
 
 impl Failure {
+    /// For a span's `error.type`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unreachable | Self::OutOfFiles => "unreachable",
+            Self::ConnectTimeout | Self::TimedOut => "timeout",
+            Self::Broken => "broken",
+            Self::UploadUnfinished | Self::UploadTooLarge(_) => "upload_failed",
+            Self::HungUp | Self::Cancelled => "cancelled",
+            Self::CircuitOpen(_) | Self::Busy => "refused",
+        }
+    }
+
     /// Whether the upstream may have the whole request.
     pub fn may_have_been_sent(self) -> bool {
         matches!(self, Self::Broken | Self::TimedOut)

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::failure::Failure;
+use super::grpc::FirstMessage;
 use crate::routing::Timeouts;
 
 pub struct LimitedBody {
@@ -75,6 +76,7 @@ impl Body for LimitedBody {
             }
             // Trailers are dropped: they could carry the headers that a caller may not set.
             Poll::Ready(Some(Ok(frame))) => frame.into_data().ok().map(|data| {
+                limited.progress.0.lock().messages.see(&data);
                 limited.read += data.len() as u64;
                 if limited.read > limited.largest {
                     Err(Failure::UploadTooLarge(limited.largest))
@@ -116,6 +118,7 @@ struct State {
     timing: Timing,
     waiting_since: Option<Instant>,
     end: Option<Result<(), Failure>>,
+    messages: FirstMessage,
 }
 
 #[derive(Clone, Copy)]
@@ -128,7 +131,7 @@ pub struct Timing {
 impl Progress {
     fn new() -> Self {
         let timing = Timing { waited: Duration::ZERO, last_activity: Instant::now() };
-        Self(Mutex::new(State { timing, waiting_since: None, end: None }))
+        Self(Mutex::new(State { timing, waiting_since: None, end: None, messages: FirstMessage::default() }))
     }
 
     pub fn timing(&self, now: Instant) -> Timing {
@@ -148,6 +151,11 @@ impl Progress {
 
     pub fn failure(&self) -> Option<Failure> {
         self.0.lock().end?.err()
+    }
+
+    /// Only means something for gRPC.
+    pub fn has_several_messages(&self) -> bool {
+        self.0.lock().messages.is_followed()
     }
 
     pub fn is_finished(&self) -> bool {

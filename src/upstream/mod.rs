@@ -5,26 +5,31 @@ pub mod attempt;
 mod deadlines;
 mod dialer;
 mod failure;
+mod grpc;
 mod hang_up;
+mod health;
 mod limited_body;
 mod pool;
+mod request;
 mod response;
 mod retry;
+mod send;
+mod servers;
+mod transport;
 mod upload;
 
 use std::sync::Arc;
 
-use anyhow::Context;
-use dialer::Dialer;
 pub use failure::Failure;
 pub use hang_up::HangUp;
 pub use limited_body::LimitedBody;
 use paystile_engine::{Message, system_clock};
 use paystile_resilience::{BreakerState, Bulkhead, CircuitBreaker, DedicatedThreads};
-use pool::{Pool, UpstreamConnection};
+use pool::UpstreamConnection;
 use prometheus::IntCounter;
-pub use response::{OpenBody, ResponseBody, UpstreamResponse};
+pub use response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
 pub use retry::UpstreamCall;
+use servers::{Server, Servers};
 use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 pub use upload::{REPEATABLE_UP_TO, Upload};
@@ -35,20 +40,27 @@ use crate::notices::NoticeSender;
 
 const FOLLOW_UPS_AT_ONCE: usize = 16;
 
+/// What a request is, besides HTTP.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Http,
+    WebSocket,
+    Grpc,
+}
+
 pub struct Upstream {
     pub config: config::Upstream,
     pub breaker: CircuitBreaker,
     pub bulkhead: Bulkhead,
     retries: IntCounter,
-    /// One for each worker, and a last one for follow-up requests.
-    pools: Vec<Pool>,
+    pub servers: Servers,
+    workers: usize,
     pub follow_ups: Semaphore,
-    dialer: Arc<Dialer>,
     threads: Option<DedicatedThreads>,
 }
 
 impl Upstream {
-    /// On a reload, the breaker and bulkhead of the `earlier` upstream carry over with their state. Call
+    /// On a reload, the breaker, the bulkhead and the servers of the `earlier` upstream keep their state. Call
     /// [`Self::apply_limits`] to give them the new settings.
     pub fn new(
         config: &config::Upstream,
@@ -58,7 +70,7 @@ impl Upstream {
         earlier: Option<&Self>,
     ) -> anyhow::Result<Self> {
         let (name, limits) = (config.name.clone(), config.protection.bulkhead);
-        let dialer = Dialer::new(config).with_context(|| format!("upstreams.{name}"))?;
+        let servers = Servers::new(config, workers + 1, earlier.map(|earlier| &earlier.servers))?;
         let same_threads =
             earlier.filter(|earlier| earlier.config.protection.bulkhead.threads == limits.threads);
         let new_threads = || {
@@ -93,9 +105,9 @@ impl Upstream {
             breaker,
             bulkhead: earlier.map_or(bulkhead, |earlier| earlier.bulkhead.clone()),
             retries: metrics.retries.with_label_values(&[&config.name]),
-            pools: (0..=workers).map(|_| Pool::default()).collect(),
+            servers,
+            workers,
             follow_ups: Semaphore::new(FOLLOW_UPS_AT_ONCE),
-            dialer: Arc::new(dialer),
             threads,
         })
     }
@@ -107,24 +119,24 @@ impl Upstream {
     }
 
     pub fn close_idle_connections(&self) {
-        self.pools.iter().for_each(Pool::clear);
+        self.servers.close_idle_connections();
     }
 
     pub fn follow_up_pool(&self) -> usize {
-        self.pools.len() - 1
+        self.workers
     }
 
     /// Dials on the upstream's dedicated threads if it has any, since a connection's I/O stays where it was opened.
-    async fn connect(&self) -> Result<UpstreamConnection, Failure> {
-        let dialing = Arc::clone(&self.dialer).dial();
+    async fn connect(&self, server: &Server) -> Result<UpstreamConnection, Failure> {
+        let dialing = Arc::clone(&server.dialer).dial();
         let connection = match &self.threads {
             Some(threads) => {
                 AbortOnDropHandle::new(threads.spawn(dialing)).await.unwrap_or_else(|error| Err(error.into()))
             }
             None => dialing.await,
         };
-        connection.map_err(|error| {
-            tracing::warn!(upstream = self.config.name, %error, "the upstream could not be reached");
+        connection.inspect(|_| server.note_connecting(true)).map_err(|error| {
+            tracing::warn!(upstream = self.config.name, server = server.config.origin(), %error, "the upstream could not be reached");
             if dialer::is_out_of_files(&error) { Failure::OutOfFiles } else { Failure::Unreachable }
         })
     }

@@ -3,19 +3,32 @@
 use bytes::Bytes;
 use http::response;
 use hyper::body::{Frame, Incoming};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use paystile_resilience::BulkheadSlot;
 
 use super::deadlines::Deadlines;
-use super::pool::{Pool, UpstreamConnection};
+use super::grpc::GrpcAnswer;
+use super::pool::UpstreamConnection;
+use super::servers::Visit;
 
 pub struct UpstreamResponse {
     pub head: response::Parts,
     pub body: ResponseBody,
+    /// It is a gRPC answer to a gRPC request.
+    pub is_grpc: bool,
 }
 
 pub enum ResponseBody {
     Whole(Bytes),
     Stream(Box<OpenBody>),
+    Socket(Box<OpenSocket>),
+}
+
+/// A connection that has become a WebSocket.
+pub struct OpenSocket {
+    pub stream: TokioIo<Upgraded>,
+    pub(super) _held: (Visit, BulkheadSlot),
 }
 
 /// A response whose headers have arrived and whose body is still coming.
@@ -24,7 +37,8 @@ pub struct OpenBody {
     pub start: Vec<Frame<Bytes>>,
     pub body: Incoming,
     pub connection: UpstreamConnection,
-    pub pool: Pool,
+    pub visit: Visit,
+    pub grpc: Option<GrpcAnswer>,
     pub deadlines: Deadlines,
     /// The upload failed, so nothing follows `start`.
     pub upload_failed: bool,

@@ -5,17 +5,19 @@ use std::future::pending;
 use std::time::Duration;
 
 use http::request::Parts;
-use paystile_engine::Attempts;
+use paystile_engine::{Attempts, grpc_status_in};
 use paystile_resilience::{BreakerState, BulkheadSlot};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::attempt::Attempt;
 use super::failure::Failure;
+use super::grpc::PendingResult;
 use super::hang_up::HangUp;
 use super::response::{ResponseBody, UpstreamResponse};
 use super::upload::Upload;
-use super::{Upstream, attempt};
+use super::{Protocol, Upstream, attempt};
 use crate::routing::Timeouts;
+use crate::telemetry::Span;
 
 pub struct UpstreamCall<'a> {
     pub upstream: &'a Upstream,
@@ -27,6 +29,8 @@ pub struct UpstreamCall<'a> {
     pub only_reads: bool,
     pub hang_up: &'a HangUp,
     pub cancels_on_hang_up: bool,
+    pub protocol: Protocol,
+    pub span: &'a Span,
 }
 
 impl UpstreamCall<'_> {
@@ -51,21 +55,34 @@ impl UpstreamCall<'_> {
             }
             pending::<Infallible>().await
         };
-        let result = tokio::select! {
+        let mut result = tokio::select! {
             biased;
             result = self.with_retries(started, head, upload, attempts) => result,
             never = release_permit => match never {},
         };
-        let failed = match &result {
-            Ok(response) => {
-                let status = response.head.status.as_u16();
-                upstream.config.protection.failure_statuses.iter().any(|failures| failures.contains(&status))
+        let failure_statuses = &upstream.config.protection.failure_statuses;
+        let is_failure = |status: u16| failure_statuses.iter().any(|failures| failures.contains(&status));
+        let duration = upload.time_apart_from_waiting(started);
+        let failed = match &mut result {
+            Ok(UpstreamResponse { body: ResponseBody::Stream(open), is_grpc: true, .. }) => {
+                let (is_probe, failure_statuses) =
+                    (breaker.state() == BreakerState::HalfOpen, failure_statuses.clone());
+                if let Some((answer, permit)) =
+                    open.grpc.as_mut().zip(permit.or_else(|| breaker.try_acquire().ok()))
+                {
+                    answer.breaker = Some(PendingResult { permit, duration, failure_statuses, is_probe });
+                }
+                return result;
             }
+            Ok(UpstreamResponse { head, is_grpc: true, .. }) => {
+                grpc_status_in(&head.headers).is_none_or(|status| is_failure(status.as_http()))
+            }
+            Ok(response) => is_failure(response.head.status.as_u16()),
             Err(failure) if failure.is_upstream_fault() => true,
             Err(_) => return result,
         };
         if let Some(permit) = permit.or_else(|| breaker.try_acquire().ok()) {
-            permit.record(failed, upload.time_apart_from_waiting(started));
+            permit.record(failed, duration);
         }
         result
     }
@@ -102,6 +119,9 @@ impl UpstreamCall<'_> {
                 timeouts,
                 only_reads: self.only_reads,
                 cancelled_by: self.cancels_on_hang_up.then_some(self.hang_up),
+                protocol: self.protocol,
+                span: self.span,
+                resends: attempts.count - 1,
             };
             let result = attempt::run(attempt, head, upload, slot).await;
             attempts.in_doubt |= match &result {

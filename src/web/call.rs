@@ -68,6 +68,7 @@ impl Call {
             ("refunded", number(row.refunded)),
         ];
         let why = match self.reason_code() {
+            _ if row.status == UsageRow::SOCKET && !row.charged.is_zero() => "socket",
             _ if self.resolution.is_some() && row.outcome == Outcome::Served => "confirmed",
             Some(reason @ ("not_enforced" | "did_not_happen" | "retried")) => reason,
             _ if row.status == UsageRow::CANCELLED && !row.charged.is_zero() => "cancelled",
@@ -122,6 +123,7 @@ impl Call {
                 @if let Some(name) = &key.name { (name) " " } (links::key(ui, area, key))
             } @else { (NOTHING) } }
             dt { (ui.t("field-idempotency_key")) } dd { @if let Some(key) = &row.idempotency_key { code { (key) } } @else { (NOTHING) } }
+            @if let Some(id) = &row.trace_id { dt { (ui.t("trace-id")) } dd { code { (id) } } }
             dt { (ui.t("client-ip")) } dd { (row.client_ip) }
         } }
     }

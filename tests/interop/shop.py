@@ -116,13 +116,17 @@ def call(gateway, key, path="/devices/boiler-3", method="GET", headers=None):
     return requests.request(method, gateway.url + path, headers=headers, timeout=PATIENCE_SECONDS)
 
 
-def assert_revoked(gateway, key):
-    """At once on a single node. The other nodes of a cluster may take a second."""
+def wait_for_cluster(gateway, key, status):
+    """The nodes of a cluster may take a second to see a revocation or an empty balance. A single node may not."""
 
     def a_refusal_on_every_node():
-        return all(call(node, key).status_code == 401 for node in gateway.nodes)
+        return all(call(node, key).status_code == status for node in gateway.nodes)
 
     wait_for(a_refusal_on_every_node)
+
+
+def assert_revoked(gateway, key):
+    wait_for_cluster(gateway, key, 401)
     assert call(gateway, key).status_code == 401
 
 

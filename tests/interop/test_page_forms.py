@@ -64,11 +64,11 @@ def click_in_vain(form):
         cookies = {cookie["name"]: cookie["value"] for cookie in page.context.cookies(request.url)}
         options = {"headers": request.headers, "allow_redirects": False, "timeout": PATIENCE_SECONDS}
         answers.append(requests.post(request.url, request.post_data_buffer, cookies=cookies, **options))
-        # On 204 a browser stays on its page.
+        # On 204 a browser gives up the navigation, and stays on its page.
         route.fulfill(status=204)
 
     page.route("**/*", forward, times=1)
-    with page.expect_response(lambda response: response.status == 204):
+    with page.expect_event("requestfailed", lambda request: request.method == "POST"):
         form.locator("button").dispatch_event("click")
     [answer] = answers
     assert answer.status_code == 303, answer.text
@@ -79,11 +79,7 @@ def outcome(page):
     return {
         "notice": "".join(page.locator("[role=status] p").all_inner_texts()),
         "secret": [field.input_value() for field in page.locator("#secret").all()],
-        "sessions": {
-            cookie["name"]: cookie["value"]
-            for cookie in page.context.cookies()
-            if cookie["name"] in SESSION_COOKIES
-        },
+        "is_signed_in": page.get_by_role("button", name="Sign out").count() > 0,
     }
 
 
@@ -113,9 +109,9 @@ def acts_once(page, site, form):
     assert effects(site) == once, f"{form} acted again after Back"
     assert outcome(page) == twice, form
 
-    sessions = {name: value for name, value in first.cookies.items() if name in SESSION_COOKIES}
-    assert sessions.items() <= twice["sessions"].items(), f"{form} made a second session"
-    assert done or sessions, f"{form} did nothing"
+    # Signing in is the one thing that may be done again, and it leaves no row.
+    is_sign_in = SESSION_COOKIES & set(first.cookies.keys()) and twice["is_signed_in"]
+    assert done or is_sign_in, f"{form} did nothing"
     assert len(done) == len(set(done)), f"{form} did {done}"
     told = [WORDS[action] for action in done if WORDS[action]]
     assert twice["notice"].startswith(SENT_BEFORE) if told else not twice["notice"], (form, twice)

@@ -14,12 +14,12 @@ LOANS = ["API", "CSV", "ID", "ms", "Paystile", "Stripe"]
 LITERALS = ["5xx", "auto", "root", "PAYSTILE_ADMIN_TOKEN", "paystile.token"]
 CONFIG = [
     *["read-device", "command", "summarise", "ask-large", "devices", "spare"],
-    *["/usage/prompt_tokens", "/usage/completion_tokens"],
+    *["prompt tokens", "completion tokens"],
     *["Pro", "For fleets", "Welcome to", "Cheaper commands", "Credits every month"],
     *["Asia/Seoul", "KST", "KRW", "USD"],
 ]
 # Addresses, requests, ids and the prefixes of keys.
-DATA = [r"[\w.]+@[a-z.]+", r"(?:GET|POST) /\S*", r"/(?:devices|v1)/\S+", r"[a-z]+_[0-9a-f]{8,}", r"psk_\w+"]
+DATA = [r"[\w.]+@[a-z.]+", r"(?:GET|POST) /\S*", r"[0-9a-f-]{36}", r"[a-z]+_[0-9a-f]{8,}", r"psk_\w+"]
 WORDS = "|".join(map(re.escape, LOANS + LITERALS + CONFIG))
 ALLOWED = re.compile(rf"(?<![A-Za-z])(?:{'|'.join(DATA)}|{WORDS})(?![A-Za-z])", re.ASCII)
 
@@ -31,7 +31,11 @@ TEXTS = """(html) => {
         if (!parentElement.closest("code, a[lang=en]")) texts.push(data);
     }
     for (const name of ["title", "placeholder", "alt", "aria-label", "data-confirm", "data-copied"]) {
-        for (const element of page.querySelectorAll(`[${name}]`)) texts.push(element.getAttribute(name));
+        for (const element of page.querySelectorAll(`[${name}]`)) {
+            // A clipped identifier is repeated in its title.
+            const text = element.getAttribute(name);
+            if (!element.querySelector("code")?.textContent.includes(text)) texts.push(text);
+        }
     }
     return texts;
 }"""

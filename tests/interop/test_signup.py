@@ -58,7 +58,8 @@ def test_a_stranger_signs_up_runs_out_buys_a_pack_and_signs_in_again(open_browse
     page = open_browser()
     sign_up(page, gateway, inbox)
     command = page.locator("pre").inner_text()
-    assert page.get_by_label("Copy the key now").input_value() in command
+    key = page.get_by_label("Copy the key now").input_value()
+    assert key in command
     assert command.endswith(f"'{gateway.url}/devices/example'")
 
     def paste():
@@ -68,6 +69,7 @@ def test_a_stranger_signs_up_runs_out_buys_a_pack_and_signs_in_again(open_browse
     for remaining in (6, 3, 0):
         response = paste()
         assert "x-credits-charged: 3\n" in response and f"x-credits-remaining: {remaining}\n" in response
+    shop.wait_for_cluster(gateway, key, 402)
     assert paste().split()[1] == "402"
 
     empty = read(inbox, "owner@example.com", "Your Example API credits have run out")

@@ -35,8 +35,9 @@ pub use books::offline::{Restored, Verification, back_up, move_to_postgres, rest
 pub use books::{BookSettings, Clock, Status, system_clock};
 pub use call::{
     Accepted, Admitted, Attempts, Authenticated, BodySource, Caller, Calls, Claimed, DEFAULT_KEY_HEADERS,
-    Next, RECEIPT_HEADERS, Receipt, Refused, RelayedBody, Report, ResponseReader, Streaming, TRANSACTION_ID,
-    Unserved, credential, is_preflight, keep_from_shared_caches, relay_unbilled,
+    GRPC_STATUS, Next, RECEIPT_HEADERS, Receipt, Refused, RelayedBody, Report, ResponseReader, Socket,
+    SocketMeter, Stop, Streaming, TRANSACTION_ID, Unserved, credential, grpc_status_in, is_grpc,
+    is_preflight, keep_from_shared_caches, relay_unbilled, write_grpc_error,
 };
 pub use charges::{ChargeRequest, Charged, Charges};
 pub use customers::{

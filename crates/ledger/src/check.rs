@@ -110,6 +110,12 @@ pub fn check_and_hold(
     })
 }
 
+/// Whether a call that is running can be charged `credits` more in full.
+pub fn can_pay(account: &Account, terms: &Terms, credits: Credits, cap: Option<CapId>, now: Moment) -> bool {
+    let quote = Quote { price: credits, min_balance: Credits::ZERO, metered_hold: None, cap };
+    check_and_hold(account, terms, quote, &mut Holds::default(), now).is_ok()
+}
+
 impl Holds {
     fn on_cap(&self, cap: Option<CapId>) -> Credits {
         self.by_cap.iter().filter(|(id, _)| Some(*id) == cap).map(|(_, credits)| *credits).sum()

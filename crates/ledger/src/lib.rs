@@ -8,6 +8,7 @@ mod cap;
 mod check;
 mod credits;
 mod decide;
+mod grpc;
 mod idempotency;
 mod invite;
 mod last_event;
@@ -25,9 +26,10 @@ pub use account::{
 };
 pub use calendar::{Calendar, Period};
 pub use cap::{Cap, CapId, CapRenewal};
-pub use check::{Admission, HeldUp, Hold, Holds, Quote, check_and_hold};
+pub use check::{Admission, HeldUp, Hold, Holds, Quote, can_pay, check_and_hold};
 pub use credits::{Credits, InvalidCredits};
 pub use decide::{Changes, Command, Event, Refund, Refusal, decide};
+pub use grpc::GrpcStatus;
 pub use idempotency::{IdempotencyKey, InvalidIdempotencyKey};
 pub use invite::{InvalidInviteCode, InviteCode};
 pub use last_event::LastEvent;
@@ -37,7 +39,8 @@ pub use money::{CreditValue, Currency, Money};
 pub use outcome::{ChargeOn, Effect, Ending, InvalidChargeOn, Outcome, Seen, Verdict, status_range};
 pub use pricing::{
     BYTES_PER_TOKEN, Contract, Cost, Format, InvalidContract, InvalidTariff, Limits, Measure, Measurement,
-    OnHangup, Price, Side, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable, Work,
+    OnHangup, Price, Side, SocketRate, SocketUse, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable,
+    Work,
 };
 pub use reversal::{Purchase, Share, reverse};
 pub use select::{

@@ -28,10 +28,13 @@ pub enum Ending {
     Answered(u16),
     /// A status that is charged, but a response that says that the call failed.
     ErrorInBody,
-    /// The caller hung up before the answer began, and the gateway closed the upstream's connection.
+    /// The caller ended it once the upstream had the request: by hanging up before the answer began, or in gRPC by
+    /// its deadline or its messages.
     Cancelled,
     /// The upstream did no work, and sent the caller to another of the gateway's paths.
     Redirected,
+    /// A gRPC server has no such method.
+    Unimplemented,
     /// The answer's headers are about to leave and its body is still to come.
     Streaming,
     /// The gateway said no, with this error code.
@@ -98,14 +101,16 @@ impl Ending {
 
     /// Whether the upstream itself said how the call went.
     pub fn is_answer(self) -> bool {
-        matches!(self, Self::Answered(_) | Self::ErrorInBody | Self::Redirected)
+        matches!(self, Self::Answered(_) | Self::ErrorInBody | Self::Redirected | Self::Unimplemented)
     }
 
     pub fn verdict(self, charge_on: &ChargeOn) -> Verdict {
         let (outcome, reason) = match self {
             Self::Answered(status) if charge_on.covers(status) => (Outcome::Served, None),
             Self::Answered(500..) => (Outcome::UpstreamError, Some("server_error")),
-            Self::Answered(_) | Self::Redirected => (Outcome::NotCharged, Some("status_not_billable")),
+            Self::Answered(_) | Self::Redirected | Self::Unimplemented => {
+                (Outcome::NotCharged, Some("status_not_billable"))
+            }
             Self::ErrorInBody => (Outcome::UpstreamError, Some("error_in_body")),
             Self::Streaming => (Outcome::Streaming, None),
             Self::Refused(code) => (Outcome::Refused, Some(code)),

@@ -1,6 +1,7 @@
 //! Health and metrics.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use axum::extract::State;
 use axum::response::IntoResponse;
@@ -32,7 +33,7 @@ async fn health(State(app): Shared) -> ApiResult<&'static str> {
 /// Whether to send calls to this node
 #[utoipa::path(get, path = "/readyz", tag = "service", responses((status = OK, description = "Yes", body = String)))]
 async fn readiness(State(app): Shared) -> ApiResult<&'static str> {
-    if app.draining.is_cancelled() {
+    if app.is_stopping.load(Ordering::Relaxed) {
         Err(Problem::new(Code::StoreUnavailable, "This node is shutting down. Use another.").into())
     } else if app.engine.is_ready().await {
         Ok("ok\n")

@@ -28,6 +28,15 @@ pub struct UpstreamStatus {
     /// Calls that wait for a slot in the bulkhead.
     pub waiting: usize,
     pub max_concurrent_calls: usize,
+    pub servers: Vec<ServerStatus>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct ServerStatus {
+    /// Without its path, which may hold a secret.
+    pub url: String,
+    pub healthy: bool,
+    pub in_flight: usize,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -61,6 +70,11 @@ fn status(upstream: &Upstream) -> UpstreamStatus {
         in_flight: upstream.bulkhead.in_flight(),
         waiting: upstream.bulkhead.waiting(),
         max_concurrent_calls: upstream.config.protection.bulkhead.max_concurrent_calls,
+        servers: Vec::from_iter(upstream.servers.all().iter().map(|server| ServerStatus {
+            url: server.config.origin(),
+            healthy: server.is_healthy(),
+            in_flight: server.in_flight(),
+        })),
     }
 }
 

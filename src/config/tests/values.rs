@@ -80,9 +80,15 @@ fn server_keys_are_read() {
 #[test]
 fn upstream_keys_are_read() {
     let [web, api] = &parse(FULL).unwrap().upstreams[..] else { panic!("two upstreams") };
-    assert_eq!((web.tls, &*web.host, web.port, &*web.base_path), (true, "::1", 443, "/base"));
-    assert_eq!((api.tls, &*api.host, api.port, &*api.base_path), (false, "example.com", 3000, ""));
-    assert_eq!([&web.authority, &api.authority], ["[::1]", "inner.example.com"]);
+    assert_eq!(
+        (web.servers[0].tls, &*web.servers[0].host, web.servers[0].port, &*web.base_path),
+        (true, "::1", 443, "/base")
+    );
+    assert_eq!(
+        (api.servers[0].tls, &*api.servers[0].host, api.servers[0].port, &*api.base_path),
+        (false, "example.com", 3000, "")
+    );
+    assert_eq!([&web.servers[0].authority, &api.servers[0].authority], ["[::1]", "inner.example.com"]);
     assert_eq!(web.headers["authorization"], "Bearer hunter2");
     assert_eq!(web.headers["x-raw"], "${SECRET} ${SECRET} $5");
     assert!(web.forward_key && !api.forward_key && api.headers.is_empty());

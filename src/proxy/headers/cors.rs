@@ -9,6 +9,7 @@ use http::header::{
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 
 use crate::app::ConfigSnapshot;
+use crate::config::Server;
 use crate::proxy::Reply;
 
 const EXPOSED: &str = "X-Transaction-Id, X-Request-Id, X-Credits-Charged, X-Credits-Pending, X-Credits-Remaining, \
@@ -53,8 +54,8 @@ pub fn preflight(request: &HeaderMap, origin_allowed: bool) -> Response<Reply> {
 }
 
 /// If `cors_origins` is set, it overrides the upstream's CORS headers.
-pub fn decorate(allowed: &[String], origin: Option<HeaderValue>, response: &mut HeaderMap) {
-    if allowed.is_empty() {
+pub fn decorate(server: &Server, origin: Option<HeaderValue>, response: &mut HeaderMap) {
+    if server.cors_origins.is_empty() {
         return;
     }
     response.append(VARY, HeaderValue::from_static("Origin"));
@@ -63,5 +64,8 @@ pub fn decorate(allowed: &[String], origin: Option<HeaderValue>, response: &mut 
     if let Some(origin) = origin {
         response.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         response.append(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED));
+        for name in &server.cors_expose_headers {
+            response.append(ACCESS_CONTROL_EXPOSE_HEADERS, name.clone().into());
+        }
     }
 }

@@ -63,7 +63,10 @@ pub fn path_led_back_to(
     public_url: Option<&str>,
 ) -> Option<String> {
     let location = str::from_utf8(headers.get(LOCATION)?.as_bytes()).ok()?;
-    let to = Url::parse(&format!("http://{}{sent}", upstream.address)).ok()?.join(location).ok()?;
+    let to = Url::parse(&format!("http://{}{sent}", upstream.servers.first()?.address))
+        .ok()?
+        .join(location)
+        .ok()?;
     let inside =
         |path: &str| Some(str::from_utf8(after_base_path(upstream, path.as_bytes())?).ok()?.to_owned());
     if is_upstreams(upstream, to.authority().as_bytes()) {
@@ -159,9 +162,10 @@ impl Rewriter<'_> {
         let domain = String::from_utf8_lossy(domain).trim_start_matches('.').to_ascii_lowercase();
         let host_of = |authority: &str| authority.split(':').next().unwrap_or_default().to_ascii_lowercase();
         let own = host_of(self.gateway.host.unwrap_or_default());
-        (domain == self.upstream.host
-            || domain == host_of(self.upstream.authority.to_str().unwrap_or_default()))
-            && !format!(".{own}").ends_with(&format!(".{domain}"))
+        let mut servers = self.upstream.servers.iter();
+        servers.any(|server| {
+            domain == server.host || domain == host_of(server.authority.to_str().unwrap_or_default())
+        }) && !format!(".{own}").ends_with(&format!(".{domain}"))
     }
 }
 
@@ -191,8 +195,10 @@ fn is_in_authority(byte: u8) -> bool {
 
 /// Either scheme counts, since an upstream may take its own from `X-Forwarded-Proto`.
 fn is_upstreams(upstream: &Upstream, authority: &[u8]) -> bool {
-    [upstream.address.as_bytes(), upstream.authority.as_bytes()]
+    upstream
+        .servers
         .iter()
+        .flat_map(|server| [server.address.as_bytes(), server.authority.as_bytes()])
         .any(|own| is_same_authority(own, authority))
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use http::header::{HOST, VIA};
+use http::header::{HOST, TE, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version};
@@ -31,11 +31,16 @@ pub fn prepare(
     head.uri = target(&head.uri, &upstream.base_path)?;
 
     let headers = &mut head.headers;
+    // gRPC servers look for it, to know that no proxy on the way drops trailers.
+    let takes_trailers = upstream.http2 && headers.get(TE).is_some_and(|codings| codings == "trailers");
     hop_by_hop::remove(headers, |name| {
         is_not_the_callers(name) || !upstream.forward_key && key_headers.contains(name)
     });
     cookies::hide_from_upstream(headers);
     headers.reserve(8);
+    if takes_trailers {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
     headers.insert(FORWARDED_PROTO, peer.client.scheme.clone());
     for (name, value) in [(FORWARDED_FOR, peer.client.forwarded_for.clone()), (FORWARDED_HOST, host)] {
         value.map(|value| headers.insert(name, value));
@@ -63,7 +68,6 @@ pub fn identify(headers: &mut HeaderMap, about: [Option<HeaderValue>; 4]) {
 
 /// Adds what every request to this upstream carries.
 pub fn add_upstream_headers(head: &mut Parts, upstream: &Upstream) {
-    head.headers.insert(HOST, upstream.authority.clone());
     head.headers.append(VIA, via(head.version));
     for (name, value) in &upstream.headers {
         head.headers.insert(name, value.clone());

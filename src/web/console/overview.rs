@@ -69,7 +69,12 @@ fn upstream_card(ui: &Ui, upstreams: &[UpstreamStatus]) -> Markup {
     let rows = upstreams.iter().map(|upstream| {
         let path = |action: &str| AREA.path(&format!("upstreams/{}/{action}", upstream.name));
         html! {
-            td { (upstream.name) }
+            td {
+                (upstream.name)
+                @for server in &upstream.servers { p.hint {
+                    code { (server.url) } " " (widgets::badge(ui, "server", if server.healthy { "active" } else { "failed" }))
+                } }
+            }
             td { (widgets::badge(ui, "breaker", upstream.breaker.state)) }
             td.number { @if let Some(rate) = upstream.breaker.failure_rate { (format!("{rate:.0}%")) } @else { (NOTHING) } }
             td.number { (number(upstream.in_flight)) " / " (number(upstream.max_concurrent_calls)) }

@@ -68,7 +68,7 @@ pub async fn show(Staff(engine): Staff, ui: Ui, Id(id): Id<UsageId>) -> PageResu
     let names = engine.customers().names(vec![row.customer_id]).await?;
     let actions = html! {
         @if row.outcome == Outcome::Unknown { (resolve_buttons(&ui, row)) }
-        @if !row.charged.is_zero() && row.refunded_at.is_none() && ui.may(Action::RefundCall) { (refund_form(&ui, row)) }
+        @if !row.charged.is_zero() && row.outcome != Outcome::Streaming && row.refunded_at.is_none() && ui.may(Action::RefundCall) { (refund_form(&ui, row)) }
     };
     let body = call.cards(&ui, AREA, Some(links::customer(&names, row.customer_id)), actions);
     Ok(AREA.page(&ui, &ui.t("call"), html! {}, body))

@@ -30,6 +30,10 @@ pub fn table(ui: &Ui, prices: Vec<Price>) -> Markup {
             td.number {
                 (amount(ui, price.price))
                 @if ui.worth.is_some() && !price.price.is_zero() { " " span.unit { "(" (ui.fill(if price.price == Credits::ONE { "one-credit" } else { "in-credits" }, &[("credits", number(price.price))])) ")" } }
+                @if let Some((socket, per_ms)) = price.websocket.as_ref().and_then(|socket| Some((socket, socket.per_ms?))) {
+                    @let seconds = std::time::Duration::from_millis(per_ms).as_secs_f64();
+                    p.hint { (ui.fill("per-period", &[("credits", amount(ui, socket.credits)), ("seconds", number(seconds))])) }
+                }
                 @if let Some(metered) = &price.metered {
                     @for unit in &metered.units {
                         p.hint { (rate(ui, unit, metered.counts_tokens)) }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use paystile_ledger::{
-    Account, Admission, CapId, Changes, Command, Effect, Hold, Moment, Outcome, Quote, Standing,
-    check_and_hold, decide,
+    Account, Admission, CapId, Changes, Command, Credits, Effect, Hold, Moment, Outcome, Quote, Standing,
+    can_pay, check_and_hold, decide,
 };
 use tokio::time::Instant;
 
@@ -82,6 +82,35 @@ impl Books {
                 Ok(self.cache.key(&hash))
             }
             _ => Ok(cached),
+        }
+    }
+
+    pub fn has_cached_key(&self, hash: KeyHash) -> bool {
+        self.cache.key(&hash).is_some()
+    }
+
+    /// The key of a call that is running, as it is now. `None` if it has been revoked.
+    pub async fn key_again(&self, key: &CachedKey) -> Result<Option<Arc<CachedKey>>, Problem> {
+        let hash = key.key.hash;
+        if let Backend::Shared(shared) = &self.backend
+            && !self.cache.key(&hash).is_some_and(|cached| cached.is_fresh(Instant::now().into()))
+        {
+            shared.loader.refresh(hash, true).await?;
+        }
+        Ok(self.cache.key(&hash))
+    }
+
+    /// Whether a running call can be charged `credits` more. Only a fresh account can say no.
+    pub async fn can_pay(&self, call: &CallState, credits: Credits) -> bool {
+        let check = || {
+            let state = call.key.account.state.lock();
+            can_pay(&state.account, self.rules.load().terms(&state.plan), credits, call.quote.cap, self.now())
+        };
+        match &self.backend {
+            Backend::Shared(shared) if !check() => {
+                shared.loader.refresh(call.key.key.hash, true).await.is_ok() && check()
+            }
+            _ => check(),
         }
     }
 
@@ -185,18 +214,20 @@ impl Books {
 pub(super) fn charge(
     account: &mut Account,
     (rules, plan): (&Rules, &str),
-    row: &mut UsageRow,
+    (row, write): (&mut UsageRow, RowWrite),
     cap: Option<CapId>,
     now: Moment,
 ) -> Changes {
     if plan == ERASED_PLAN {
         row.erase();
     }
-    let command = Command::Settle { price: row.price, outcome: row.outcome, cap };
+    let (booked, outcome) =
+        (write.booked(), if write.is_instalment() { Outcome::Served } else { row.outcome });
+    let command = Command::Settle { price: row.price.saturating_sub(booked.price), outcome, cap };
     let changes = decide(account, rules.terms(plan), command, now).unwrap_or_default();
     account.apply(&changes.movements);
-    row.charged = changes.charged;
-    row.forgiven = changes.forgiven;
+    row.charged = booked.charged.saturating_add(changes.charged);
+    row.forgiven = booked.forgiven.saturating_add(changes.forgiven);
     if changes.waived {
         row.reason = Some("not_enforced".into());
     }

@@ -40,6 +40,7 @@ const SKIP_FOR: Duration = Duration::from_secs(1);
 const LOCKED_RETRY_EVERY: Duration = Duration::from_millis(20);
 const MOST_SET_ASIDE: usize = 16 * BATCH;
 
+#[expect(clippy::large_enum_variant, reason = "nearly every request is a settlement")]
 pub(crate) enum Request {
     Claim(ClaimRequest),
     Hold(HoldRequest),

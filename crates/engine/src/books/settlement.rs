@@ -75,7 +75,10 @@ impl Settlement {
     pub fn rows_to_read(&self, transaction: &Transaction<'_>, may_have_landed: bool) -> [Option<UsageId>; 2] {
         let claim = self.claim.as_ref().map(|held| transaction.claim(&held.name, self.row.customer_id));
         let lost_claim = claim.as_ref().is_some_and(|claim| !claim.is_held_by(self.row.id));
-        [(may_have_landed || lost_claim).then_some(self.row.id), claim.and_then(|claim| claim.call)]
+        [
+            (may_have_landed || lost_claim || self.write.is_instalment()).then_some(self.row.id),
+            claim.and_then(|claim| claim.call),
+        ]
     }
 
     /// `abandoned` means that the caller has been told 503, so the call must end up free.
@@ -85,6 +88,9 @@ impl Settlement {
         stored: &StoredRows,
         abandoned: bool,
     ) -> Result<Settled, Problem> {
+        if let Some(stored) = stored.get(&self.row.id).filter(|_| self.write.is_instalment()) {
+            return self.continue_socket(transaction, stored, abandoned);
+        }
         let (mut row, mut write) = (self.row.clone(), self.write);
         let claim = self.claim.as_ref().map(|held| (held, transaction.claim(&held.name, row.customer_id)));
         let claim = claim.filter(|(_, claim)| claim.is_held_by(row.id));
@@ -117,6 +123,27 @@ impl Settlement {
             }
         }
         let standing = transaction.settle(&mut row, write, self.cap)?;
+        Ok(Settled { outcome: row.outcome, charged: row.charged, forgiven: row.forgiven, standing })
+    }
+
+    /// It charges the difference from the stored row, so a second try charges nothing. A socket that is abandoned
+    /// keeps what it was charged, and one that has ended stays as it is.
+    fn continue_socket(
+        &self,
+        transaction: &mut Transaction<'_>,
+        stored: &UsageRow,
+        abandoned: bool,
+    ) -> Result<Settled, Problem> {
+        let is_open = stored.outcome == Outcome::Streaming;
+        let mut row = if is_open && !abandoned { self.row.clone() } else { stored.clone() };
+        if is_open && abandoned {
+            let ending = if self.is_billable() { Ending::Unstored } else { Ending::Interrupted };
+            row.conclude(row.status, ending.verdict(&ChargeOn::default()));
+        }
+        let standing = match is_open {
+            true => transaction.settle(&mut row, RowWrite::continuing(stored), self.cap)?,
+            false => transaction.account(row.customer_id)?.account.standing(),
+        };
         Ok(Settled { outcome: row.outcome, charged: row.charged, forgiven: row.forgiven, standing })
     }
 

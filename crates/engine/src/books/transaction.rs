@@ -249,7 +249,7 @@ impl Transaction<'_> {
     ) -> Result<Standing, Problem> {
         let stored = self.accounts.get_mut(&row.customer_id).ok_or_else(|| Problem::not_found("customer"))?;
         let Changes { movements, events, .. } =
-            charge(&mut stored.account, (&self.rules, &stored.plan), row, cap, self.now);
+            charge(&mut stored.account, (&self.rules, &stored.plan), (row, write), cap, self.now);
         if row.outcome == Outcome::Unknown {
             self.batch.announce(|| Message::call_unknown(row, self.now));
         }

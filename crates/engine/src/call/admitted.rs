@@ -1,13 +1,15 @@
 //! The stages from the upstream's call to the charge.
 
-use http::HeaderValue;
 use http::response::Parts;
-use paystile_ledger::Ending;
+use http::{HeaderMap, HeaderValue};
+use paystile_ledger::{Ending, GrpcStatus, SocketRate};
 
 use super::caller::Caller;
+use super::grpc::{GRPC_STATUS, write_grpc_error};
 use super::observer::{Observer, ResponseReader};
 use super::receipt::Receipt;
 use super::relay::{BodySource, Relay, RelayedBody};
+use super::socket::Socket;
 use super::stages::Unserved;
 use super::state::Call;
 use crate::model::Problem;
@@ -33,12 +35,15 @@ pub struct Report {
     pub reader: Option<Box<dyn ResponseReader>>,
     /// It is a redirect to a path of the gateway's where the work will be charged.
     pub redirects_to_paid_route: bool,
+    /// It is a gRPC answer to a gRPC request, so its `grpc-status` counts.
+    pub is_grpc: bool,
 }
 
 /// A call whose response has begun. Its row is stored, and its charge follows at the end of the body.
 pub struct Streaming {
     call: Box<Call>,
     observer: Observer,
+    is_grpc: bool,
 }
 
 impl Attempts {
@@ -47,7 +52,8 @@ impl Attempts {
 
 impl Report {
     /// Of one attempt, at a fixed price.
-    pub const PLAIN: Self = Self { attempts: Attempts::ONE, reader: None, redirects_to_paid_route: false };
+    pub const PLAIN: Self =
+        Self { attempts: Attempts::ONE, reader: None, redirects_to_paid_route: false, is_grpc: false };
 }
 
 impl Admitted {
@@ -88,6 +94,7 @@ impl Admitted {
         let mut call = self.record_attempts(report.attempts);
         let mut observer = Observer::new(&call, head, report);
         observer.see(body);
+        observer.see_trailers(&head.headers);
         let (ending, measured) = observer.conclude(&mut call, None);
         call.settle_with_headers(head, ending, measured).await
     }
@@ -95,9 +102,21 @@ impl Admitted {
     /// Stores the row of a response whose body is still to come, and writes a pending receipt into its head.
     pub async fn start_stream(self, head: &mut Parts, report: Report) -> Result<Streaming, Problem> {
         let mut call = self.record_attempts(report.attempts);
-        let observer = Observer::new(&call, head, report);
+        let (is_grpc, observer) = (report.is_grpc, Observer::new(&call, head, report));
         call.settle_with_headers(head, Ending::Streaming, None).await?;
-        Ok(Streaming { call, observer })
+        Ok(Streaming { call, observer, is_grpc })
+    }
+
+    /// The same for a WebSocket that the upstream has accepted.
+    pub async fn open_socket(
+        self,
+        head: &mut Parts,
+        attempts: Attempts,
+        rate: SocketRate,
+    ) -> Result<Socket, Problem> {
+        let mut call = self.record_attempts(attempts);
+        call.settle_with_headers(head, Ending::Streaming, None).await?;
+        Ok(Socket::new(call, rate))
     }
 
     fn record_attempts(self, attempts: Attempts) -> Box<Call> {
@@ -116,16 +135,46 @@ impl Streaming {
         source: S,
         on_receipt: F,
     ) -> (RelayedBody, impl Future<Output = ()> + use<S, F>) {
-        let Self { mut call, mut observer } = self;
+        let Self { mut call, mut observer, is_grpc } = self;
         let (body, mut relay) = Relay::new(source.max_stall());
         let task = async move {
             let failure = relay.pass_on(source, &mut observer).await;
             let (ending, measured) = observer.conclude(&mut call, failure);
-            let Ok(receipt) = call.settle(call.state.row.status, ending, measured).await else { return };
+            let settled =
+                call.settle(call.grpc_status.unwrap_or(call.state.row.status), ending, measured).await;
+            if is_grpc {
+                finish_trailers(relay.trailers(), &call, ending, &settled);
+            } else if settled.is_err() {
+                return;
+            }
             drop(call);
-            on_receipt(receipt);
+            if let Ok(receipt) = settled {
+                on_receipt(receipt);
+            }
             relay.end().await;
         };
         (body, task)
+    }
+}
+
+/// A gRPC caller gets its receipt in the trailers, and a status there in place of a broken body.
+fn finish_trailers(
+    trailers: &mut HeaderMap,
+    call: &Call,
+    ending: Ending,
+    settled: &Result<Receipt, Problem>,
+) {
+    let (deadline_exceeded, unavailable) = (GrpcStatus(4), GrpcStatus(14));
+    match settled {
+        Ok(receipt) => receipt.write_to(&call.transaction_id, trailers),
+        Err(problem) => {
+            trailers.clear();
+            write_grpc_error(trailers, unavailable, &problem.to_string());
+        }
+    }
+    match ending {
+        _ if trailers.contains_key(GRPC_STATUS) => {}
+        Ending::TimedOut => write_grpc_error(trailers, deadline_exceeded, "The API did not finish in time."),
+        _ => write_grpc_error(trailers, unavailable, "The answer was broken off."),
     }
 }

@@ -1,5 +1,7 @@
 //! The headers that billing reads from a request, and changes on a response.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use http::header::{ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, CACHE_CONTROL, ORIGIN};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 
@@ -13,6 +15,19 @@ pub fn credential(value: &HeaderValue) -> Option<&[u8]> {
         _ => value,
     };
     Some(credential.trim_ascii()).filter(|credential| !credential.is_empty())
+}
+
+/// The password and the user, if the value is one of Basic authentication.
+pub(super) fn basic_credentials(value: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (_, encoded) = value
+        .split_at_checked("Basic ".len())
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"Basic "))?;
+    let decoded = STANDARD.decode(encoded.trim_ascii()).ok()?;
+    let mut parts = Vec::from_iter(
+        decoded.splitn(2, |&byte| byte == b':').filter(|part| !part.is_empty()).map(<[u8]>::to_vec),
+    );
+    parts.reverse();
+    Some(parts)
 }
 
 pub fn is_preflight<B>(request: &Request<B>) -> bool {

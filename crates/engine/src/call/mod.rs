@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! Caller -> Authenticated -> Accepted -> Admitted -> Receipt
-//!                |               |          |  \-> Streaming -> Receipt
+//!                |               |          |  \-> Streaming or Socket -> Receipt
 //!                \---------------+----------+----> Unserved  -> Receipt
 //! ```
 //!
@@ -12,11 +12,14 @@
 
 mod admitted;
 mod caller;
+mod grpc;
 mod headers;
+mod heartbeat;
 mod holds;
 mod observer;
 mod receipt;
 mod relay;
+mod socket;
 mod stages;
 mod state;
 mod throttle;
@@ -26,14 +29,17 @@ use std::time::Instant;
 
 pub use admitted::{Admitted, Attempts, Report, Streaming};
 pub use caller::Caller;
+pub use grpc::{GRPC_STATUS, grpc_status_in, is_grpc, write_grpc_error};
 pub use headers::{DEFAULT_KEY_HEADERS, credential, is_preflight, keep_from_shared_caches};
 use http::{HeaderMap, HeaderName};
 pub use observer::ResponseReader;
 use paystile_ledger::Price;
 pub use receipt::{RECEIPT_HEADERS, Receipt, TRANSACTION_ID};
 pub use relay::{BodySource, Next, RelayedBody, relay_unbilled};
+pub use socket::{Socket, SocketMeter, Stop};
 pub use stages::{Accepted, Authenticated, Claimed, Refused, Unserved};
 
+use self::headers::basic_credentials;
 use self::state::Call;
 use crate::access::Access;
 use crate::books::CachedKey;
@@ -59,12 +65,24 @@ impl<'a> Calls<'a> {
         let found = self.0.books.find_key(KeyHash::of(key), is_trusted).await?;
         let found =
             found.filter(|found| found.key.expires_at.is_none_or(|expiry| self.0.books.now() < expiry));
-        found.map(Caller).ok_or_else(|| {
-            Problem::new(
-                Code::InvalidKey,
-                "This key is unknown, revoked or expired. Check it, or get a new one.",
-            )
-        })
+        found.map(Caller).ok_or_else(invalid_key)
+    }
+
+    /// The holder of one of `keys`. Those that are cached go first, so that the others cost no look-up.
+    pub async fn authenticate_any(
+        self,
+        mut keys: Vec<Vec<u8>>,
+        now: Instant,
+        would_be_allowed: impl Fn(&Caller) -> bool,
+    ) -> Result<Caller, Problem> {
+        keys.sort_by_cached_key(|key| !self.0.books.has_cached_key(KeyHash::of(key)));
+        for key in keys {
+            match self.authenticate(&key, now, &would_be_allowed).await {
+                Err(problem) if problem.code() == Code::InvalidKey => {}
+                decided => return decided,
+            }
+        }
+        Err(invalid_key())
     }
 
     /// The holder of the first valid key in the headers with these names.
@@ -78,7 +96,15 @@ impl<'a> Calls<'a> {
         let mut refusal = None;
         for name in names {
             let Some(key) = headers.get(name).and_then(credential) else { continue };
-            match self.authenticate(key, now, &would_be_allowed).await {
+            let found = match basic_credentials(key) {
+                None => self.authenticate(key, now, &would_be_allowed).await,
+                Some(mut keys) => {
+                    // The whole value may be an adopted key.
+                    keys.push(key.to_vec());
+                    Box::pin(self.authenticate_any(keys, now, &would_be_allowed)).await
+                }
+            };
+            match found {
                 Err(problem) if problem.code() == Code::InvalidKey => refusal = Some(problem),
                 decided => return decided,
             }
@@ -99,4 +125,8 @@ impl<'a> Calls<'a> {
     ) -> Authenticated<'a> {
         Authenticated { access: self.0, call: Call::new(&self.0.books, caller, request, price, started) }
     }
+}
+
+fn invalid_key() -> Problem {
+    Problem::new(Code::InvalidKey, "This key is unknown, revoked or expired. Check it, or get a new one.")
 }

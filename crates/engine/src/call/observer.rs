@@ -1,11 +1,12 @@
 //! Gathers what the books need to know of a response's body, as it passes.
 
 use bytes::{Bytes, BytesMut};
-use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
-use paystile_ledger::{Ending, LastEvent, Measurement, OnHangup, Seen};
+use http::{HeaderMap, HeaderValue};
+use paystile_ledger::{Ending, GrpcStatus, LastEvent, Measurement, OnHangup, Seen};
 
 use super::admitted::Report;
+use super::grpc::grpc_status_in;
 use super::state::Call;
 use crate::model::StoredResponse;
 
@@ -38,6 +39,8 @@ pub(super) struct Observer {
     on_hangup: Option<OnHangup>,
     ignores_errors: bool,
     is_cut_short: bool,
+    is_grpc: bool,
+    grpc_status: Option<GrpcStatus>,
 }
 
 impl Observer {
@@ -62,6 +65,8 @@ impl Observer {
             on_hangup: is_metered.then_some(on_hangup),
             ignores_errors: false,
             is_cut_short: false,
+            is_grpc: report.is_grpc,
+            grpc_status: None,
         }
     }
 
@@ -69,6 +74,13 @@ impl Observer {
     pub fn see(&mut self, data: &[u8]) {
         self.read(data);
         self.keep(data);
+    }
+
+    /// A gRPC answer with no message has its trailers in its head.
+    pub fn see_trailers(&mut self, trailers: &HeaderMap) {
+        if self.is_grpc {
+            self.grpc_status = grpc_status_in(trailers);
+        }
     }
 
     /// Sees a piece of a stream, and returns what the caller gets of it.
@@ -133,7 +145,14 @@ impl Observer {
         if let (Some(claim), Some((response, body))) = (&mut call.state.claim, self.copy.map(|copy| *copy)) {
             claim.response = Some(StoredResponse { body: body.freeze(), ..response });
         }
-        let ending = failure.unwrap_or_else(|| Ending::of_answer(self.status, seen, &call.price.charge_on));
+        call.grpc_status = self.grpc_status.map(GrpcStatus::as_http);
+        let by_grpc = match self.grpc_status {
+            Some(status) => status.ending(self.ignores_errors),
+            None => (self.is_grpc && !self.ignores_errors).then_some(Ending::Broken),
+        };
+        let status = call.grpc_status.unwrap_or(self.status);
+        let ending =
+            failure.or(by_grpc).unwrap_or_else(|| Ending::of_answer(status, seen, &call.price.charge_on));
         (ending, self.reader.map(|reader| reader.finish(!self.is_cut_short)))
     }
 }

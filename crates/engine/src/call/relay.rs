@@ -6,12 +6,14 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use http::HeaderMap;
 use http_body::{Body, Frame};
 use paystile_ledger::Ending;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
+use super::heartbeat::Heartbeat;
 use super::observer::Observer;
 use super::receipt::RECEIPT_HEADERS;
 
@@ -32,6 +34,11 @@ pub trait BodySource: Send + 'static {
 
     /// A caller who reads nothing for this long has hung up.
     fn max_stall(&self) -> Duration;
+
+    /// For an event stream, how long it may be quiet before the caller is sent a comment.
+    fn heartbeat(&self) -> Option<Duration> {
+        None
+    }
 
     /// Called once a frame has been passed on, which may have waited for the caller.
     fn passed_on(&mut self) {}
@@ -102,11 +109,17 @@ impl Relay {
             if let Some(trailers) = &mut trailers {
                 RECEIPT_HEADERS.iter().for_each(|name| drop(trailers.remove(name)));
             }
+            trailers.iter().for_each(|trailers| observer.see_trailers(trailers));
             self.end = Some((observer.pass(data, true), trailers));
             return None;
         }
         observer.cut_short();
         if let Next::Failed(ending) = last { Some(ending) } else { None }
+    }
+
+    /// The trailers that the caller will get. A body that was not complete then ends cleanly too.
+    pub fn trailers(&mut self) -> &mut HeaderMap {
+        self.end.get_or_insert_default().1.get_or_insert_default()
     }
 
     /// Lets the caller see a clean end, if the body was complete.
@@ -120,7 +133,7 @@ impl Relay {
     }
 
     async fn until_last(&mut self, source: &mut impl BodySource, observer: &mut Observer) -> Next {
-        let mut left_at = None;
+        let (mut left_at, mut heartbeat) = (None, source.heartbeat().map(Heartbeat::new));
         loop {
             let mut leave_at = None;
             if self.caller.is_none() && !observer.wants_the_rest() {
@@ -141,23 +154,29 @@ impl Relay {
                     (None, None) => std::future::pending().await,
                 }
             };
-            let next = tokio::select! {
+            let beat_at = heartbeat.as_ref().and_then(Heartbeat::due).filter(|_| self.caller.is_some());
+            let beat = OptionFuture::from(beat_at.map(|time| Box::pin(sleep_until(time))));
+            let (data, is_sources) = tokio::select! {
                 biased;
-                next = source.next() => Some(next),
-                () = interrupted => None,
-            };
-            match next {
-                None => self.caller = None,
-                Some(Next::Frame(frame)) => {
-                    let data = observer.pass(frame.into_data().unwrap_or_default(), false);
-                    if let Some(caller) = self.caller.as_ref().filter(|_| !data.is_empty()) {
-                        if caller.send_timeout(Some(Frame::data(data)), self.max_stall).await.is_err() {
-                            self.caller = None;
-                        }
-                        source.passed_on();
-                    }
+                next = source.next() => match next {
+                    Next::Frame(frame) => (observer.pass(frame.into_data().unwrap_or_default(), false), true),
+                    last => return last,
+                },
+                () = interrupted => {
+                    self.caller = None;
+                    continue;
                 }
-                Some(last) => return last,
+                Some(()) = beat => (Heartbeat::COMMENT, false),
+            };
+            if let Some(caller) = self.caller.as_ref().filter(|_| !data.is_empty()) {
+                heartbeat.iter_mut().for_each(|heartbeat| heartbeat.note_sent(&data));
+                if caller.send_timeout(Some(Frame::data(data)), self.max_stall).await.is_err() {
+                    self.caller = None;
+                }
+                // A comment is no sign of life from the source, so it must not put off the source's timeout.
+                if is_sources {
+                    source.passed_on();
+                }
             }
         }
     }

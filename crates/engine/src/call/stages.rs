@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use http::{HeaderValue, StatusCode};
-use paystile_ledger::{Ending, Measurement, Price, Work};
+use paystile_ledger::{Ending, Measurement, Price, SocketRate, Work};
 
 use super::admitted::Admitted;
 use super::caller::Caller;
@@ -60,6 +60,11 @@ impl Call {
 }
 
 impl<'a> Authenticated<'a> {
+    pub fn with_trace_id(mut self, trace_id: Option<String>) -> Self {
+        self.call.state.row.trace_id = trace_id;
+        self
+    }
+
     /// Checks that the customer is active, that `permit` allows the call, and the plan's limits, in that order.
     pub async fn accept(
         self,
@@ -91,6 +96,11 @@ impl Accepted<'_> {
     /// Gives the call the route and the price that its request has turned out to have.
     pub fn reroute(&mut self, route: &str, logged_query: Option<String>, price: Price) {
         self.call.reroute(route, logged_query, price);
+    }
+
+    /// For a call that asks to become a WebSocket, once it has its route.
+    pub fn expect_socket(&mut self, rate: SocketRate) {
+        self.call.state.quote = rate.added_to(self.call.state.quote);
     }
 
     /// Keeps these values in the call's row, however it ends.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
-use paystile_ledger::{Effect, Ending, Measurement, Moment, Outcome, Price, Work};
+use paystile_ledger::{ChargeOn, Cost, Effect, Ending, Measurement, Moment, Outcome, Price, Work};
 
 use super::caller::Caller;
 use super::receipt::Receipt;
@@ -31,6 +31,8 @@ pub(super) struct Call {
     pub may_have_run: bool,
     /// Some attempt may have arrived and got no definite answer.
     pub in_doubt: bool,
+    /// The HTTP status that stands for its `grpc-status`, once that is known.
+    pub grpc_status: Option<u16>,
     pub rate: Option<RateDecision>,
     /// It counts toward its plan's `max_in_flight`.
     pub in_flight: bool,
@@ -63,6 +65,7 @@ impl Call {
             is_open: true,
             may_have_run: false,
             in_doubt: false,
+            grpc_status: None,
             rate: None,
             in_flight: false,
         })
@@ -82,7 +85,7 @@ impl Call {
         ending: Ending,
         measured: Option<Measurement>,
     ) -> Result<Receipt, Problem> {
-        let receipt = self.settle(head.status.as_u16(), ending, measured).await?;
+        let receipt = self.settle(self.grpc_status.unwrap_or(head.status.as_u16()), ending, measured).await?;
         self.rate.iter().for_each(|rate| rate.write_to(&mut head.headers));
         receipt.write_to(&self.transaction_id, &mut head.headers);
         Ok(receipt)
@@ -122,6 +125,22 @@ impl Call {
         Ok(Receipt { outcome: *outcome, charged: *charged, standing, duration, pending, has_row })
     }
 
+    /// Charges a socket what `cost` has grown by. After an error it has ended, and keeps what it was charged.
+    pub async fn settle_instalment(&mut self, cost: Cost, ending: Ending) -> Result<Receipt, Problem> {
+        let (row, duration) = (&mut self.state.row, self.started.elapsed());
+        self.state.write = RowWrite::continuing(row);
+        row.conclude(UsageRow::SOCKET, ending.verdict(&ChargeOn::default()));
+        row.note_price(cost.reason);
+        (row.price, row.own_cost, row.units) = (cost.credits.max(row.price), cost.own_cost, cost.units);
+        row.duration_ms = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        self.is_open = false;
+        let standing = self.books.settle(&mut self.state, (self.started + duration).into()).await?;
+        let UsageRow { outcome, charged, .. } = self.state.row;
+        (self.is_open, self.state.write) =
+            (outcome == Outcome::Streaming, RowWrite::continuing(&self.state.row));
+        Ok(Receipt { outcome, charged, standing, duration, pending: None, has_row: true })
+    }
+
     /// Has the ledger judge and price the call, and writes the result on its row. Returns its duration.
     fn conclude(&mut self, status: u16, ending: Ending, measured: Option<Measurement>) -> Duration {
         // The upstream had begun to answer, so a stream that then breaks may have taken effect.
@@ -129,12 +148,14 @@ impl Call {
         self.state.effect = ending.effect(self.in_doubt);
         let (row, verdict, duration) =
             (&mut self.state.row, ending.verdict(&self.price.charge_on), self.started.elapsed());
-        let cost = self.price.cost(match &measured {
+        let work = match &measured {
             // The figures of a failed answer must not price a call that is confirmed later.
             Some(measured) if verdict.outcome == Outcome::Served => Work::Measured(measured, duration),
             _ if self.may_have_run => Work::Unmeasured,
             _ => Work::None,
-        });
+        };
+        // A socket's price comes with its instalments.
+        let cost = if status == UsageRow::SOCKET { Cost::default() } else { self.price.cost(work) };
         row.conclude(status, verdict);
         row.note_price(cost.reason);
         (row.price, row.own_cost, row.units) = (cost.credits, cost.own_cost, cost.units);

@@ -73,11 +73,16 @@ pub struct UsageRow {
     pub attempts: u32,
     /// The values from the request that the route's `labels` names.
     pub labels: Option<BTreeMap<String, String>>,
+    /// From the caller's `traceparent`, or of the trace that Paystile began and exported.
+    pub trace_id: Option<String>,
 }
 
 impl UsageRow {
     /// The status of a call whose caller left before any was sent, as in nginx's log.
     pub const CANCELLED: u16 = 499;
+
+    /// The status of a WebSocket.
+    pub const SOCKET: u16 = 101;
 
     /// The `method` of a charge that the operator made.
     pub(crate) const CHARGE_METHOD: &str = "CHARGE";
@@ -130,6 +135,7 @@ impl UsageRow {
             duration_ms: 0,
             attempts: 0,
             labels: None,
+            trace_id: None,
         }
     }
 
@@ -142,7 +148,7 @@ impl UsageRow {
     /// Clears what could tell who made the call, for an erased customer.
     pub(crate) fn erase(&mut self) {
         (self.path, self.client_ip) = Default::default();
-        (self.query, self.idempotency_key, self.labels) = (None, None, None);
+        (self.query, self.idempotency_key, self.labels, self.trace_id) = (None, None, None, None);
     }
 
     /// For the log, where it may be the only record of the call.
@@ -190,9 +196,35 @@ pub(crate) enum RowWrite {
         was_error: bool,
         duration_ms: u64,
     },
+    /// It replaces the stored row of a socket, and is charged what its price has grown by.
+    Instalment(Booked),
+}
+
+/// The figures of a socket's stored row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Booked {
+    pub duration_ms: u64,
+    pub price: Credits,
+    pub charged: Credits,
+    pub forgiven: Credits,
+    pub own_cost: Credits,
 }
 
 impl RowWrite {
+    pub fn continuing(stored: &UsageRow) -> Self {
+        let UsageRow { duration_ms, price, charged, forgiven, own_cost, .. } = *stored;
+        Self::Instalment(Booked { duration_ms, price, charged, forgiven, own_cost })
+    }
+
+    /// What earlier writes of the row have put in the books.
+    pub fn booked(self) -> Booked {
+        if let Self::Instalment(booked) = self { booked } else { Booked::default() }
+    }
+
+    pub fn is_instalment(self) -> bool {
+        matches!(self, Self::Instalment(_))
+    }
+
     pub fn amending(stored: &UsageRow) -> Self {
         Self::Amend { was_error: stored.is_error(), duration_ms: stored.duration_ms }
     }

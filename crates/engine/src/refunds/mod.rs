@@ -3,13 +3,13 @@
 mod bulk;
 
 pub use bulk::BulkRefund;
-use paystile_ledger::{Credits, GrantKind, Moment, Refund};
+use paystile_ledger::{Credits, GrantKind, Moment, Outcome, Refund};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
 
 use crate::access::Access;
-use crate::model::{Action, Grant, Problem, UsageId, audit, text};
+use crate::model::{Action, Code, Grant, Problem, UsageId, audit, text};
 pub use crate::store::bulk_refunds::RefundTotals;
 use crate::store::usage;
 use crate::usage::Usage;
@@ -53,6 +53,10 @@ impl Refunds<'_> {
                 let mut transaction = books.transact_on(&actor, customer).await?;
                 let row = usage::rows(&mut transaction.connection, &[call]).await?.pop();
                 let row = row.ok_or_else(|| Problem::not_found("call"))?;
+                if row.outcome == Outcome::Streaming && !row.charged.is_zero() {
+                    let detail = "This socket is still open. Refund it once it has closed.";
+                    return Err(Problem::new(Code::Conflict, detail).with("reason", "socket_open"));
+                }
                 let (refunded, owed) =
                     (credits.unwrap_or(row.charged), transaction.account(customer)?.account.standing().owed);
                 let new =

@@ -90,7 +90,7 @@ impl<'a> Batch<'a> {
         self.days.add_call(&row, write, &movements, at);
         match write {
             RowWrite::Insert => self.new_rows.push(row),
-            RowWrite::Amend { .. } => self.rewrite_row(row),
+            RowWrite::Amend { .. } | RowWrite::Instalment(_) => self.rewrite_row(row),
             RowWrite::CountOnly => {}
         }
     }

@@ -59,7 +59,8 @@ fn usage(connection: &Connection) -> &'static str {
 }
 
 fn add_refundable<'a>(query: &mut Sql<'a>, search: Search<'a>, span: Span) {
-    query.push(" WHERE charged > 0 AND refunded_at IS NULL");
+    // An open socket is still being charged.
+    query.push(" WHERE charged > 0 AND refunded_at IS NULL AND outcome <> 'streaming'");
     query.push(" AND customer_id NOT IN (SELECT id FROM customers WHERE erased_at IS NOT NULL)");
     search.add_conditions(query, &Index::ALL, span);
     search.add_labels(query);

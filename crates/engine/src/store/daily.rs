@@ -62,18 +62,23 @@ impl DailyChanges {
         let (calls, was_error, counted_ms) = match write {
             RowWrite::Insert | RowWrite::CountOnly => (1, false, 0),
             RowWrite::Amend { was_error, duration_ms } => (0, was_error, duration_ms),
+            RowWrite::Instalment(booked) => (0, false, booked.duration_ms),
         };
+        let booked = write.booked();
+        let (charged, forgiven) =
+            (row.charged.saturating_sub(booked.charged), row.forgiven.saturating_sub(booked.forgiven));
         let (arrived, charged_on) = (self.calendar.day(row.time), self.calendar.day(at));
-        let cost = if row.outcome == Outcome::Served { row.own_cost } else { Credits::ZERO };
+        let is_served = row.outcome == Outcome::Served || write.is_instalment();
+        let cost = if is_served { row.own_cost.saturating_sub(booked.own_cost) } else { Credits::ZERO };
         let mut day = self.of(arrived, row.customer_id, &row.route);
         day.calls += calls;
         day.errors += i64::from(row.is_error()) - i64::from(was_error);
         day.duration_ms += row.duration_ms.saturating_sub(counted_ms);
-        if charged_on != arrived && [row.charged, row.forgiven, cost] != [Credits::ZERO; 3] {
+        if charged_on != arrived && [charged, forgiven, cost] != [Credits::ZERO; 3] {
             day = self.of(charged_on, row.customer_id, &row.route);
         }
-        day.charged += row.charged.get();
-        day.forgiven = day.forgiven.saturating_add(row.forgiven);
+        day.charged += charged.get();
+        day.forgiven = day.forgiven.saturating_add(forgiven);
         day.cost = day.cost.saturating_add(cost);
         for movement in movements {
             match movement {

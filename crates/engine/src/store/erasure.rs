@@ -106,7 +106,7 @@ pub async fn clear_rows(
 ) -> Result<(), StoreError> {
     let text =
         "UPDATE usage SET path = '', query = NULL, client_ip = '', idempotency_key = NULL, labels = NULL,
-            reason = CASE WHEN method <> $3 THEN reason END
+            trace_id = NULL, reason = CASE WHEN method <> $3 THEN reason END
         WHERE seq = ANY($1) AND customer_id + 0 = $2";
     let rows = Value::list(rows.iter().map(|row| row.id.seq));
     connection.execute(sql!(text, rows, customer, UsageRow::CHARGE_METHOD)).await

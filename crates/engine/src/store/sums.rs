@@ -30,7 +30,7 @@ impl Sums {
                 self.unearned_in_grants = self.unearned_in_grants.saturating_sub(amount.signed());
             }
         }
-        let charged = entry.row.charged.signed();
+        let charged = entry.row.charged.saturating_sub(entry.write.booked().charged).signed();
         self.flows.charged = self.flows.charged.saturating_add(charged);
         if entry.write != RowWrite::CountOnly {
             self.charged_on_rows = self.charged_on_rows.saturating_add(charged);

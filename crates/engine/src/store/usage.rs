@@ -34,6 +34,7 @@ static INSERT: Bulk = Bulk {
         ("attempts", INT),
         ("labels", TEXT),
         ("cost", INT),
+        ("trace_id", TEXT),
     ],
 };
 
@@ -60,7 +61,7 @@ static REWRITE: Bulk = Bulk {
 
 pub(super) const SELECT: &str = "SELECT seq, tail, customer_id, key_id, plan, route, method, path, query, client_ip,
     idempotency_key, status, outcome, reason, units, price, charged, forgiven, refunded_at, duration_ms, attempts,
-    labels, coalesce(cost, 0), CASE WHEN refunded_at IS NULL THEN 0 ELSE coalesce(refunded, charged) END";
+    labels, coalesce(cost, 0), CASE WHEN refunded_at IS NULL THEN 0 ELSE coalesce(refunded, charged) END, trace_id";
 
 pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
     INSERT.of(rows.iter().map(|row| {
@@ -88,6 +89,7 @@ pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
             row.attempts,
             row.labels.as_ref().map(Json),
             unless_zero(row.own_cost),
+            row.trace_id.as_deref(),
         ]
     }))
 }
@@ -143,6 +145,7 @@ pub(super) fn read(row: &mut Row) -> Result<UsageRow, StoreError> {
         labels: row.take::<Option<Json<_>>>()?.map(|labels| labels.0),
         own_cost: row.take()?,
         refunded: row.take()?,
+        trace_id: row.take()?,
     })
 }
 
@@ -161,7 +164,7 @@ pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<Us
     Ok(rows)
 }
 
-/// Closes the rows of streams whose node has stopped. A keyed one is closed with its claim.
+/// Closes the rows of streams whose node has stopped. A keyed one is closed with its claim. A socket keeps its charge.
 pub async fn interrupt_orphaned_streams(connection: &mut Connection) -> Result<(), StoreError> {
     connection.execute(interrupt(connection)).await
 }

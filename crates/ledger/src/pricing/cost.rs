@@ -28,7 +28,7 @@ pub struct Measurement {
 }
 
 /// What a call costs if it is charged.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Cost {
     pub credits: Credits,
     /// What it costs the operator.
@@ -84,11 +84,11 @@ impl Price {
         self.request.as_ref().map_or(self.fixed, |request| request.cost)
     }
 
-    fn uncounted(&self, credits: Credits, reason: Option<&'static str>) -> Cost {
+    pub(super) fn uncounted(&self, credits: Credits, reason: Option<&'static str>) -> Cost {
         Cost { credits, own_cost: self.own_cost, units: None, reason }
     }
 
-    fn request_counts(&self, tariff: &Tariff) -> Counts {
+    pub(super) fn request_counts(&self, tariff: &Tariff) -> Counts {
         self.request.as_ref().map_or_else(|| vec![None; tariff.units.len()], |request| request.counts.clone())
     }
 
@@ -100,10 +100,7 @@ impl Price {
         {
             *count = match unit.measure {
                 Measure::Bytes => Some(UnitCount::new(measured.body_length)),
-                // From whole milliseconds, so that it agrees with the row's `duration_ms`.
-                Measure::Seconds => {
-                    u64::try_from(duration.as_millis().div_ceil(1000)).ok().map(UnitCount::new)
-                }
+                Measure::Seconds => UnitCount::of_seconds(duration),
                 Measure::Value | Measure::Length => {
                     unit.combine(figures.split_off(..unit.selectors().count()).unwrap_or_default())
                 }
@@ -112,7 +109,7 @@ impl Price {
         counts
     }
 
-    fn counted(&self, tariff: &Tariff, counts: &Counts, reason: Option<&'static str>) -> Cost {
+    pub(super) fn counted(&self, tariff: &Tariff, counts: &Counts, reason: Option<&'static str>) -> Cost {
         // A format's units are on the row even if the response leaves some out.
         let always_listed = if tariff.format().is_some() && reason != Some(Cost::FALLBACK) { 4 } else { 0 };
         let named = |(index, (unit, count)): (usize, (&Unit, &Option<UnitCount>))| {

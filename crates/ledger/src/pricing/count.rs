@@ -14,6 +14,11 @@ impl UnitCount {
         self.0
     }
 
+    /// From whole milliseconds, so that it agrees with the row's `duration_ms`.
+    pub(super) fn of_seconds(duration: std::time::Duration) -> Option<Self> {
+        u64::try_from(duration.as_millis().div_ceil(1000)).ok().map(Self::new)
+    }
+
     pub(super) fn plus(self, other: Self) -> Self {
         Self::new(self.0 + other.0)
     }

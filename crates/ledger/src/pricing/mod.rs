@@ -5,6 +5,7 @@ mod cost;
 mod count;
 mod format;
 mod price;
+mod socket;
 mod tariff;
 mod unit;
 
@@ -13,5 +14,6 @@ pub use cost::{Cost, Measurement, Work};
 pub use count::UnitCount;
 pub use format::{BYTES_PER_TOKEN, Format, TextSeen, TokenRates};
 pub use price::{OnHangup, Price};
+pub use socket::{SocketRate, SocketUse};
 pub use tariff::{InvalidTariff, Limits, Tariff};
 pub use unit::{Measure, Side, Unit, Unpriceable};

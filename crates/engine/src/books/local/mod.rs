@@ -139,7 +139,13 @@ impl Local {
             return None;
         }
         let (at, rules) = (books.now(), books.rules.load());
-        let changes = charge(&mut state.account, (&rules, &state.plan), &mut call.row, call.quote.cap, at);
+        let changes = charge(
+            &mut state.account,
+            (&rules, &state.plan),
+            (&mut call.row, call.write),
+            call.quote.cap,
+            at,
+        );
         let position =
             self.journal.append(&Layout::new(at, &call.row, call.write, changes.movements, changes.events));
         Some((position, state.account.standing()))

@@ -268,3 +268,5 @@ CREATE INDEX submissions_by_sender ON submissions (sender, expires_at);
 
 CREATE INDEX keys_by_prefix ON keys (prefix) WHERE prefix IS NOT NULL;
 CREATE INDEX outbox_failing ON outbox (destination) WHERE last_error IS NOT NULL;
+
+ALTER TABLE usage ADD COLUMN trace_id TEXT;

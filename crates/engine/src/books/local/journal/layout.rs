@@ -34,15 +34,26 @@ impl Version {
                 let layout = postcard::from_bytes::<Layout<'_, Moment, Option<Moment>, ()>>(bytes);
                 layout.map(|layout| layout.into_entry(|()| Default::default()))
             }
-            Self::Two => postcard::from_bytes::<Layout<'_>>(bytes)
-                .map(|layout| layout.into_entry(|(labels, own_cost)| (labels.into_owned(), own_cost))),
+            Self::Two => postcard::from_bytes::<Layout<'_>>(bytes).map(|layout| {
+                layout.into_entry(|(labels, own_cost, trace_id)| {
+                    (labels.into_owned(), own_cost, trace_id.into_owned())
+                })
+            }),
         }
     }
 }
 
+/// What version 2 added to a row: its labels, its cost and its trace id.
+type LaterFields = (Option<Labels>, Credits, Option<String>);
+
 /// The parameters are the types of the fields that only some versions have. `()` takes no bytes.
 #[derive(Serialize, Deserialize)]
-pub struct Layout<'a, Time = (), RefundedAt = (), LabelsAndCost = (Cow<'a, Option<Labels>>, Credits)> {
+pub struct Layout<
+    'a,
+    Time = (),
+    RefundedAt = (),
+    Added = (Cow<'a, Option<Labels>>, Credits, Cow<'a, Option<String>>),
+> {
     at: Moment,
     id: UsageId,
     time: Time,
@@ -65,7 +76,7 @@ pub struct Layout<'a, Time = (), RefundedAt = (), LabelsAndCost = (Cow<'a, Optio
     refunded_at: RefundedAt,
     duration_ms: u64,
     attempts: u32,
-    labels_and_cost: LabelsAndCost,
+    added: Added,
     write: RowWrite,
     movements: SmallVec<[Movement; 2]>,
     events: Vec<Event>,
@@ -102,7 +113,7 @@ impl<'a> Layout<'a> {
             refunded_at: (),
             duration_ms: row.duration_ms,
             attempts: row.attempts,
-            labels_and_cost: (Cow::Borrowed(&row.labels), row.own_cost),
+            added: (Cow::Borrowed(&row.labels), row.own_cost, Cow::Borrowed(&row.trace_id)),
             write,
             movements,
             events,
@@ -114,9 +125,9 @@ impl<'a> Layout<'a> {
     }
 }
 
-impl<Time, RefundedAt, LabelsAndCost> Layout<'_, Time, RefundedAt, LabelsAndCost> {
-    fn into_entry(self, read: fn(LabelsAndCost) -> (Option<Labels>, Credits)) -> Entry {
-        let (labels, own_cost) = read(self.labels_and_cost);
+impl<Time, RefundedAt, Added> Layout<'_, Time, RefundedAt, Added> {
+    fn into_entry(self, read: fn(Added) -> LaterFields) -> Entry {
+        let (labels, own_cost, trace_id) = read(self.added);
         let request = LoggedRequest {
             route: self.route.into(),
             method: self.method.into(),
@@ -138,6 +149,7 @@ impl<Time, RefundedAt, LabelsAndCost> Layout<'_, Time, RefundedAt, LabelsAndCost
             attempts: self.attempts,
             labels,
             own_cost,
+            trace_id,
             ..UsageRow::new(self.id, self.customer_id, key, self.plan.into(), request)
         };
         Entry { at: self.at, row, write: self.write, movements: self.movements, events: self.events }

@@ -87,6 +87,7 @@ prop_compose! {
             query: optional.clone(),
             client_ip: "192.0.2.1".into(),
             idempotency_key: optional.clone(),
+            trace_id: optional.clone(),
             status,
             outcome,
             reason: optional.map(Into::into),
