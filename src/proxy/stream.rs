@@ -88,10 +88,11 @@ impl UpstreamBody {
 impl BodySource for UpstreamBody {
     async fn next(&mut self) -> Next {
         let next = self.read().await;
-        if self.open.grpc.is_some() {
-            self.follow_grpc(&next);
+        if self.open.grpc.is_none() {
+            return next;
         }
-        next
+        self.follow_grpc(&next);
+        if matches!(next, Next::Failed(_)) && self.is_held_up_by_caller() { Next::HungUp } else { next }
     }
 
     fn heartbeat(&self) -> Option<Duration> {
