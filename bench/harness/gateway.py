@@ -134,7 +134,7 @@ def write_customers(file: Path, count: int) -> list[str]:
 
 def start(
     session: Session,
-    upstream: Server,
+    upstream: Server | Sequence[Server],
     *,
     name: str = "Paystile",
     cores: Sequence[int] = (),
@@ -148,6 +148,10 @@ def start(
     """
     cores = cores or [session.cores.proxy]
     port, admin_port, token = free_port(), free_port(), secrets.token_hex(32)
+    if isinstance(upstream, Server):
+        address = f'url = "{upstream.url}"'
+    else:
+        address = f"urls = {json.dumps([server.url for server in upstream])}"
     config = session.directory() / "paystile.toml"
     config.write_text(f"""
         [server]
@@ -157,7 +161,7 @@ def start(
         {server_settings}
 
         [upstreams.devices]
-        url = "{upstream.url}"
+        {address}
         {upstream_settings}
 
         {tables}

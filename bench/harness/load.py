@@ -84,6 +84,10 @@ def send(session: Session, server: Server, load: Load, seconds: int) -> Any:
     return json.loads(output.splitlines()[-1])
 
 
+def percentile(values: Sequence[int], percent: int) -> int:
+    return sorted(values)[len(values) * percent // 100]
+
+
 def _wrk_command(session: Session, server: Server, load: Load, seconds: int) -> Command:
     keys = session.directory() / "keys"
     keys.write_text("\n".join(map(" ".join, zip(load.keys, cycle(load.paths or [load.path])))))

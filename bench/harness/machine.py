@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import resource
 import shutil
 import socket
 import subprocess
@@ -49,6 +50,13 @@ def free_port() -> int:
         if port not in _ports_given:
             _ports_given.add(port)
             return port
+
+
+def allow_most_open_files() -> int:
+    """Raises this process's limit as far as it may, for the children that it starts from now on too."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return most
 
 
 def describe(cores: Cores) -> dict[str, str]:

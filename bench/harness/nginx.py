@@ -25,7 +25,15 @@ def start_proxy(
     return start(session, name, session.cores.proxy, location, http=pool, main=main)
 
 
-def start(session: Session, name: str, core: int, location: str, http: str = "", main: str = "") -> Server:
+def start(
+    session: Session,
+    name: str,
+    core: int,
+    location: str,
+    http: str = "",
+    main: str = "",
+    connections: int = 4096,
+) -> Server:
     """`location` holds the directives for every path, `http` and `main` any more for those contexts."""
     directory, port = session.directory(), free_port()
     config = directory / "nginx.conf"
@@ -36,7 +44,7 @@ def start(session: Session, name: str, core: int, location: str, http: str = "",
         master_process off;
         pid nginx.pid;
         error_log stderr;
-        events {{ worker_connections 4096; }}
+        events {{ worker_connections {connections}; }}
         http {{
             access_log off;
             {KEEP_ALIVE}

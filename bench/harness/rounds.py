@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
 from harness.load import Load, Sample, measure
@@ -27,16 +29,38 @@ def alternate(session: Session, contenders: Mapping[str, tuple[Server, Load]]) -
     """Returns each contender's samples, one a round."""
     for server, load in contenders.values():
         warm_up(session, server, load)
+    return take_turns(session, {name: partial(measure, session, *each) for name, each in contenders.items()})
 
+
+def take_turns(session: Session, contenders: Mapping[str, Callable[[int], Sample]]) -> Results:
+    """For any kind of load, with no warm-up. A contender is given the seconds to measure for."""
     results: dict[str, list[Sample]] = {name: [] for name in contenders}
     order = list(contenders)
     for number in range(1, session.rounds + 1):
         for name in order:
-            server, load = contenders[name]
-            results[name].append(measure(session, server, load, session.seconds))
+            results[name].append(contenders[name](session.seconds))
         rates = ", ".join(f"{name} {samples[-1].calls_per_second:,.0f}" for name, samples in results.items())
         print(f"round {number}/{session.rounds}, calls/s: {rates}", file=sys.stderr)
         order.reverse()
+    return results
+
+
+def together(session: Session, contenders: Mapping[str, tuple[Server, Load]]) -> Results:
+    """All at once on the one core, so that a change in the machine's speed meets all alike.
+
+    Only CPU per call is comparable.
+    """
+    for server, load in contenders.values():
+        warm_up(session, server, load)
+
+    results: dict[str, list[Sample]] = {name: [] for name in contenders}
+    with ThreadPoolExecutor(len(contenders)) as threads:
+        for _ in range(session.rounds):
+            running = [
+                threads.submit(measure, session, *each, session.seconds) for each in contenders.values()
+            ]
+            for samples, sample in zip(results.values(), running, strict=True):
+                samples.append(sample.result())
     return results
 
 
