@@ -14,6 +14,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{Sampler, SdkTracer, SdkTracerProvider};
 use paystile_engine::Receipt;
+use paystile_ledger::GrpcStatus;
 
 use crate::config::{self, UpstreamServer};
 
@@ -124,6 +125,15 @@ impl Span {
         context.span().set_attribute(KeyValue::new("http.response.status_code", i64::from(status)));
         if status >= first_error {
             self.note_error(|| status.to_string());
+        }
+    }
+
+    /// `None` is an answer that ended without one.
+    pub fn note_grpc_status(&self, status: Option<GrpcStatus>) {
+        if status != Some(GrpcStatus(0)) {
+            self.note_error(|| {
+                status.map_or("broken".to_owned(), |status| format!("grpc-status {}", status.0))
+            });
         }
     }
 

@@ -44,20 +44,26 @@ impl UpstreamBody {
             self.was_answered_while_streaming.get_or_insert_with(|| self.open.deadlines.upload_is_a_stream());
         }
         let is_provoked = self.is_held_up_by_caller();
-        let Some(pending) = self.open.grpc.as_mut().map(|answer| &mut answer.breaker) else { return };
-        let Some(result) = pending.take_if(|result| result.is_probe || !matches!(next, Next::Frame(_)))
+        let Some(answer) = &mut self.open.grpc else { return };
+        let status = if let Next::End(Some(last)) = next {
+            last.trailers_ref().and_then(grpc_status_in)
+        } else {
+            None
+        };
+        if matches!(next, Next::End(_) | Next::Failed(_)) {
+            answer.span.note_grpc_status(status);
+        }
+        let Some(result) =
+            answer.breaker.take_if(|result| result.is_probe || !matches!(next, Next::Frame(_)))
         else {
             return;
         };
-        match next {
-            Next::HungUp => {}
-            Next::Frame(_) => result.record(false),
+        match (next, status) {
+            (Next::HungUp, _) => {}
+            (Next::Frame(_), _) => result.record(false),
             _ if is_provoked => result.record(false),
-            Next::End(last) => match last.as_ref().and_then(Frame::trailers_ref).and_then(grpc_status_in) {
-                Some(status) => result.record_status(status.as_http()),
-                None => result.record(true),
-            },
-            Next::Failed(_) => result.record(true),
+            (_, Some(status)) => result.record_status(status.as_http()),
+            (_, None) => result.record(true),
         }
     }
 

@@ -9,7 +9,7 @@ use http::{HeaderMap, Response, StatusCode, request};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
 use hyper_util::rt::TokioIo;
-use paystile_engine::is_grpc;
+use paystile_engine::{grpc_status_in, is_grpc};
 use paystile_resilience::BulkheadSlot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -18,7 +18,7 @@ use super::failure::Failure;
 use super::grpc::{self, GrpcAnswer};
 use super::hang_up::HangUp;
 use super::response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
-use super::send::Sending;
+use super::send::{Answered, Sending};
 use super::upload::Upload;
 use super::{Protocol, Upstream};
 use crate::routing::Timeouts;
@@ -61,7 +61,7 @@ pub async fn run(
     let sent = Sending { attempt: &attempt, head, upload, deadlines: &mut deadlines, timer: timer.as_mut() }
         .run()
         .await;
-    let (visit, connection, mut response) = sent.map_err(|failure| match failure {
+    let Answered { visit, connection, mut response, span } = sent.map_err(|failure| match failure {
         // A gRPC server may reset the stream at the caller's deadline.
         Failure::Broken if callers_deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
             Failure::Cancelled
@@ -88,6 +88,9 @@ pub async fn run(
 
     let (head, mut body) = Response::into_parts(response);
     let is_grpc = protocol == Protocol::Grpc && head.status == StatusCode::OK && is_grpc(&head.headers);
+    if is_grpc && body.is_end_stream() {
+        span.note_grpc_status(grpc_status_in(&head.headers));
+    }
     let mut start = BodyPrefix::default();
     let mut upload_failed = false;
     let declared = body.size_hint().exact();
@@ -130,7 +133,7 @@ pub async fn run(
             body,
             connection,
             visit,
-            grpc: is_grpc.then_some(GrpcAnswer { deadline: callers_deadline, breaker: None }),
+            grpc: is_grpc.then_some(GrpcAnswer { deadline: callers_deadline, breaker: None, span }),
             deadlines,
             upload_failed,
             slot,

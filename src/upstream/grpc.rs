@@ -6,6 +6,8 @@ use http::HeaderMap;
 use paystile_resilience::BreakerPermit;
 use tokio::time::Instant;
 
+use crate::telemetry::Span;
+
 /// A server may round a deadline down.
 const DEADLINE_MARGIN: Duration = Duration::from_millis(5);
 
@@ -29,6 +31,8 @@ pub fn deadline(headers: &HeaderMap, sent: Instant) -> Option<Instant> {
 pub struct GrpcAnswer {
     pub deadline: Option<Instant>,
     pub breaker: Option<PendingResult>,
+    /// The attempt's, which ends with the answer.
+    pub span: Span,
 }
 
 /// The breaker's result for a call, which waits for its trailers.

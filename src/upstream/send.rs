@@ -26,9 +26,16 @@ pub struct Sending<'a> {
     pub timer: Pin<&'a mut Sleep>,
 }
 
+pub struct Answered {
+    pub visit: Visit,
+    pub connection: UpstreamConnection,
+    pub response: Response<Incoming>,
+    pub span: Span,
+}
+
 impl Sending<'_> {
     /// A server that could not be reached has none of the request, so the next one is tried at once.
-    pub async fn run(&mut self) -> Result<(Visit, UpstreamConnection, Response<Incoming>), Failure> {
+    pub async fn run(&mut self) -> Result<Answered, Failure> {
         let Attempt { upstream, worker, span, resends, .. } = *self.attempt;
         let (mut tried, mut failure) = (SmallVec::<[usize; 2]>::new(), Failure::Unreachable);
         while let Some((index, server)) = upstream.servers.pick(&tried) {
@@ -38,7 +45,7 @@ impl Sending<'_> {
             failure = match self.send_to(server, &visit, &span).await {
                 Ok((connection, response)) => {
                     span.note_status(response.status().as_u16(), 400);
-                    return Ok((visit, connection, response));
+                    return Ok(Answered { visit, connection, response, span });
                 }
                 Err(failure) => failure,
             };
