@@ -33,10 +33,14 @@ pub fn customer(names: &Names, id: CustomerId) -> Markup {
 }
 
 /// A charge that the operator made with no route has this in place of one.
-const CHARGES: &str = "(charge)";
+pub const CHARGES: &str = "(charge)";
+
+pub fn route_name(ui: &Ui, name: &str) -> String {
+    if name == CHARGES { ui.t("charges-route") } else { name.to_owned() }
+}
 
 pub fn route(ui: &Ui, area: Area, name: &str) -> Markup {
-    html! { a href=(usage_path(area, &[("route", name)])) { @if name == CHARGES { (ui.t("charges-route")) } @else { (name) } } }
+    html! { a href=(usage_path(area, &[("route", name)])) { (route_name(ui, name)) } }
 }
 
 pub fn plan(ui: &Ui, area: Area, name: &str) -> Markup {

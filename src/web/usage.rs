@@ -91,12 +91,13 @@ fn with_local_times(ui: &Ui) -> Fields {
 pub fn search_page(
     ui: &Ui,
     area: Area,
-    routes: Vec<String>,
+    mut routes: Vec<String>,
     customer: Option<&CustomerChoice>,
     found: Option<(Page<UsageRow>, Option<Names>)>,
 ) -> Response {
     let is_console = matches!(area, Area::Console);
     let form = Form::new(ui, FORM, if is_console { with_local_times(ui) } else { ui.query.clone() });
+    routes.extend(ui.query.text("route").filter(|route| route == links::CHARGES));
     let has_period = ui.query.get("from").is_some() && ui.query.get("to").is_some();
     let outcomes = Outcome::ALL
         .iter()
@@ -113,7 +114,7 @@ pub fn search_page(
         section.card {
             form.fields.filters.times[is_console] {
                 @if let Some(customer) = customer { (customer.field(ui, &form, Input::text("customer"))) }
-                (form.filter("route", routes.into_iter().map(|name| (name.clone(), name))))
+                (form.filter("route", routes.into_iter().map(|name| (name.clone(), links::route_name(ui, &name)))))
                 (form.filter("outcome", outcomes))
                 @if is_console {
                     (form.input(Input { label: Some("from-time"), ..Input::of("datetime-local", "from") }))

@@ -86,7 +86,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
 }
 
 pub async fn resend(Staff(engine): Staff, Id(id): Id<DeliveryId>) -> FormResult {
-    resent(engine.outbox().resend(id).await.map(|delivery| delivery.topic), "webhook")
+    resent(engine.outbox().resend(id).await.map(|delivery| delivery.id.to_string()), "webhook")
 }
 
 pub async fn resend_mail(Staff(engine): Staff, Id(id): Id<DeliveryId>) -> FormResult {
