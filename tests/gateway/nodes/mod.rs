@@ -7,6 +7,7 @@ mod lost_claims;
 mod outages;
 mod poolers;
 mod races;
+mod versions;
 
 use std::collections::HashMap;
 use std::sync::Arc;

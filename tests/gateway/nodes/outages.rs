@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn assert_unavailable(answer: &Answer) {
+pub(super) fn assert_unavailable(answer: &Answer) {
     answer.assert_problem(503, "store_unavailable");
     assert!(answer.header("retry-after").is_some(), "{answer:?}");
     assert_eq!(answer.header("x-credits-charged"), None, "{answer:?}");

@@ -16,6 +16,13 @@ pub enum StoreError {
         "the database is at schema version {found}, and this Paystile knows up to {known}; upgrade Paystile"
     )]
     TooNew { found: i64, known: i64 },
+    #[error(
+        "the database needs a migration from schema version {found} to {known}, but is in use by {nodes} {} of an \
+         older Paystile. Stop every older node, then start this one again. A node that was killed counts until its \
+         `server.node_lease` has passed. Nothing was changed",
+        if *nodes == 1 { "node" } else { "nodes" }
+    )]
+    OlderNodes { nodes: u64, found: i64, known: i64 },
     #[error("customers are on the plan {0:?}, which the config does not have; add [plans.{0}]")]
     PlanMissing(String),
     #[error("money is booked in {0}, so `books.currency` cannot change; set it to \"{0}\"")]

@@ -1,7 +1,7 @@
 //! Brings a database to the current schema. A released migration never changes: add another.
 
 use super::sql::{Sql, sql};
-use super::{Connection, StoreError, customers, meta};
+use super::{Connection, StoreError, customers, meta, nodes};
 
 struct Migration {
     both: &'static str,
@@ -44,6 +44,13 @@ pub async fn run(connection: &mut Connection) -> Result<(), StoreError> {
         connection.execute(sql!("SELECT pg_advisory_xact_lock($1)", ADVISORY_LOCK)).await?;
     }
     let found = version(connection).await?;
+    if !connection.is_sqlite() && (1..CURRENT).contains(&found) {
+        // A node migrates before it takes a lease, so every lease here is an older version's.
+        let nodes = nodes::lock_and_count_live(connection).await?;
+        if nodes > 0 {
+            return Err(StoreError::OlderNodes { nodes, found, known: CURRENT });
+        }
+    }
     for (_, migration) in (1..).zip(MIGRATIONS).filter(|(number, _)| *number > found) {
         if connection.is_sqlite() {
             let both = migration.both.replace("/* clustered */", "WITHOUT ROWID");
@@ -88,6 +95,11 @@ pub async fn version(connection: &mut Connection) -> Result<i64, StoreError> {
     if connection.value(exists).await? != Some(true) {
         return Ok(0);
     }
+    known_version(connection).await
+}
+
+/// The version of books that exist. It fails if a later Paystile has migrated them.
+pub async fn known_version(connection: &mut Connection) -> Result<i64, StoreError> {
     match connection.value(Sql::new("SELECT schema_version FROM meta")).await?.unwrap_or(0) {
         found if found > CURRENT => Err(StoreError::TooNew { found, known: CURRENT }),
         found => Ok(found),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::sql::sql;
+use super::sql::{Sql, sql};
 use super::value::Row;
 use super::{Connection, StoreError};
 use crate::model::ids::NODE_SHIFT;
@@ -43,6 +43,13 @@ pub async fn renew(
     let read = |row: &mut Row| Ok(Renewal { at: row.take()?, nodes_that_differ: row.take()? });
     let renewal = connection.first(sql!(text, node, lease, config_hash), read).await?;
     renewal.ok_or_else(|| StoreError::Other("the lease was not stored".to_owned()))
+}
+
+/// No node can take or renew a lease until the transaction ends. A migration asks this of every earlier schema.
+pub async fn lock_and_count_live(connection: &mut Connection) -> Result<u64, StoreError> {
+    connection.script("LOCK TABLE nodes IN EXCLUSIVE MODE").await?;
+    let count = Sql::new(format!("SELECT count(*) FROM nodes WHERE lease_end > {NOW}"));
+    Ok(connection.value(count).await?.unwrap_or(0))
 }
 
 pub async fn leave(connection: &mut Connection, node: u32) -> Result<(), StoreError> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Shared;
 use crate::books::Books;
 use crate::model::StoreError;
-use crate::store::{claims, holds, nodes};
+use crate::store::{claims, holds, migrate, nodes};
 
 const RENEWALS_A_LEASE: u32 = 10;
 
@@ -28,11 +28,18 @@ impl Shared {
                 self.lease_lost.store(renewed.is_err() && gap >= lease, Ordering::Relaxed);
                 let renewed_at = match renewed {
                     Ok(renewed_at) => renewed_at,
+                    Err(error @ StoreError::TooNew { .. }) => {
+                        if !self.is_outdated.swap(true, Ordering::Relaxed) {
+                            tracing::error!(%error, "a later version has migrated the database; refusing calls");
+                        }
+                        continue;
+                    }
                     Err(error) => {
                         tracing::warn!(%error, "this node's lease could not be renewed");
                         continue;
                     }
                 };
+                self.is_outdated.store(false, Ordering::Relaxed);
                 last_renewal = Instant::now();
                 // What kept this node from renewing may have kept the others too, and they need time to get back.
                 if gap > lease / 2 {
@@ -56,6 +63,8 @@ impl Shared {
     /// Returns the time of the renewal, by the database's clock.
     pub(super) async fn renew_lease(&self, books: &Books) -> Result<i64, StoreError> {
         let (mut connection, rules) = (books.writer().await?, books.rules.load_full());
+        // First, since a later schema may keep leases in another way.
+        migrate::known_version(&mut connection).await?;
         let renewal =
             nodes::renew(&mut connection, books.ids.node, self.lease, rules.config_hash.as_deref()).await?;
         books.reread_calendar(&mut connection).await?;

@@ -27,14 +27,17 @@ pub(super) struct Shared {
     lease: Duration,
     /// Other nodes would take this one for dead, and close any call that it began now.
     lease_lost: AtomicBool,
+    /// A later version has migrated the database, so this node does not renew its lease.
+    is_outdated: AtomicBool,
     nodes_that_differ: AtomicU64,
 }
 
 impl Shared {
     pub async fn open(url: &str, connections: usize, lease: Duration) -> Result<Self, StoreError> {
         let (postgres, (loader, lookups)) = (Postgres::open(url, connections).await?, Loader::new());
-        let (lease_lost, nodes_that_differ) = Default::default();
-        Ok(Self { postgres, loader, lookups: Some(lookups).into(), lease, lease_lost, nodes_that_differ })
+        let (lease_lost, is_outdated, nodes_that_differ) = Default::default();
+        let lookups = Some(lookups).into();
+        Ok(Self { postgres, loader, lookups, lease, lease_lost, is_outdated, nodes_that_differ })
     }
 
     pub async fn start(self: &Arc<Self>, books: &Arc<Books>) -> Result<(), StoreError> {
@@ -47,7 +50,7 @@ impl Shared {
     }
 
     pub fn has_lease(&self) -> bool {
-        !self.lease_lost.load(Ordering::Relaxed)
+        !self.lease_lost.load(Ordering::Relaxed) && !self.is_outdated.load(Ordering::Relaxed)
     }
 
     pub fn status(&self) -> Status {
