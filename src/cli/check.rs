@@ -6,7 +6,7 @@ use http::Method;
 use jiff::SignedDuration;
 
 use super::ConfigFile;
-use crate::config::Config;
+use crate::config::{Config, Webhook};
 use crate::output;
 use crate::routing::Route;
 
@@ -24,6 +24,9 @@ pub fn run(file: &ConfigFile) -> anyhow::Result<()> {
         output::table(&header, (0..config.upstreams.len()).map(|index| upstream_row(index, &config)))?;
         output::print("")?;
         warn_of_short_budgets(&config);
+    }
+    for warning in config.webhooks.iter().filter_map(Webhook::warning) {
+        output::note(format!("warning: {warning}"));
     }
     output::print(format!(
         "{} is valid: {}, {}, {}.",

@@ -13,12 +13,28 @@ use super::table::Table;
 use super::value::check_name;
 use crate::signature::SigningKey;
 
+/// The least that Standard Webhooks allows. Shorter secrets still work, since earlier versions took them.
+const SAFE_SECRET_BYTES: usize = 24;
+
 #[derive(Clone)]
 pub struct Webhook {
     /// The name that is stored and shown instead of the URL, which may hold a secret.
     pub destination: String,
     pub url: Url,
     pub key: SigningKey,
+    has_short_secret: bool,
+}
+
+impl Webhook {
+    pub fn warning(&self) -> Option<String> {
+        self.has_short_secret.then(|| {
+            format!(
+                "the secret of {} has under {SAFE_SECRET_BYTES} bytes, so it may be guessed and events forged; \
+                 make one with: echo whsec_$(openssl rand -base64 32)",
+                self.destination
+            )
+        })
+    }
 }
 
 impl PartialEq for Webhook {
@@ -41,7 +57,8 @@ pub fn read(root: &Table<'_>) -> Result<Vec<Webhook>, ConfigError> {
     list.list(|value| {
         let table = value.table(&["name", "url", "secret"])?;
         let url = table.required("url", "give the address to send events to")?.parsed(parse_url)?;
-        let key = table.required("secret", "give the secret to sign events with")?.parsed(parse_secret)?;
+        let (key, secret_bytes) =
+            table.required("secret", "give the secret to sign events with")?.parsed(parse_secret)?;
         let name = table.optional("name", |value| value.parsed(check_name))?.unwrap_or_else(|| name_of(&url));
         if names.contains(&name) {
             let key = if table.get("name").is_some() { "name" } else { "url" };
@@ -49,7 +66,7 @@ pub fn read(root: &Table<'_>) -> Result<Vec<Webhook>, ConfigError> {
         }
         let destination = webhook_destination(&name);
         names.push(name);
-        Ok(Webhook { destination, url, key })
+        Ok(Webhook { destination, url, key, has_short_secret: secret_bytes < SAFE_SECRET_BYTES })
     })
 }
 
@@ -58,12 +75,13 @@ pub(super) fn parse_url(text: &str) -> Result<Url, &'static str> {
     url.ok_or("expected an http or https URL")
 }
 
-fn parse_secret(text: &str) -> Result<SigningKey, &'static str> {
+/// The key, and its length in bytes.
+fn parse_secret(text: &str) -> Result<(SigningKey, usize), &'static str> {
     let text = text.trim();
     let bytes = STANDARD_NO_PAD.decode(text.strip_prefix("whsec_").unwrap_or(text).trim_end_matches('='));
     bytes
         .ok()
-        .and_then(|bytes| SigningKey::new(&bytes))
+        .and_then(|bytes| Some((SigningKey::new(&bytes)?, bytes.len())))
         .ok_or("expected `whsec_` and then base64; make one with: echo whsec_$(openssl rand -base64 32)")
 }
 

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use jiff::Timestamp;
 use paystile_engine::{Authorities, Delivery, DeliveryStatus, Message, ReceiverHealth};
-use reqwest::Client;
+use reqwest::{Client, Response};
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 
@@ -18,6 +19,8 @@ use crate::notices::MOST_WAITING_NOTICES;
 
 const AT_ONCE: usize = 8;
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// The schedule's longest wait, so that a receiver's mistake cannot put a delivery off for good.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_hours(24);
 
 const TRIM_EVERY: Duration = Duration::from_secs(5);
 /// Leaves SQLite's one writer to calls for most of the time.
@@ -31,10 +34,19 @@ pub struct Sender {
     health: watch::Sender<ReceiverHealth>,
 }
 
+struct Failure {
+    error: String,
+    /// How long the receiver asked to wait, or zero.
+    retry_after: Duration,
+}
+
 impl Sender {
     pub fn new(app: &Arc<App>, webhook: &Webhook) -> anyhow::Result<Arc<Self>> {
         let client = http_client::builder(&webhook.url, &Authorities::default());
         let client = client.with_context(|| webhook.destination.clone())?.timeout(TIMEOUT).build()?;
+        if let Some(warning) = webhook.warning() {
+            tracing::warn!("{warning}");
+        }
         for result in ["delivered", "failed"] {
             app.metrics.webhook_attempts.with_label_values(&[webhook.destination.as_str(), result]).inc_by(0);
         }
@@ -81,15 +93,15 @@ impl Sender {
         // If this cannot be stored, the delivery comes due again when its lease ends.
         drop(match sent {
             Ok(()) => engine.outbox().delivered(delivery.id).await,
-            Err(error) => {
-                let wait = next_wait(&delivery);
+            Err(Failure { error, retry_after }) => {
+                let wait = next_wait(&delivery).map(|wait| wait.max(retry_after));
                 tracing::warn!(destination, delivery = %delivery.id, error, will_retry = wait.is_some(), "a webhook failed");
                 engine.outbox().delivery_failed(delivery, error, wait).await
             }
         });
     }
 
-    async fn send(&self, Delivery { message_id, body, .. }: &Delivery) -> Result<(), String> {
+    async fn send(&self, Delivery { message_id, body, .. }: &Delivery) -> Result<(), Failure> {
         let seconds = self.app.engine.wall_time().timestamp().as_second();
         let request = self
             .client
@@ -98,13 +110,33 @@ impl Sender {
             .header("webhook-id", message_id)
             .header("webhook-timestamp", seconds)
             .header("webhook-signature", self.webhook.key.sign(message_id, seconds, body));
-        match request.body(body.clone()).send().await {
-            Ok(response) if response.status().is_success() => Ok(()),
-            Ok(response) => Err(format!("answered {}", response.status().as_u16())),
-            Err(error) if error.is_timeout() => Err(format!("no answer within {} s", TIMEOUT.as_secs())),
-            Err(error) => Err(anyhow::Error::new(error.without_url()).root_cause().to_string()),
+        let error = match request.body(body.clone()).send().await {
+            Ok(response) if response.status().is_success() => return Ok(()),
+            Ok(response) => return Err(self.refusal(&response)),
+            Err(error) if error.is_timeout() => format!("no answer within {} s", TIMEOUT.as_secs()),
+            Err(error) => anyhow::Error::new(error.without_url()).root_cause().to_string(),
+        };
+        Err(Failure { error, retry_after: Duration::ZERO })
+    }
+
+    fn refusal(&self, response: &Response) -> Failure {
+        let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        let wait = header.and_then(|text| parse_retry_after(text, self.app.engine.wall_time().timestamp()));
+        Failure {
+            error: format!("answered {}", response.status().as_u16()),
+            retry_after: wait.unwrap_or_default(),
         }
     }
+}
+
+/// Reads seconds or an HTTP date. `None` for anything else, and for a date in the past.
+fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {
+    let wait = if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        text.parse().map_or(Duration::MAX, Duration::from_secs)
+    } else {
+        now.duration_until(jiff::fmt::rfc2822::parse(text).ok()?.timestamp()).try_into().ok()?
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
 }
 
 /// Keeps the gauge of undelivered events, so that a scrape never waits for the database.
@@ -135,5 +167,30 @@ pub async fn store_notices(app: Arc<App>, mut waiting: mpsc::Receiver<Message>) 
             sleep(Duration::from_secs(1)).await;
         }
         notices.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_at_most_a_day() {
+        let now = "2030-01-31T09:00:00Z".parse().unwrap();
+        for (text, seconds) in [
+            ("0", Some(0)),
+            ("120", Some(120)),
+            ("86401", Some(86_400)),
+            ("99999999999999999999999", Some(86_400)),
+            ("Thu, 31 Jan 2030 09:10:00 GMT", Some(600)),
+            ("Fri, 31 Jan 2031 09:00:00 GMT", Some(86_400)),
+            ("Thu, 31 Jan 2030 08:59:59 GMT", None),
+            ("", None),
+            ("-5", None),
+            ("1.5", None),
+            ("soon", None),
+        ] {
+            assert_eq!(parse_retry_after(text, now), seconds.map(Duration::from_secs), "{text:?}");
+        }
     }
 }

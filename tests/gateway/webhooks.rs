@@ -181,6 +181,44 @@ async fn a_redirect_is_a_failure_and_the_retry_keeps_its_id() {
 }
 
 #[tokio::test]
+async fn a_receivers_retry_after_puts_off_the_next_attempt() {
+    let receiver = Receiver::start().await;
+    let now = jiff::Timestamp::now;
+    let (before, hour) = (now(), jiff::SignedDuration::from_hours(1));
+    receiver.server.once(Reply::whole(429, &["retry-after: 3600"], ""));
+    let (gateway, _upstream, _) = setup(Store::Sqlite, &receiver.config()).await;
+    let failing = first_with_status(&gateway, "failing").await;
+    let next: jiff::Timestamp = text(&failing["next_attempt_at"]).parse().unwrap();
+    assert!((before + hour..=now() + hour).contains(&next), "{failing}");
+    assert_fields(&failing, json!({"failures": 1, "last_error": "answered 429"}));
+
+    gateway.cli(&["webhook", "resend", &text(&failing["id"])]).await.success();
+    receiver.wait_for("credits.granted", 1).await;
+}
+
+#[tokio::test]
+async fn a_short_secret_works_with_a_warning() {
+    let receiver = Upstream::start().await;
+    let hook = |name, bytes| {
+        format!(
+            "{{ name = '{name}', url = '{}', secret = 'whsec_{}' }}",
+            receiver.url,
+            STANDARD.encode(&KEY[..bytes])
+        )
+    };
+    let config = format!("webhooks = [{}, {}, {}]", hook("one", 1), hook("short", 23), hook("enough", 24));
+    let (gateway, _upstream, _) = setup(Store::Sqlite, &config).await;
+    receiver.wait_for_hits(3).await;
+
+    let check = run(&mut gateway.command(&["check"])).await;
+    for notes in [&check.stderr, &gateway.process.stderr()] {
+        let warns = |name| notes.contains(&format!("the secret of webhook:{name} has under 24 bytes"));
+        assert_eq!(["one", "short", "enough"].map(warns), [true, true, false], "{notes}");
+    }
+    check.success();
+}
+
+#[tokio::test]
 async fn a_silent_webhook_holds_up_no_other() {
     let (receiver, silent) = (Receiver::start().await, Upstream::start().await);
     silent.always(Reply::silence());
