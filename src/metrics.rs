@@ -65,15 +65,17 @@ impl Metrics {
         let durations = HistogramOpts::new("call_duration_seconds", "Time from a call's arrival to its end.");
         let config_is_current = single_gauge("config_is_current", "0 if the last reload was refused.")?;
         config_is_current.set(1);
+        let problems =
+            counter("errors_total", "Errors that the gateway itself answered calls with.", &["code"])?;
+        // A counter that first appears above 0 shows no increase, and an alert would miss the first errors.
+        for code in Code::ALL {
+            problems.with_label_values(&[code.as_str()]).inc_by(0);
+        }
         Ok(Self {
             config_is_current,
             calls: counter("calls_total", "Calls made with a valid key.", &["route", "outcome"])?,
             credits: counter("credits_charged_total", "Credits taken from balances.", &["route"])?,
-            problems: counter(
-                "errors_total",
-                "Errors that the gateway itself answered calls with.",
-                &["code"],
-            )?,
+            problems,
             durations: registered(
                 &registry,
                 HistogramVec::new(durations.buckets(DURATION_BUCKETS.into()), &["upstream"])?,

@@ -8,6 +8,7 @@ mod completions;
 mod credit;
 mod customer;
 mod database;
+mod health;
 mod import;
 mod init;
 mod key;
@@ -53,6 +54,8 @@ enum Command {
     Init(init::Options),
     /// Validate the config file and print its routes
     Check,
+    /// Exit with 0 if a running gateway is alive, or ready; it needs no token
+    Health(health::Options),
     /// Show the route and the charge of a call, from the config file alone
     Price(price::Options),
     /// Recompute every balance from the books
@@ -103,6 +106,7 @@ impl Cli {
             Command::Init(options) => init::run(options),
             Command::Completions(options) => completions::run(&options),
             Command::Check => check::run(&file),
+            Command::Health(options) => health::run(&options, &file).await,
             Command::Price(options) => price::run(&options, &file),
             Command::Verify(choice) => verify::run(&choice, &file).await,
             Command::Backup(options) => backup::back_up(options, &file).await,

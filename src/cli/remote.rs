@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::Value;
+use url::Url;
 
 use super::ConfigFile;
 use super::client::AdminClient;
@@ -71,10 +72,7 @@ impl<C: Subcommand> Remote<C> {
 
 impl Access {
     pub(super) fn connect(&self, file: &ConfigFile) -> anyhow::Result<Admin> {
-        let url = match &self.admin_url {
-            Some(url) => parse_base_url(url).map_err(|error| anyhow!("--admin-url: {error}"))?,
-            None => format!("http://{}", admin_address(file)?).parse()?,
-        };
+        let url = admin_url(self.admin_url.as_deref(), file)?;
         let api = AdminClient::new(url, token::find(&token_file(file.path()))?)?;
         Ok(Admin { api, json: self.json })
     }
@@ -135,6 +133,13 @@ impl Admin {
 pub fn parse_id(text: &str) -> Result<String, &'static str> {
     let id = text.trim();
     if matches!(id, "" | "." | "..") { Err("not an id") } else { Ok(id.to_owned()) }
+}
+
+pub(super) fn admin_url(flag: Option<&str>, file: &ConfigFile) -> anyhow::Result<Url> {
+    match flag {
+        Some(url) => parse_base_url(url).map_err(|error| anyhow!("--admin-url: {error}")),
+        None => Ok(format!("http://{}", admin_address(file)?).parse()?),
+    }
 }
 
 fn admin_address(file: &ConfigFile) -> anyhow::Result<SocketAddr> {

@@ -89,6 +89,38 @@ async fn metrics_count_calls_and_credits_across_workers() {
     );
 }
 
+#[tokio::test]
+async fn every_error_is_counted_from_zero() {
+    let (gateway, _upstream, _) = setup(Store::Sqlite, "").await;
+    let metrics = gateway.admin_get("/metrics").await;
+    for code in paystile_engine::Code::ALL {
+        let sample = format!("paystile_errors_total{{code={:?}}} 0", code.as_str());
+        assert!(metrics.text().lines().any(|line| line == sample), "{sample}");
+    }
+}
+
+#[tokio::test]
+async fn the_health_command_needs_no_token_and_says_why_it_fails() {
+    let (mut gateway, _upstream, _) = setup(Store::Sqlite, "server.drain_delay = '1h'").await;
+    let directory = tempfile::TempDir::new().unwrap();
+    let health = async |url: &str, flags: &[&str]| {
+        run(paystile(directory.path()).args(["health", "--admin-url", url]).args(flags)).await
+    };
+    let url = gateway.admin_without_token(Method::GET, "/").build().unwrap().url().to_string();
+    assert_eq!(health(&url, &["--ready"]).await.success(), "ok\n");
+
+    gateway.terminate();
+    gateway.process.watch("the delay", |it| it.stderr().find("no longer ready")).await;
+    health(&url, &["--ready"]).await.assert_failure(&["/readyz answered 503", "shutting down"]);
+    assert_eq!(health(&url, &[]).await.success(), "ok\n");
+    gateway.kill().await;
+
+    let (dead, other) = (DeadPort::refusing(), Upstream::start().await);
+    health(&dead.url, &[]).await.assert_failure(&["no answer from", "refused"]);
+    other.always(Reply::status(404));
+    health(&other.url, &[]).await.assert_failure(&["answered 404", "admin address"]);
+}
+
 on_each_store!(logs_are_json_with_no_secret_in_them);
 
 async fn logs_are_json_with_no_secret_in_them(store: Store) {
