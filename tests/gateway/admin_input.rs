@@ -172,7 +172,7 @@ async fn every_other_mistake_is_a_problem_response_too() {
     refused.assert_invalid("customers");
     assert!(refused.text().contains("`customers[1].credits`"), "{refused:?}");
     gateway.admin_get("/v1/nothing").await.assert_problem(404, "not_found");
-    let answer = gateway.admin_delete(&customer.path("")).await;
+    let answer = gateway.admin(Method::PUT, &customer.path("")).fetch().await;
     answer.assert_problem(405, "method_not_allowed");
     assert!(answer.header_list("allow").contains(&"patch".into()), "{answer:?}");
     assert_eq!(gateway.list("/v1/customers").await.len(), 1);

@@ -87,7 +87,7 @@ async fn only_a_trusted_proxy_says_who_is_calling() {
 }
 
 #[tokio::test]
-async fn websocket_and_grpc_are_refused_by_name() {
+async fn websocket_and_grpc_are_refused_by_name_where_they_cannot_be_carried() {
     let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
     for (name, value, word) in
         [("Upgrade", "WebSocket", "WebSocket"), ("Content-Type", "Application/GRPC+proto", "gRPC")]

@@ -73,3 +73,14 @@ async fn an_options_call_that_is_no_preflight_is_charged() {
     let answer = gateway.request(&customer, Method::OPTIONS, "/").header("origin", ORIGIN).fetch().await;
     assert_eq!(answer.receipt(), (200, 10, 90));
 }
+
+#[tokio::test]
+async fn listed_headers_are_exposed_beside_the_receipt() {
+    let config = format!("server.cors_expose_headers = ['X-Request-Id', 'Link']\n{CONFIG}");
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, &config).await;
+    let answer = gateway.request(&customer, Method::POST, "/things").header("origin", ORIGIN).fetch().await;
+    let exposed = answer.header_list("access-control-expose-headers");
+    for name in ["x-request-id", "link", "x-credits-charged"] {
+        assert!(exposed.contains(&name.to_owned()), "{name} is not in {exposed:?}");
+    }
+}

@@ -22,6 +22,7 @@ const EVERY_FIELD: &str = r#"
     name = "all"
     path = "/{*rest}"
     price = 10
+    websocket = { credits = 5, per = "1m" }
     [[routes]]
     name = "speak"
     method = "POST"

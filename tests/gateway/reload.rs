@@ -104,3 +104,26 @@ async fn a_file_with_no_routes_is_refused(store: Store) {
     }
     assert!(gateway.admin_get("/metrics").await.text().contains("paystile_config_is_current 0"));
 }
+
+#[tokio::test]
+async fn a_signal_during_the_start_reloads_once_it_is_over() {
+    let (mut gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    gateway.kill().await;
+    // The start waits on this pipe until the test has written the config to it.
+    let (file, pipe) = (gateway.directory().join("paystile.toml"), gateway.directory().join("pipe"));
+    let first_config = std::fs::read(&file).unwrap();
+    run(std::process::Command::new("mkfifo").arg(&pipe)).await.success();
+    std::fs::rename(&pipe, &file).unwrap();
+    gateway.process = Process::spawn(&mut gateway.command(&["serve"]));
+    let open = |_: &Process| tokio::net::unix::pipe::OpenOptions::new().open_sender(&file).ok();
+    let mut writer = gateway.process.watch("the config was opened", open).await;
+    std::fs::remove_file(&file).unwrap();
+    gateway.reconfigure(DEARER);
+    gateway.process.signal(Signal::HUP);
+    tokio::io::AsyncWriteExt::write_all(&mut writer, &first_config).await.unwrap();
+    drop(writer);
+
+    (gateway.listen, gateway.admin_listen) = gateway.process.listening().await;
+    gateway.process.watch("reloaded", |process| process.stderr().contains("reloaded").then_some(())).await;
+    assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 20, 80));
+}

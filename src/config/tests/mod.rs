@@ -1,5 +1,6 @@
 mod errors;
 mod mail;
+mod protocols;
 mod values;
 mod variables;
 

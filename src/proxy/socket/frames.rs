@@ -76,3 +76,69 @@ fn encoded(frame: Frame) -> Vec<u8> {
     let _ = frame.format(&mut bytes);
     bytes
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+
+    /// Whether it is text, and its bytes.
+    type Message = (bool, Vec<u8>);
+
+    /// Each size of length field, and frames with no payload.
+    fn fragment() -> impl Strategy<Value = Vec<u8>> {
+        prop_oneof![
+            8 => vec(any::<u8>(), 0..4),
+            4 => vec(any::<u8>(), 124..129),
+            1 => (any::<u8>(), 65_535..65_538_usize).prop_map(|(byte, length)| vec![byte; length]),
+        ]
+    }
+
+    fn messages_in<'a>(reads: impl Iterator<Item = &'a [u8]>) -> Vec<Message> {
+        let (mut frames, mut buffer, mut open, mut messages) = (Frames::default(), vec![], vec![], vec![]);
+        for read in reads {
+            assert!(!frames.has_seen_close || frames.payload_left > 0 || read.is_empty());
+            buffer.extend(read);
+            let followed = frames.follow(&buffer, &mut |piece| {
+                open.extend(piece.bytes);
+                if piece.ends_message {
+                    messages.push((piece.is_text, std::mem::take(&mut open)));
+                }
+            });
+            buffer.drain(..followed.unwrap());
+        }
+        assert!(frames.has_seen_close && frames.payload_left == 0 && buffer.is_empty() && open.is_empty());
+        messages
+    }
+
+    proptest! {
+        #[test]
+        fn splitting_the_bytes_anywhere_gives_the_same_messages(
+            sent in vec((any::<bool>(), vec((fragment(), any::<bool>()), 1..4)), 0..4),
+            cuts in vec(any::<Index>(), 0..8),
+        ) {
+            let (mut bytes, mut expected) = (Vec::new(), Vec::<Message>::new());
+            for (is_text, fragments) in sent {
+                let (mut kind, mut whole) = (if is_text { Data::Text } else { Data::Binary }, Vec::new());
+                for (index, (payload, has_ping)) in fragments.iter().enumerate() {
+                    if *has_ping {
+                        bytes.extend(encoded(Frame::ping(&b"ping"[..])));
+                    }
+                    bytes.extend(encoded(Frame::message(payload.clone(), OpCode::Data(kind), index + 1 == fragments.len())));
+                    whole.extend(payload);
+                    kind = Data::Continue;
+                }
+                expected.push((is_text, whole));
+            }
+            bytes.extend(close(1000, "Done.", Some([1, 2, 3, 4])));
+
+            let mut ends = Vec::from_iter(cuts.iter().map(|cut| cut.index(bytes.len())).chain([0, bytes.len()]));
+            ends.sort_unstable();
+            prop_assert_eq!(&messages_in(ends.windows(2).map(|pair| &bytes[pair[0]..pair[1]])), &expected);
+            prop_assert_eq!(&messages_in(bytes.chunks(1)), &expected);
+        }
+    }
+}

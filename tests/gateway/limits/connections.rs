@@ -103,7 +103,8 @@ async fn an_idle_connection_is_closed_but_a_waiting_one_is_not() {
     upstream.wait_for_hits(2).await;
 
     let openings = doors(&gateway, &customer).into_iter().flat_map(|door| {
-        let http1 = format!("GET {} HTTP/1.1\r\nX-API-Key: {}\r\n\r\n", door.path, door.key).into_bytes();
+        let http1 =
+            format!("GET {} HTTP/1.1\r\nHost: a\r\nX-API-Key: {}\r\n\r\n", door.path, door.key).into_bytes();
         let http2 = http2_get(door.path, &door.key, 65_535);
         [Vec::new(), http1, PREFACE[..10].to_vec(), http2].map(|opening| (door.address, opening))
     });

@@ -38,7 +38,7 @@ async fn a_request_may_have_100_headers() {
 async fn a_head_may_have_64_kib() {
     let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
     for door in doors(&gateway, &customer) {
-        let start = format!("GET {} HTTP/1.1\r\nX-API-Key: {}\r\nX-Fill: ", door.path, door.key);
+        let start = format!("GET {} HTTP/1.1\r\nHost: a\r\nX-API-Key: {}\r\nX-Fill: ", door.path, door.key);
         let head = |length: usize| format!("{start}{}\r\n\r\n", "x".repeat(length - start.len() - 4));
         for above in [LARGEST_HEAD + 1, 4 << 20] {
             let mut caller = door.raw().await;
@@ -79,7 +79,7 @@ async fn a_head_gets_10_seconds_but_an_idle_connection_and_a_body_get_more() {
         let (mut idle, mut first, mut later) = (door.raw().await, door.raw().await, door.raw().await);
         idle.send("GET ").await;
         sleep(millis(100)).await;
-        idle.send(format!("{} HTTP/1.1\r\nX-API-Key: {}\r\n\r\n", door.path, door.key)).await;
+        idle.send(format!("{} HTTP/1.1\r\nHost: a\r\nX-API-Key: {}\r\n\r\n", door.path, door.key)).await;
         assert_eq!(idle.read_answer().await.status, 200);
         idle.send("\r\n").await;
         assert_eq!(later.call(&request, &[]).await.status, 200);

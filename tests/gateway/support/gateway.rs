@@ -47,6 +47,12 @@ impl Builder {
         self
     }
 
+    /// Gives the upstream these servers in place of its one.
+    pub fn servers(mut self, urls: &[&str]) -> Self {
+        self.config["upstreams"]["api"].as_table_mut().unwrap().remove("url");
+        self.config(&format!("upstreams.api.urls = {urls:?}"))
+    }
+
     /// Puts a file beside the config.
     pub fn file(self, name: &str, contents: &str) -> Self {
         fs::write(self.directory.path().join(name), contents).unwrap();

@@ -95,6 +95,10 @@ impl Upstream {
         Self { url, state }
     }
 
+    pub fn port(&self) -> u16 {
+        self.url.rsplit(':').next().unwrap().parse().unwrap()
+    }
+
     /// Queues a reply that is played once, ahead of the standing one.
     pub fn once(&self, reply: Reply) {
         self.state.lock().queued.push_back(reply);

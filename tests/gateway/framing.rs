@@ -1,0 +1,108 @@
+//! The corners of RFC 9110 and 9112: early answers, interim answers, empty bodies and transfer codings.
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpListener;
+
+use crate::support::*;
+
+fn over_http2(gateway: &Gateway, method: Method, path: &str) -> reqwest::RequestBuilder {
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
+    builder
+        .http2_prior_knowledge()
+        .build()
+        .unwrap()
+        .request(method, format!("http://{}{path}", gateway.listen))
+}
+
+/// Answers 413 to a request line, and closes with the upload unread.
+async fn refuse_uploads(listener: TcpListener) {
+    loop {
+        let mut socket = BufReader::new(listener.accept().await.unwrap().0);
+        socket.read_line(&mut String::new()).await.unwrap();
+        socket.write_all(b"HTTP/1.1 413 Too Large\r\nContent-Length: 7\r\n\r\ntoo big").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_has_arrived_beats_a_failed_upload() {
+    const SIZE: usize = 8 << 20;
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let gateway = Gateway::builder(&format!("http://{}", listener.local_addr().unwrap())).start().await;
+    tokio::spawn(refuse_uploads(listener));
+    let customer = gateway.customer(1000).await;
+    for round in 0..60 {
+        let mut caller = gateway.raw(&customer).await;
+        caller.send_head("POST /", &[&format!("Content-Length: {SIZE}")]).await;
+        let (answer, mut upload) = caller.into_halves();
+        let uploading = tokio::spawn(async move { (upload.write_all(&vec![0; SIZE]).await, upload) });
+        let status =
+            within_patience("an answer", BufReader::new(answer).lines().next_line()).await.unwrap().unwrap();
+        assert!(status.starts_with("HTTP/1.1 413"), "{status} in round {round}");
+        uploading.abort();
+    }
+    gateway.wait_for_in_flight(0).await;
+}
+
+#[tokio::test]
+async fn a_refused_head_on_http2_has_no_body() {
+    let (gateway, _upstream, _) = setup(Store::Sqlite, "").await;
+    let broke = gateway.customer(0).await;
+    for (path, key, status) in
+        [("/", "wrong", 401), ("/", &broke.key, 402), ("/_paystile/nothing", &broke.key, 404)]
+    {
+        let answer = over_http2(&gateway, Method::HEAD, path).bearer_auth(key).fetch().await;
+        assert_eq!((answer.status, answer.text()), (status, ""));
+        assert!(answer.number("content-length") > 0, "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_empty_post_on_http2_has_a_length_upstream() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    for (method, length) in [(Method::POST, Some("0")), (Method::PUT, Some("0")), (Method::GET, None)] {
+        over_http2(&gateway, method, "/").bearer_auth(&customer.key).fetch().await.json(200);
+        let request = upstream.last_request();
+        assert_eq!((request.header("content-length"), request.header("transfer-encoding")), (length, None));
+    }
+}
+
+#[tokio::test]
+async fn interim_answers_put_off_the_read_timeout_but_not_the_calls() {
+    let routes = "routes = [
+        { path = '/patient', price = 10, timeout.read = '2s' },
+        { path = '/hasty', price = 10, timeout = { read = '2s', call = '2s' } },
+    ]";
+    let (gateway, upstream, customer) = setup(Store::Sqlite, routes).await;
+    let working = (0..15).fold(Reply::default(), |reply, step| {
+        reply.bytes(format!("HTTP/1.1 {} Working\r\n\r\n", 102 + step % 2)).pause(millis(250))
+    });
+    upstream.always(working.bytes("HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"));
+    let (patient, hasty) = tokio::join!(gateway.get(&customer, "/patient"), gateway.get(&customer, "/hasty"));
+    assert_eq!((patient.receipt(), hasty.status), ((200, 10, 90), 504));
+}
+
+#[tokio::test]
+async fn a_transfer_coding_besides_chunked_is_refused_in_both_directions() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    for headers in [
+        &["Transfer-Encoding: gzip, chunked"][..],
+        &["Transfer-Encoding: gzip", "Transfer-Encoding: chunked"],
+    ] {
+        let answer = gateway.raw(&customer).await.call("POST /", headers).await;
+        answer.assert_problem(501, "unsupported_transfer_coding");
+    }
+    assert_eq!(upstream.counts().begun, 0);
+    upstream.once(Reply::head(200, &["Transfer-Encoding: gzip, chunked"]).chunk("packed").end());
+    assert_eq!(gateway.get(&customer, "/").await.receipt(), (502, 0, 100));
+}
+
+#[tokio::test]
+async fn only_http_1_0_may_leave_out_the_host() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, "").await;
+    for (version, status) in [("1.1", 400), ("1.0", 200)] {
+        let mut caller = gateway.raw(&customer).await;
+        caller.send(format!("GET / HTTP/{version}\r\nX-API-Key: {}\r\n\r\n", customer.key)).await;
+        assert_eq!(caller.read_answer().await.status, status);
+    }
+    assert_eq!(upstream.hits(), 1);
+}
