@@ -127,6 +127,7 @@ async fn finish(
                 socket,
                 inspector: route.response_inspector.clone(),
                 on_receipt: Box::new(count_later()),
+                work: peer.app.work.clone(),
             };
             Reply::Socket(Box::new(Tunnel {
                 upstream,

@@ -97,8 +97,14 @@ impl BodySource for UpstreamBody {
         if self.open.grpc.is_none() {
             return next;
         }
+        // A subscription has no end of its own, so a timeout is how it ends, and no failure of the server's.
+        let next = match next {
+            Next::Failed(Ending::TimedOut) if self.was_answered_while_streaming.is_some() => Next::HungUp,
+            Next::Failed(_) if self.is_held_up_by_caller() => Next::HungUp,
+            other => other,
+        };
         self.follow_grpc(&next);
-        if matches!(next, Next::Failed(_)) && self.is_held_up_by_caller() { Next::HungUp } else { next }
+        next
     }
 
     fn heartbeat(&self) -> Option<Duration> {

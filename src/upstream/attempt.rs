@@ -66,6 +66,13 @@ pub async fn run(
         Failure::Broken if callers_deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
             Failure::Cancelled
         }
+        // It works on each message as it comes, so leaving the request unfinished saves it nothing.
+        Failure::UploadUnfinished | Failure::UploadTooLarge(_)
+            if protocol == Protocol::Grpc
+                && upload.progress().is_some_and(|sent| sent.first_message().is_whole()) =>
+        {
+            Failure::Cancelled
+        }
         other => other,
     })?;
     if response.status() == StatusCode::SWITCHING_PROTOCOLS {

@@ -132,7 +132,9 @@ impl Deadlines {
 
     /// Whether a gRPC request is, or may yet be, more than one message.
     pub fn upload_is_a_stream(&self) -> bool {
-        self.upload.as_ref().is_some_and(|upload| !upload.is_finished() || upload.has_several_messages())
+        self.upload
+            .as_ref()
+            .is_some_and(|upload| !upload.is_finished() || upload.first_message().is_followed())
     }
 
     pub fn upload_is_finished(&self) -> bool {

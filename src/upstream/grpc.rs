@@ -57,7 +57,7 @@ impl PendingResult {
 }
 
 /// Sees whether anything follows a body's first message, which starts with a flag and its length.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct FirstMessage {
     prefix: [u8; 5],
     seen: u64,
@@ -70,8 +70,16 @@ impl FirstMessage {
         self.seen += data.len() as u64;
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.seen >= self.end()
+    }
+
     pub fn is_followed(&self) -> bool {
+        self.seen > self.end()
+    }
+
+    fn end(&self) -> u64 {
         let [_, length @ ..] = self.prefix;
-        self.seen > self.prefix.len() as u64 + u64::from(u32::from_be_bytes(length))
+        self.prefix.len() as u64 + u64::from(u32::from_be_bytes(length))
     }
 }

@@ -154,8 +154,8 @@ impl Progress {
     }
 
     /// Only means something for gRPC.
-    pub fn has_several_messages(&self) -> bool {
-        self.0.lock().messages.is_followed()
+    pub fn first_message(&self) -> FirstMessage {
+        self.0.lock().messages
     }
 
     pub fn is_finished(&self) -> bool {

@@ -257,9 +257,7 @@ def test_cancelling_reaches_the_server_and_is_no_failure(fragile, server, method
     outbox.put(None)
     assert seen.ended.wait(PATIENCE_SECONDS)
     row = fragile.row()
-    # An upload that breaks off before any answer is free, as in HTTP.
-    assert row["charged"] == (0 if method == "Join" else PRICE)
-    assert row["outcome"] == ("refused" if method == "Join" else "served")
+    assert (row["outcome"], row["charged"]) == ("served", PRICE)
     assert not fragile.breaker_is_open()
 
 
@@ -395,13 +393,14 @@ def test_an_open_breaker_refuses_a_call(fragile, server):
 
 
 @pytest.mark.parametrize("method", ["Hang", "HangLate"])
-def test_the_gateways_own_timeout_is_free(gateway, channel, server, method):
+def test_the_gateways_own_timeout_is_free_until_a_message_is_delivered(gateway, channel, server, method):
     caller = Caller(gateway, channel, "Hasty")
     call = caller.stream(method, timeout=None)
-    messages_of_failed(call)
-    assert call.code() == StatusCode.DEADLINE_EXCEEDED
-    assert caller.row()["outcome"] == "timeout"
-    assert receipt(call) == (caller.row()["id"], 0, CREDITS)
+    charged = PRICE if method == "HangLate" else 0
+    assert len(messages_of_failed(call)) == (1 if charged else 0)
+    assert call.code() == (StatusCode.UNAVAILABLE if charged else StatusCode.DEADLINE_EXCEEDED)
+    assert caller.row()["outcome"] == ("served" if charged else "timeout")
+    assert receipt(call) == (caller.row()["id"], charged, CREDITS - charged)
     [seen] = wait_for(lambda: server.calls[caller.customer.id])
     assert seen.ended.wait(PATIENCE_SECONDS)
 

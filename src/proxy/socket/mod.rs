@@ -12,9 +12,11 @@ use http::header::{CONNECTION, UPGRADE};
 use http::{HeaderMap, HeaderValue};
 use paystile_engine::{Receipt, ResponseReader, Socket, SocketMeter, Stop};
 use tokio::io::{AsyncRead, AsyncWrite, split};
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, interval_at, timeout};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::direction::Direction;
 use self::frames::Piece;
@@ -45,6 +47,21 @@ pub struct Billing {
     pub socket: Socket,
     pub inspector: Option<Arc<ResponseInspector>>,
     pub on_receipt: Box<dyn FnOnce(Receipt) + Send + Sync>,
+    pub work: TaskTracker,
+}
+
+/// A caller who leaves before its 101 still pays for the opening, since the upstream has accepted.
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        let Some((billing, runtime)) = self.billing.take().zip(Handle::try_current().ok()) else { return };
+        let Billing { socket, on_receipt, work, .. } = billing;
+        let open_and_close = async {
+            let (meter, charging) = socket.start(oneshot::channel().0).await;
+            drop(meter);
+            charging.await.map(on_receipt)
+        };
+        work.spawn_on(open_and_close, &runtime);
+    }
 }
 
 impl Tunnel {
@@ -56,7 +73,7 @@ impl Tunnel {
         draining: &CancellationToken,
     ) {
         let (stop, stopped) = oneshot::channel();
-        let Some(Billing { socket, inspector, on_receipt }) = self.billing.take() else {
+        let Some(Billing { socket, inspector, on_receipt, .. }) = self.billing.take() else {
             return self.relay(caller, early, draining, stopped, |_| {}).await;
         };
         let (meter, charging) = socket.start(stop).await;

@@ -26,6 +26,8 @@ pub(crate) struct CallState {
     pub quote: Quote,
     pub claim: Option<HeldClaim>,
     pub effect: Effect,
+    /// For a socket whose hold is only for its next instalment, and ends with that.
+    pub holds_by_instalment: bool,
     pub(super) holding: Holding,
 }
 
@@ -46,6 +48,7 @@ impl CallState {
             quote,
             claim: None,
             effect: Effect::None,
+            holds_by_instalment: false,
             holding: Holding::Nothing,
         }
     }

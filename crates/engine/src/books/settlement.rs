@@ -17,6 +17,7 @@ pub(crate) struct Settlement {
     effect: Effect,
     cap: Option<CapId>,
     has_stored_hold: bool,
+    holds_by_instalment: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -36,6 +37,7 @@ impl Settlement {
             effect: call.effect,
             cap: call.quote.cap,
             has_stored_hold: call.holding == Holding::InDatabase,
+            holds_by_instalment: call.holds_by_instalment,
         }
     }
 
@@ -56,6 +58,7 @@ impl Settlement {
             effect: Effect::None,
             cap: None,
             has_stored_hold: false,
+            holds_by_instalment: false,
         }
     }
 
@@ -64,7 +67,8 @@ impl Settlement {
     }
 
     pub fn releases_hold(&self, abandoned: bool) -> bool {
-        self.has_stored_hold && (abandoned || self.row.outcome != Outcome::Streaming)
+        self.has_stored_hold
+            && (abandoned || self.holds_by_instalment || self.row.outcome != Outcome::Streaming)
     }
 
     pub fn is_billable(&self) -> bool {

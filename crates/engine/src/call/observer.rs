@@ -53,7 +53,7 @@ impl Observer {
                 head.headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
             )
         };
-        let is_metered = call.price.tariff.as_ref().is_some_and(|tariff| tariff.depends_on_response());
+        let is_metered = call.price.depends_on_response();
         // The caller of an idempotent call may come back for its response.
         let on_hangup = if call.state.claim.is_some() { OnHangup::Finish } else { call.price.on_hangup };
         Self {

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use paystile_ledger::{Cost, Credits, Ending, Measurement, Outcome, Price, SocketRate, SocketUse};
+use paystile_ledger::{Admission, Cost, Credits, Ending, Measurement, Outcome, Price, SocketRate, SocketUse};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::caller::Caller;
 use super::receipt::Receipt;
 use super::state::Call;
-use crate::model::UsageRow;
+use crate::model::{Code, UsageRow};
 
 /// How often a socket's key and balance are looked at.
 const CHECK_EVERY: Duration = Duration::from_secs(2);
@@ -54,7 +54,8 @@ impl SocketMeter {
 }
 
 impl Socket {
-    pub(super) fn new(call: Box<Call>, rate: SocketRate) -> Self {
+    pub(super) fn new(mut call: Box<Call>, rate: SocketRate) -> Self {
+        call.state.holds_by_instalment = !call.price.depends_on_response();
         Self { call, rate, opened: Instant::now(), periods: 1 }
     }
 
@@ -121,9 +122,9 @@ impl Socket {
     ) -> Result<(), Stop> {
         self.charge_growth(usage).await?;
         let next_period = if period_begins { self.rate.credits } else { Credits::ZERO };
-        let Call { price, state, books, .. } = &*self.call;
+        let Call { price, state, .. } = &*self.call;
         let needed = price.needed_to_go_on(state.row.price, next_period).ok_or(Stop::MaxReached)?;
-        if !state.row.forgiven.is_zero() || !needed.is_zero() && !books.can_pay(state, needed).await {
+        if !state.row.forgiven.is_zero() || !needed.is_zero() && !Box::pin(self.can_pay(needed)).await? {
             return Err(Stop::CannotPay);
         }
         if period_begins {
@@ -131,6 +132,19 @@ impl Socket {
             self.charge_growth(usage).await?;
         }
         Ok(())
+    }
+
+    /// A period is admitted as a call is, so it leaves alone what other calls hold. A metered socket has its own hold.
+    async fn can_pay(&mut self, credits: Credits) -> Result<bool, Stop> {
+        let Call { state, books, .. } = &mut *self.call;
+        if !state.holds_by_instalment {
+            return Ok(books.can_pay(state, credits).await);
+        }
+        state.quote = Price::flat(credits).quote(state.quote.cap);
+        match books.try_hold(state).await {
+            Err(problem) if problem.code() == Code::StoreUnavailable => Err(Stop::Interrupted),
+            admission => Ok(matches!(admission, Ok(Admission::Run(_)))),
+        }
     }
 
     async fn charge_growth(&mut self, usage: &mut watch::Receiver<SocketUse>) -> Result<(), Stop> {

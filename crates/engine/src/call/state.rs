@@ -138,6 +138,9 @@ impl Call {
         let UsageRow { outcome, charged, .. } = self.state.row;
         (self.is_open, self.state.write) =
             (outcome == Outcome::Streaming, RowWrite::continuing(&self.state.row));
+        if self.state.holds_by_instalment {
+            self.state.release_hold();
+        }
         Ok(Receipt { outcome, charged, standing, duration, pending: None, has_row: true })
     }
 

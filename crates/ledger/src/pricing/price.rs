@@ -50,6 +50,11 @@ impl Price {
         self.fixed.is_zero() && self.tariff.is_none()
     }
 
+    /// Whether some of the cost is known only after the call.
+    pub fn depends_on_response(&self) -> bool {
+        self.tariff.as_ref().is_some_and(|tariff| tariff.depends_on_response())
+    }
+
     pub fn is_estimated_if_cancelled(&self) -> bool {
         self.on_hangup == OnHangup::Cancel
             && self.tariff.as_ref().is_some_and(|tariff| tariff.format().is_some())
