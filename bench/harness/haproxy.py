@@ -11,7 +11,7 @@ def start_proxy(session: Session, upstream: Server) -> Server:
     config.write_text(f"""
         global
             nbthread 1
-            maxconn 256
+            maxconn 4096
         listen api
             mode http
             bind {HOST}:{port}
