@@ -130,6 +130,19 @@ def assert_revoked(gateway, key):
     assert call(gateway, key).status_code == 401
 
 
+def assert_cap_reached(gateway, key):
+    """The nodes of a cluster may take a second to see a new cap."""
+
+    def is_capped(node):
+        return "key_cap_reached" in call(node, key).text
+
+    def a_refusal_on_every_node():
+        return all(map(is_capped, gateway.nodes))
+
+    wait_for(a_refusal_on_every_node)
+    assert is_capped(gateway)
+
+
 def call_with_unknown_outcome(gateway, key, idempotency_key=SCRIPT):
     response = call(gateway, key, "/devices/silent/commands", "POST", {"Idempotency-Key": idempotency_key})
     return response.headers["X-Transaction-Id"]

@@ -112,11 +112,12 @@ def test_an_owner_invites_a_developer_and_removes_them_with_their_key(open_brows
     developer.get_by_text("New key").click()
     press(developer, "Create key")
     key = developer.get_by_label("Copy the key now").input_value()
+    assert shop.call(gateway, key).status_code == 200
     follow(developer, "Edit")
-    developer.locator("[name=cap]").fill("3")
+    developer.locator("[name=cap]").fill("2")
     press(developer, "Save")
-    expect(developer.get_by_role("cell", name="0 / 3")).to_be_visible()
-    assert [shop.call(gateway, key).status_code for _ in range(2)] == [200, 402]
+    expect(developer.get_by_role("cell", name="0 / 2")).to_be_visible()
+    shop.assert_cap_reached(gateway, key)
 
     owner.get_by_role("row", name="developer@example.com").get_by_role("link", name="Remove").click()
     owner.get_by_label("Also revoke the keys").check()
