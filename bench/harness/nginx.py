@@ -12,8 +12,8 @@ BODY = '{"id":"42","name":"greenhouse-sensor","online":true,"temperature":21.5,"
 KEEP_ALIVE = "keepalive_requests 1000000000; keepalive_timeout 1h;"
 
 
-def start_upstream(session: Session) -> Server:
-    location = f"default_type application/json; return 200 '{BODY}';"
+def start_upstream(session: Session, body: str = BODY) -> Server:
+    location = f"default_type application/json; return 200 '{body}';"
     return start(session, "upstream", session.cores.load, location)
 
 

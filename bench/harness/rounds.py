@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
-from statistics import median
+from statistics import median, median_high
 
 from harness.load import Load, Sample, measure
 from harness.server import Server
@@ -30,6 +31,30 @@ def alternate(session: Session, contenders: Mapping[str, tuple[Server, Load]]) -
     for server, load in contenders.values():
         warm_up(session, server, load)
     return take_turns(session, {name: partial(measure, session, *each) for name, each in contenders.items()})
+
+
+def alternate_in_slices(session: Session, contenders: Mapping[str, tuple[Server, Load]]) -> Results:
+    """The same with a turn each second, which is the shortest that wrk runs for.
+
+    Each turn starts again at the first key, so this is only for loads that use all their keys in a second.
+    """
+    slices = alternate(replace(session, rounds=session.rounds * session.seconds, seconds=1), contenders)
+    starts = range(0, session.rounds * session.seconds, session.seconds)
+    return {
+        name: [_joined(samples[start : start + session.seconds]) for start in starts]
+        for name, samples in slices.items()
+    }
+
+
+def _joined(slices: Sequence[Sample]) -> Sample:
+    return Sample(
+        calls=sum(each.calls for each in slices),
+        seconds=sum(each.seconds for each in slices),
+        cpu_seconds=sum(each.cpu_seconds for each in slices),
+        p50_us=median_high(each.p50_us for each in slices),
+        p99_us=median_high(each.p99_us for each in slices),
+        cores=slices[0].cores,
+    )
 
 
 def take_turns(session: Session, contenders: Mapping[str, Callable[[int], Sample]]) -> Results:

@@ -2,7 +2,7 @@
 
 from harness import gateway, haproxy, nginx, plugin, report
 from harness.load import Load
-from harness.rounds import alternate
+from harness.rounds import alternate_in_slices
 from harness.session import Session
 
 CUSTOMERS = 1000
@@ -19,11 +19,11 @@ def run(session: Session) -> None:
         haproxy.start_proxy(session, upstream),
     ]
 
-    results = alternate(session, {server.process.name: (server, load) for server in servers})
+    results = alternate_in_slices(session, {server.process.name: (server, load) for server in servers})
     paystile.stop_and_verify()
 
     report.medians(results)
-    report.against(results, "Paystile", "nginx", at_least=0.7, aim=1)
+    report.against(results, "Paystile", "nginx", at_least=0.75, aim=0.9)
     report.against(results, "Paystile", plugin.NAME, at_least=4.5, aim=7)
     report.against(results, "Paystile", "HAProxy")
     calls = sum(sample.calls for sample in results["Paystile"])
