@@ -53,6 +53,17 @@ async fn a_caller_who_obeys_retry_after_is_served() {
 }
 
 #[tokio::test]
+async fn a_refusal_names_the_limit() {
+    for (requests, limit) in [(1, "1 call"), (2, "2 calls")] {
+        let config = format!("plans.default.rate_limit = {{ requests = {requests}, per = '1h' }}");
+        let (gateway, _upstream, customer) = setup(Store::Sqlite, &config).await;
+        join_all((0..requests).map(|_| gateway.get(&customer, "/"))).await;
+        let refusal = gateway.get(&customer, "/").await;
+        assert!(refusal.text().contains(&format!("Your plan allows {limit} in ")), "{refusal:?}");
+    }
+}
+
+#[tokio::test]
 async fn the_limit_comes_before_the_balance() {
     let (gateway, _upstream, _) = setup(Store::Sqlite, THREE_AN_HOUR).await;
     let customer = gateway.customer(0).await;

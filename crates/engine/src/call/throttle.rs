@@ -17,7 +17,7 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
     let (limit, shared) = {
         let mut state = call.state.key.account.state.lock();
         if let Some(most) = most.filter(|&most| state.in_flight >= most) {
-            let detail = format!("Your plan allows {most} calls at once. Wait for one to finish.");
+            let detail = format!("Your plan allows {} at once. Wait for one to finish.", calls(most));
             return Err(Problem::new(Code::RateLimited, detail));
         }
         if let (Some(limit), None) = (limit, &access.shared_limits) {
@@ -54,8 +54,15 @@ fn apply_rate_decision(decision: RateDecision, kept: &mut Option<RateDecision>) 
     }
     let RateDecision { limit, retry_after, .. } = decision;
     let detail =
-        format!("Your plan allows {} calls in {:?}. Wait for Retry-After.", limit.requests(), limit.per());
+        format!("Your plan allows {} in {:?}. Wait for Retry-After.", calls(limit.requests()), limit.per());
     Err(Problem::new(Code::RateLimited, detail).retry_after(retry_after))
+}
+
+fn calls(count: u32) -> String {
+    match count {
+        1 => "1 call".to_owned(),
+        count => format!("{count} calls"),
+    }
 }
 
 impl RateDecision {
