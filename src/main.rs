@@ -25,6 +25,7 @@ mod app;
 mod cli;
 mod config;
 mod demo;
+mod header_list;
 mod http_client;
 mod input;
 mod inspection;

@@ -38,6 +38,7 @@ use paystile_engine::SignupTerms;
 pub use paystile_engine::parse_database;
 use paystile_ledger::Credits;
 pub use plans::Plan;
+pub use protection::FailureStatuses;
 pub use routes::{derive_name, parse_method};
 pub use search_index::SearchIndex;
 pub use server::{Server, parse_address, token_file};

@@ -1,6 +1,7 @@
 //! An upstream's `sla`, `circuit_breaker`, `retry` and `bulkhead`.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
@@ -15,11 +16,21 @@ use super::value::Value;
 /// Low enough that a few hung upstreams cannot take all of the gateway's connections.
 const MOST_WAITING: usize = 2048;
 
+/// The statuses that a breaker counts as failures.
+#[derive(Debug, Clone)]
+pub struct FailureStatuses(Arc<[RangeInclusive<u16>]>);
+
+impl FailureStatuses {
+    pub fn contains(&self, status: u16) -> bool {
+        self.0.iter().any(|range| range.contains(&status))
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Protection {
     pub budget: Option<Budget>,
     pub breaker: Option<BreakerConfig>,
-    pub failure_statuses: Vec<RangeInclusive<u16>>,
+    pub failure_statuses: FailureStatuses,
     pub retry: RetryPolicy,
     /// The methods that are safe to retry after the upstream may have received the request.
     pub retry_methods: Vec<Method>,
@@ -40,7 +51,7 @@ impl Default for Protection {
         Self {
             budget: None,
             breaker: None,
-            failure_statuses: vec![500..=999],
+            failure_statuses: FailureStatuses([500..=999].into()),
             retry: RetryPolicy::default(),
             retry_methods: vec![Method::GET, Method::HEAD, Method::OPTIONS],
             bulkhead: BulkheadLimits {
@@ -111,7 +122,7 @@ fn breaker(value: &Value<'_>, protection: &mut Protection) -> Result<(), ConfigE
     }
     protection.breaker = Some(config);
     if let Some(statuses) = table.optional("failure_statuses", |value| value.list(status))? {
-        protection.failure_statuses = statuses;
+        protection.failure_statuses = FailureStatuses(statuses.into());
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use http::HeaderValue;
 use http::header::SEC_WEBSOCKET_PROTOCOL;
 use http::request::Parts;
 
+use crate::header_list;
 use crate::upstream::Protocol;
 
 const SUBPROTOCOL_PREFIX: &str = "paystile.";
@@ -32,8 +33,7 @@ pub fn take(head: &mut Parts, parameters: &[String], protocol: Protocol) -> Othe
 }
 
 fn take_from_subprotocols(head: &mut Parts, taken: &mut OtherKeys) {
-    let lines = head.headers.get_all(SEC_WEBSOCKET_PROTOCOL).iter();
-    let offered = lines.flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii);
+    let offered = header_list::items(&head.headers, SEC_WEBSOCKET_PROTOCOL);
     let (own, others): (Vec<_>, Vec<_>) =
         offered.partition(|name| name.starts_with(SUBPROTOCOL_PREFIX.as_bytes()));
     taken.keys.extend(own.iter().map(|name| name[SUBPROTOCOL_PREFIX.len()..].to_vec()));

@@ -8,12 +8,12 @@ use paystile_ledger::GrpcStatus;
 
 use super::forward::Context;
 use super::idempotency::IDEMPOTENCY_KEY;
+use crate::header_list;
 use crate::upstream::Protocol;
 
 pub fn of(head: &Parts) -> Protocol {
-    let mut upgrades =
-        head.headers.get_all(UPGRADE).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    if upgrades.any(|protocol| protocol.trim_ascii().eq_ignore_ascii_case(b"websocket")) {
+    if header_list::items(&head.headers, UPGRADE).any(|protocol| protocol.eq_ignore_ascii_case(b"websocket"))
+    {
         Protocol::WebSocket
     } else if is_grpc(&head.headers) {
         Protocol::Grpc

@@ -21,6 +21,7 @@ use super::response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
 use super::send::{Answered, Sending};
 use super::upload::Upload;
 use super::{Protocol, Upstream};
+use crate::header_list;
 use crate::routing::Timeouts;
 use crate::telemetry::Span;
 
@@ -174,11 +175,7 @@ pub(super) async fn cancelled(by: Option<&HangUp>) {
 
 /// Whether the message has a transfer coding besides `chunked`.
 pub fn has_other_transfer_coding(headers: &HeaderMap) -> bool {
-    let mut codings = headers
-        .get_all(TRANSFER_ENCODING)
-        .iter()
-        .flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
-    codings.any(|coding| !coding.trim_ascii().eq_ignore_ascii_case(b"chunked"))
+    header_list::items(headers, TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked"))
 }
 
 pub fn is_event_stream(headers: &HeaderMap) -> bool {

@@ -6,6 +6,7 @@ use http::HeaderMap;
 use paystile_resilience::BreakerPermit;
 use tokio::time::Instant;
 
+use crate::config::FailureStatuses;
 use crate::telemetry::Span;
 
 /// A server may round a deadline down.
@@ -40,14 +41,14 @@ pub struct PendingResult {
     pub permit: BreakerPermit,
     /// Until the head of the answer.
     pub duration: Duration,
-    pub failure_statuses: Vec<std::ops::RangeInclusive<u16>>,
+    pub failure_statuses: FailureStatuses,
     /// The breaker is half open, and a long stream must not keep it so. A first message then counts as success.
     pub is_probe: bool,
 }
 
 impl PendingResult {
     pub fn record_status(self, status: u16) {
-        let failed = self.failure_statuses.iter().any(|failures| failures.contains(&status));
+        let failed = self.failure_statuses.contains(status);
         self.record(failed);
     }
 

@@ -61,7 +61,6 @@ impl UpstreamCall<'_> {
             never = release_permit => match never {},
         };
         let failure_statuses = &upstream.config.protection.failure_statuses;
-        let is_failure = |status: u16| failure_statuses.iter().any(|failures| failures.contains(&status));
         let duration = upload.time_apart_from_waiting(started);
         let failed = match &mut result {
             Ok(UpstreamResponse { body: ResponseBody::Stream(open), is_grpc: true, .. }) => {
@@ -75,9 +74,9 @@ impl UpstreamCall<'_> {
                 return result;
             }
             Ok(UpstreamResponse { head, is_grpc: true, .. }) => {
-                grpc_status_in(&head.headers).is_none_or(|status| is_failure(status.as_http()))
+                grpc_status_in(&head.headers).is_none_or(|status| failure_statuses.contains(status.as_http()))
             }
-            Ok(response) => is_failure(response.head.status.as_u16()),
+            Ok(response) => failure_statuses.contains(response.head.status.as_u16()),
             Err(failure) if failure.is_upstream_fault() => true,
             Err(_) => return result,
         };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use maud::{Markup, html};
-use paystile_engine::{CustomerId, GrantId, Key, PaymentId};
+use paystile_engine::{CustomerId, GrantId, Key, PaymentId, UsageRow};
 
 use super::Ui;
 use super::fields::Fields;
@@ -32,11 +32,8 @@ pub fn customer(names: &Names, id: CustomerId) -> Markup {
     html! { a href=(customer_path(id)) { (names.get(&id).cloned().unwrap_or_else(|| id.to_string())) } }
 }
 
-/// A charge that the operator made with no route has this in place of one.
-pub const CHARGES: &str = "(charge)";
-
 pub fn route_name(ui: &Ui, name: &str) -> String {
-    if name == CHARGES { ui.t("charges-route") } else { name.to_owned() }
+    if name == UsageRow::NO_ROUTE { ui.t("charges-route") } else { name.to_owned() }
 }
 
 pub fn route(ui: &Ui, area: Area, name: &str) -> Markup {

@@ -97,7 +97,7 @@ pub fn search_page(
 ) -> Response {
     let is_console = matches!(area, Area::Console);
     let form = Form::new(ui, FORM, if is_console { with_local_times(ui) } else { ui.query.clone() });
-    routes.extend(ui.query.text("route").filter(|route| route == links::CHARGES));
+    routes.extend(ui.query.text("route").filter(|route| route == UsageRow::NO_ROUTE));
     let has_period = ui.query.get("from").is_some() && ui.query.get("to").is_some();
     let outcomes = Outcome::ALL
         .iter()

@@ -9,9 +9,6 @@ use crate::access::Access;
 use crate::model::{Action, CustomerId, Problem, UsageRow, audit, text};
 use crate::store::{Connection, charges, grants, usage};
 
-/// The route of a charge that names none. No route can have this name.
-const NO_ROUTE: &str = "(charge)";
-
 #[derive(Clone, Debug, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChargeRequest {
@@ -63,7 +60,7 @@ impl Charges<'_> {
                     customer,
                     reference,
                     plan,
-                    route.as_deref().unwrap_or(NO_ROUTE).into(),
+                    route.as_deref().unwrap_or(UsageRow::NO_ROUTE).into(),
                 );
                 let mut row = UsageRow { price: credits, reason: reason.map(Into::into), ..row };
                 transaction.settle_whole(&mut row).await?;

@@ -7,6 +7,7 @@ use paystile_ledger::{Doubt, Pointer, Selector, Text, Value};
 
 use super::body;
 use super::parameters::{self, Parameter, Sighting};
+use crate::header_list;
 use crate::inspection::json::Document;
 use crate::inspection::names;
 use crate::inspection::tree::{NodeId, Tree};
@@ -109,16 +110,13 @@ pub fn header(headers: &HeaderMap, name: &str) -> Sighting {
     let mut named = headers.iter().filter(|(sent, _)| body::is_same_header(sent.as_str(), name));
     let Some((sent, value)) = named.next() else { return Sighting::default() };
     // A header that `Connection` names does not reach the upstream.
-    let mut unforwarded =
-        headers.get_all(CONNECTION).iter().flat_map(|list| list.as_bytes().split(|&byte| byte == b','));
+    let mut unforwarded = header_list::items(headers, CONNECTION);
     let doubt = if named.next().is_some() {
         Some(Doubt::Repeated)
     } else if sent != name {
         Some(Doubt::SimilarName)
     } else {
-        unforwarded
-            .any(|listed| listed.trim_ascii().eq_ignore_ascii_case(name.as_bytes()))
-            .then_some(Doubt::Spelling)
+        unforwarded.any(|listed| listed.eq_ignore_ascii_case(name.as_bytes())).then_some(Doubt::Spelling)
     };
     Sighting { value: Some(Value::Text(Text::whole(value.as_bytes()))), doubt }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use http::HeaderValue;
 use paystile_ledger::Contract;
 
-use crate::books::CachedKey;
+use crate::books::{Books, CachedKey};
 use crate::model::{CustomerId, KeyId, Problem};
 
 /// The holder of a valid key.
@@ -43,6 +43,10 @@ impl Caller {
     /// Whether the key's scope takes in this route.
     pub fn may_call(&self, route: &str) -> bool {
         self.0.key.routes.as_ref().is_none_or(|routes| routes.iter().any(|allowed| allowed == route))
+    }
+
+    pub(super) fn has_expired(&self, books: &Books) -> bool {
+        self.0.key.expires_at.is_some_and(|expiry| expiry <= books.now())
     }
 
     pub fn require_active(&self) -> Result<(), Problem> {

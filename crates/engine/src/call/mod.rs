@@ -63,9 +63,7 @@ impl<'a> Calls<'a> {
                 && would_be_allowed(&Caller(Arc::clone(key)))
         };
         let found = self.0.books.find_key(KeyHash::of(key), is_trusted).await?;
-        let found =
-            found.filter(|found| found.key.expires_at.is_none_or(|expiry| self.0.books.now() < expiry));
-        found.map(Caller).ok_or_else(invalid_key)
+        found.map(Caller).filter(|caller| !caller.has_expired(&self.0.books)).ok_or_else(invalid_key)
     }
 
     /// The holder of one of `keys`. Those that are cached go first, so that the others cost no look-up.

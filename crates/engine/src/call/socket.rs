@@ -171,8 +171,8 @@ impl Socket {
         let Call { books, state, .. } = &mut *self.call;
         let Ok(key) = Box::pin(books.key_again(&state.key)).await else { return Ok(()) };
         let caller = key.map(Caller).ok_or(Stop::KeyEnded)?;
-        let has_expired = caller.0.key.expires_at.is_some_and(|expiry| expiry <= books.now());
-        if has_expired || caller.require_active().is_err() || !caller.may_call(&state.row.route) {
+        if caller.has_expired(books) || caller.require_active().is_err() || !caller.may_call(&state.row.route)
+        {
             return Err(Stop::KeyEnded);
         }
         state.quote.cap = caller.0.key.cap;

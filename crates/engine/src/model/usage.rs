@@ -84,6 +84,9 @@ impl UsageRow {
     /// The status of a WebSocket.
     pub const SOCKET: u16 = 101;
 
+    /// The `route` of a charge that names none. No route can have this name.
+    pub const NO_ROUTE: &str = "(charge)";
+
     /// The `method` of a charge that the operator made.
     pub(crate) const CHARGE_METHOD: &str = "CHARGE";
 
