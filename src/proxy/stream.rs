@@ -127,9 +127,9 @@ impl BodySource for UpstreamBody {
                 .is_some_and(|was| was || self.open.deadlines.is_delayed_by_caller())
     }
 
-    fn close(self, is_complete: bool) {
-        let OpenBody { connection, visit, deadlines, slot, .. } = *self.open;
+    fn close(self) {
+        let OpenBody { body, visit, deadlines, slot, .. } = *self.open;
         drop(slot);
-        visit.end(connection, is_complete && deadlines.upload_is_finished(), deadlines.last_activity());
+        visit.end(body, deadlines.last_activity());
     }
 }

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::header::{CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{HeaderMap, Response, StatusCode, request};
+use http::{HeaderMap, StatusCode, request};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Frame, Incoming};
-use hyper_util::rt::TokioIo;
+use hyper::body::{Body, Frame};
 use paystile_engine::{grpc_status_in, is_grpc};
 use paystile_resilience::BulkheadSlot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
+use super::arriving::Arriving;
 use super::deadlines::Deadlines;
 use super::failure::Failure;
 use super::grpc::{self, GrpcAnswer};
 use super::hang_up::HangUp;
+use super::http1::Fault;
 use super::response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
 use super::send::{Answered, Sending};
 use super::upload::Upload;
@@ -62,7 +63,7 @@ pub async fn run(
     let sent = Sending { attempt: &attempt, head, upload, deadlines: &mut deadlines, timer: timer.as_mut() }
         .run()
         .await;
-    let Answered { visit, connection, mut response, span } = sent.map_err(|failure| match failure {
+    let Answered { visit, response, span } = sent.map_err(|failure| match failure {
         // A gRPC server may reset the stream at the caller's deadline.
         Failure::Broken if callers_deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
             Failure::Cancelled
@@ -76,25 +77,20 @@ pub async fn run(
         }
         other => other,
     })?;
-    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-        if protocol != Protocol::WebSocket {
-            return Err(Failure::Broken);
-        }
-        let upgraded =
-            deadlines.within(timer, hyper::upgrade::on(&mut response)).await?.map_err(|_| Failure::Broken)?;
-        let socket = Box::new(OpenSocket { stream: TokioIo::new(upgraded), _held: (visit, slot) });
-        return Ok(UpstreamResponse {
-            head: response.into_parts().0,
-            body: ResponseBody::Socket(socket),
-            is_grpc: false,
-        });
+    let (head, mut body) = response.into_parts();
+    if head.status == StatusCode::SWITCHING_PROTOCOLS {
+        let connection =
+            body.into_http1().filter(|_| protocol == Protocol::WebSocket).ok_or(Failure::Broken)?;
+        let (stream, early) =
+            deadlines.within(timer, connection.upgrade()).await?.map_err(|_| Failure::Broken)?;
+        let socket = Box::new(OpenSocket { stream, early, _held: (visit, slot) });
+        return Ok(UpstreamResponse { head, body: ResponseBody::Socket(socket), is_grpc: false });
     }
     // Nothing else was asked for, and the caller could not be told of it.
-    if has_other_transfer_coding(response.headers()) {
+    if has_other_transfer_coding(&head.headers) {
         return Err(Failure::Broken);
     }
 
-    let (head, mut body) = Response::into_parts(response);
     let is_grpc = protocol == Protocol::Grpc && head.status == StatusCode::OK && is_grpc(&head.headers);
     if is_grpc && body.is_end_stream() {
         span.note_grpc_status(grpc_status_in(&head.headers));
@@ -132,14 +128,13 @@ pub async fn run(
         }
     };
     let body = if ended {
-        visit.end(connection, upload.is_finished(), deadlines.last_activity());
+        visit.end(body, deadlines.last_activity());
         ResponseBody::Whole(start.bytes())
     } else {
         let deadlines = Deadlines::new(Instant::now(), timeouts.stream, timeouts.read, upload.progress());
         ResponseBody::Stream(Box::new(OpenBody {
             start: start.frames(),
             body,
-            connection,
             visit,
             grpc: is_grpc.then_some(GrpcAnswer { deadline: callers_deadline, breaker: None, span }),
             deadlines,
@@ -152,10 +147,10 @@ pub async fn run(
 
 /// The outer `None` means that `give_up` or the cancellation came first.
 async fn next_frame(
-    body: &mut Incoming,
+    body: &mut Arriving,
     give_up: Option<Instant>,
     cancelled_by: Option<&HangUp>,
-) -> Option<Option<hyper::Result<Frame<Bytes>>>> {
+) -> Option<Option<Result<Frame<Bytes>, Fault>>> {
     match give_up {
         Some(give_up) => Box::pin(timeout_at(give_up, body.frame())).await.ok(),
         None => tokio::select! {

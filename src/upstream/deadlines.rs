@@ -136,8 +136,4 @@ impl Deadlines {
             .as_ref()
             .is_some_and(|upload| !upload.is_finished() || upload.first_message().is_followed())
     }
-
-    pub fn upload_is_finished(&self) -> bool {
-        self.upload.as_ref().is_none_or(|upload| upload.is_finished())
-    }
 }

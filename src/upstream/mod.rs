@@ -1,16 +1,19 @@
 //! Sends requests to an upstream, with connection pools, timeouts, retries, a breaker and a bulkhead. Nothing here
 //! knows about billing.
 
+mod arriving;
 pub mod attempt;
+mod connection;
 mod deadlines;
 mod dialer;
 mod failure;
 mod grpc;
 mod hang_up;
 mod health;
+mod http1;
+mod http2;
 mod limited_body;
 mod pool;
-mod request;
 mod response;
 mod retry;
 mod send;
@@ -20,12 +23,12 @@ mod upload;
 
 use std::sync::Arc;
 
+use connection::UpstreamConnection;
 pub use failure::Failure;
 pub use hang_up::HangUp;
 pub use limited_body::LimitedBody;
 use paystile_engine::{Message, system_clock};
 use paystile_resilience::{BreakerState, Bulkhead, CircuitBreaker, DedicatedThreads};
-use pool::UpstreamConnection;
 use prometheus::IntCounter;
 pub use response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
 pub use retry::UpstreamCall;

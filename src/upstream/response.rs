@@ -2,14 +2,13 @@
 
 use bytes::Bytes;
 use http::response;
-use hyper::body::{Frame, Incoming};
-use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
+use hyper::body::Frame;
 use paystile_resilience::BulkheadSlot;
 
+use super::arriving::Arriving;
 use super::deadlines::Deadlines;
 use super::grpc::GrpcAnswer;
-use super::pool::UpstreamConnection;
+use super::http1::Stream;
 use super::servers::Visit;
 
 pub struct UpstreamResponse {
@@ -27,7 +26,9 @@ pub enum ResponseBody {
 
 /// A connection that has become a WebSocket.
 pub struct OpenSocket {
-    pub stream: TokioIo<Upgraded>,
+    pub stream: Box<dyn Stream>,
+    /// What the upstream sent with its 101.
+    pub early: Bytes,
     pub(super) _held: (Visit, BulkheadSlot),
 }
 
@@ -35,8 +36,7 @@ pub struct OpenSocket {
 pub struct OpenBody {
     /// What was read while waiting to see whether the body was short.
     pub start: Vec<Frame<Bytes>>,
-    pub body: Incoming,
-    pub connection: UpstreamConnection,
+    pub body: Arriving,
     pub visit: Visit,
     pub grpc: Option<GrpcAnswer>,
     pub deadlines: Deadlines,

@@ -4,16 +4,17 @@ use std::pin::{Pin, pin};
 
 use http::Response;
 use http::request::Parts;
-use hyper::body::Incoming;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio::time::{Instant, Sleep, timeout_at};
 
+use super::arriving::Arriving;
 use super::attempt::{Attempt, cancelled};
+use super::connection::{Exchange, NoAnswer};
 use super::deadlines::Deadlines;
 use super::failure::Failure;
 use super::hang_up::HangUp;
-use super::pool::UpstreamConnection;
-use super::request::request_for;
+use super::http1::Fault;
 use super::servers::{Server, Visit};
 use super::upload::Upload;
 use crate::telemetry::Span;
@@ -28,8 +29,7 @@ pub struct Sending<'a> {
 
 pub struct Answered {
     pub visit: Visit,
-    pub connection: UpstreamConnection,
-    pub response: Response<Incoming>,
+    pub response: Response<Arriving>,
     pub span: Span,
 }
 
@@ -43,9 +43,9 @@ impl Sending<'_> {
             let span = span.attempt(&self.head.method, &server.config, path, resends + tried.len() as u32);
             let visit = server.visit(worker);
             failure = match self.send_to(server, &visit, &span).await {
-                Ok((connection, response)) => {
+                Ok(response) => {
                     span.note_status(response.status().as_u16(), 400);
-                    return Ok(Answered { visit, connection, response, span });
+                    return Ok(Answered { visit, response, span });
                 }
                 Err(failure) => failure,
             };
@@ -67,18 +67,17 @@ impl Sending<'_> {
         server: &Server,
         visit: &Visit,
         span: &Span,
-    ) -> Result<(UpstreamConnection, Response<Incoming>), Failure> {
+    ) -> Result<Response<Arriving>, Failure> {
         let Attempt { upstream, timeouts, only_reads, cancelled_by, .. } = *self.attempt;
         let (resendable, http2, now) = (
             only_reads && self.upload.is_repeatable(),
             upstream.config.http2,
             self.deadlines.last_activity(),
         );
-        let mut open =
-            if http2 { visit.pool.take_shared(now) } else { visit.pool.take(resendable, now).await };
+        let mut open = if http2 { visit.pool.take_shared(now) } else { visit.pool.take(resendable, now) };
         loop {
             let reused = open.is_some();
-            let mut connection = match open.take() {
+            let connection = match open.take() {
                 Some(connection) => connection,
                 None => {
                     let connecting = Box::pin(upstream.connect(server));
@@ -91,11 +90,14 @@ impl Sending<'_> {
             if cancelled_by.is_some_and(HangUp::has_happened) {
                 return Err(Failure::HungUp);
             }
-            let request =
-                self.upload.send().and_then(|body| request_for(self.head, body, &server.config, http2));
-            let mut request = request.ok_or(Failure::Unreachable)?;
-            span.propagate(request.headers_mut());
-            let mut answer = pin!(connection.send(request));
+            let exchange = Exchange {
+                head: self.head,
+                server: &server.config,
+                span,
+                threads: upstream.threads.as_ref(),
+                last_read: Mutex::default(),
+            };
+            let mut answer = pin!(exchange.run(connection, self.upload.send().ok_or(Failure::Unreachable)?));
             let sent = loop {
                 let waited = tokio::select! {
                     biased;
@@ -106,23 +108,22 @@ impl Sending<'_> {
                 };
                 match waited {
                     Err(Failure::TimedOut)
-                        if connection.last_read().is_some_and(|at| self.deadlines.is_put_off_by(at)) => {}
+                        if exchange.last_read.lock().is_some_and(|at| self.deadlines.is_put_off_by(at)) => {}
                     waited => break waited?,
                 }
             };
             match sent {
-                Ok(response) => return Ok((connection, response)),
-                Err(mut error) => match error.take_message() {
-                    Some(unsent) => {
-                        self.upload.take_back(unsent.into_body());
-                        if !reused {
-                            return Err(Failure::Unreachable);
-                        }
+                Ok(response) => return Ok(response),
+                Err(NoAnswer::Unsendable) => return Err(Failure::Unreachable),
+                Err(NoAnswer::Unsent(body)) => {
+                    self.upload.take_back(body);
+                    if !reused {
+                        return Err(Failure::Unreachable);
                     }
-                    // The upstream closed an idle connection just as the request was written.
-                    None if reused && resendable && !error.error().is_parse() => {}
-                    None => return Err(self.deadlines.failure_cause()),
-                },
+                }
+                // The upstream closed an idle connection just as the request was written.
+                Err(NoAnswer::Failed(Fault::CutOff)) if reused && resendable => {}
+                Err(NoAnswer::Failed(_)) => return Err(self.deadlines.failure_cause()),
             }
         }
     }

@@ -5,9 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use anyhow::Context;
+use tokio::time::Instant;
 
+use super::arriving::Arriving;
 use super::dialer::Dialer;
-use super::pool::{Pool, UpstreamConnection};
+use super::pool::Pool;
 use crate::config::{self, UpstreamServer};
 
 pub struct Servers {
@@ -73,7 +75,11 @@ impl Servers {
     }
 
     pub(super) fn close_idle_connections(&self) {
-        self.all.iter().flat_map(|server| &server.pools).for_each(|pool| pool.clear());
+        self.pools().for_each(|pool| pool.clear());
+    }
+
+    pub(super) fn pools(&self) -> impl Iterator<Item = &Arc<Pool>> {
+        self.all.iter().flat_map(|server| &server.pools)
     }
 }
 
@@ -111,9 +117,11 @@ impl Server {
 }
 
 impl Visit {
-    /// `reusable` is false unless the request and the response are both complete.
-    pub fn end(self, connection: UpstreamConnection, reusable: bool, now: tokio::time::Instant) {
-        self.pool.release(connection, reusable, now);
+    /// Keeps the body's connection for another call, if its request and its response are both complete.
+    pub fn end(self, body: Arriving, now: Instant) {
+        if let Some(connection) = body.into_http1() {
+            self.pool.release(connection, now);
+        }
     }
 }
 

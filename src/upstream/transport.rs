@@ -2,19 +2,12 @@
 
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
-use tokio::time::Instant;
 
-pub struct Transport {
-    pub stream: TcpStream,
-    /// When bytes last came. hyper does not tell of a 102 or 103, which show that the upstream is at work.
-    pub last_read: Arc<Mutex<Instant>>,
-}
+pub struct Transport(pub TcpStream);
 
 impl AsyncRead for Transport {
     fn poll_read(
@@ -22,9 +15,7 @@ impl AsyncRead for Transport {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        *self.last_read.lock() = Instant::now();
-        Poll::Ready(Ok(()))
+        Pin::new(&mut self.0).poll_read(context, buffer)
     }
 }
 
@@ -36,7 +27,7 @@ impl AsyncWrite for Transport {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        match ready!(Pin::new(&mut self.stream).poll_write(context, bytes)) {
+        match ready!(Pin::new(&mut self.0).poll_write(context, bytes)) {
             Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
                 Poll::Pending
             }
@@ -45,10 +36,10 @@ impl AsyncWrite for Transport {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        Pin::new(&mut self.0).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        Pin::new(&mut self.0).poll_shutdown(context)
     }
 }

@@ -19,7 +19,7 @@ const SMALL: u64 = 16 << 10;
 /// The most that is kept of a body to send it again.
 pub const REPEATABLE_UP_TO: u64 = 1 << 20;
 
-/// hyper may copy each frame into its own buffer.
+/// Each frame may be copied into the connection's buffer.
 const LARGEST_FRAME: usize = 64 << 10;
 
 pub enum Upload {

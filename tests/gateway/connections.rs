@@ -113,3 +113,28 @@ async fn an_https_upstream_with_the_wrong_certificate_gets_no_request() {
         assert_eq!((answer.receipt(), upstream.counts().begun), ((502, 0, 100), 0));
     }
 }
+
+#[tokio::test]
+async fn an_answer_that_nobody_asked_for_reaches_nobody() {
+    const STRAY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nstray";
+    for kind in ["semaphore", "threads"] {
+        let config = format!("{ONE_WORKER}\nupstreams.api.bulkhead.kind = '{kind}'");
+        let (gateway, upstream, customer) = setup(Store::Sqlite, &config).await;
+        upstream.once(Reply::ok().bytes(STRAY));
+        for _ in 0..2 {
+            assert_eq!(gateway.get(&customer, "/").await.text(), Reply::BODY);
+        }
+        assert_eq!(upstream.counts().connections, 2);
+    }
+}
+
+#[tokio::test]
+async fn an_idle_connection_that_is_sent_something_is_closed_without_a_call() {
+    let (gateway, upstream, customer) = setup(Store::Sqlite, ONE_WORKER).await;
+    let idle = Gate::default();
+    upstream.once(Reply::ok().wait(&idle).bytes("HTTP/1.1 408 Idle\r\n\r\n"));
+    gateway.get(&customer, "/").await.json(200);
+    idle.open();
+    upstream.wait_until_disconnected().await;
+    assert_eq!(gateway.get(&customer, "/").await.receipt(), (200, 10, 80));
+}

@@ -1,6 +1,6 @@
 //! The corners of RFC 9110 and 9112: early answers, interim answers, empty bodies and transfer codings.
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
 
 use crate::support::*;
@@ -41,6 +41,30 @@ async fn an_answer_that_has_arrived_beats_a_failed_upload() {
         uploading.abort();
     }
     gateway.wait_for_in_flight(0).await;
+}
+
+#[tokio::test]
+async fn an_upload_goes_on_while_the_caller_leaves_the_answer_unread() {
+    const SIZE: usize = 8 << 20;
+    for kind in ["semaphore", "threads"] {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let builder = Gateway::builder(&format!("http://{}", listener.local_addr().unwrap()));
+        let gateway = builder.config(&format!("upstreams.api.bulkhead.kind = '{kind}'")).start().await;
+        let mut caller = gateway.raw(&gateway.customer(100).await).await;
+        caller.send_head("POST /", &[&format!("Content-Length: {SIZE}")]).await;
+        let (mut upload, mut answer) = listener.accept().await.unwrap().0.into_split();
+        upload.read_u8().await.unwrap();
+        answer.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.unwrap();
+        // More than every buffer on the way can hold.
+        let (mut endless, mut sink) = (tokio::io::repeat(0).take(1 << 30), tokio::io::sink());
+        let mut upload = upload.take(SIZE as u64);
+        let uploading =
+            async { tokio::join!(caller.send(vec![0; SIZE]), tokio::io::copy(&mut upload, &mut sink)) };
+        tokio::select! {
+            ((), received) = within_patience("the upload", uploading) => assert_eq!(received.unwrap(), SIZE as u64),
+            ended = tokio::io::copy(&mut endless, &mut answer) => panic!("the answer ended: {ended:?}"),
+        }
+    }
 }
 
 #[tokio::test]

@@ -92,11 +92,12 @@ impl Tunnel {
         mut stopped: oneshot::Receiver<Stop>,
         mut on_piece: impl FnMut(Piece<'_>),
     ) {
+        let upstreams_early = std::mem::take(&mut self.upstream.early);
         let ((from_caller, to_caller), (from_upstream, to_upstream)) =
             (split(caller), split(&mut self.upstream.stream));
         let mut up = Direction::new(from_caller, to_upstream, &early);
-        let mut down = Direction::new(from_upstream, to_caller, &[]);
-        drop(early);
+        let mut down = Direction::new(from_upstream, to_caller, &upstreams_early);
+        drop((early, upstreams_early));
         // Browsers send no pings, so a quiet caller is sent one, and is closed only if it does not answer.
         let quiet_for = self.snapshot.config.server.idle_timeout / 2;
         let (mut checks, mut quiet_checks) = (interval_at(Instant::now() + quiet_for, quiet_for), 0);

@@ -48,7 +48,7 @@ pub trait BodySource: Send + 'static {
         false
     }
 
-    fn close(self, _is_complete: bool)
+    fn close(self)
     where
         Self: Sized,
     {
@@ -100,7 +100,7 @@ impl Relay {
         if source.is_held_up_by_caller() {
             observer.ignore_error_event();
         }
-        source.close(matches!(last, Next::End(_)));
+        source.close();
         if let Next::End(frame) = last {
             let (data, mut trailers) = match frame.map(Frame::into_data) {
                 Some(Ok(data)) => (data, None),
