@@ -88,7 +88,7 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
     )
     parser.add_argument("--binary", type=Path, metavar="PATH", help="default: build with the dist profile")
     parser.add_argument(
-        "--baseline", type=Path, metavar="PATH", help="the binary that `builds` compares with"
+        "--baseline", type=Path, metavar="PATH", help="the binary that `builds` and `shared` compare with"
     )
     groups = available["neighbour"].GROUPS
     parser.add_argument(
@@ -102,8 +102,8 @@ def _parse_options(available: Mapping[str, ModuleType]) -> argparse.Namespace:
     for name in options.scenarios:
         if name not in available:
             parser.error(f"no scenario is named {name!r}; choose from {', '.join(available)}")
-    if options.baseline and options.scenarios and "builds" not in options.scenarios:
-        parser.error("--baseline is only for the scenario `builds`")
+    if options.baseline and options.scenarios and not {"builds", "shared"} & set(options.scenarios):
+        parser.error("--baseline is only for the scenarios `builds` and `shared`")
     for name in options.groups:
         if name not in groups:
             parser.error(f"no group is named {name!r}; choose from {', '.join(groups)}")

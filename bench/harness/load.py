@@ -63,7 +63,7 @@ def measure(session: Session, server: Server, load: Load, seconds: int) -> Sampl
         _probe(server, load)
         cpu_before = server.cpu_seconds()
         result = send(session, server, load, seconds)
-        _check_answers(server, result["calls"], result["errors"])
+        check_answers(server, result["calls"], result["errors"])
         tally.answered = result["calls"] + 1  # With the probe.
         tally.abandoned_at_most = load.connections
     # Read after the audit, so that storage work which the server put off is counted too.
@@ -121,7 +121,7 @@ def _probe(server: Server, load: Load) -> None:
         )
 
 
-def _check_answers(server: Server, calls: int, errors: Mapping[str, int]) -> None:
+def check_answers(server: Server, calls: int, errors: Mapping[str, int]) -> None:
     if failed := [f"{count:,} {kind} errors" for kind, count in errors.items() if count]:
         raise server.process.failure(f"had {', '.join(failed)} in {calls:,} calls")
     if calls == 0:

@@ -48,12 +48,12 @@ pub fn prepare(
     if let Some(call) = call {
         let caller = call.caller();
         let about = [
-            Some(call.transaction_id()),
-            Some(caller.customer_header()),
+            Some(call.transaction_id().clone()),
+            caller.customer_header(),
             caller.plan_header(),
             caller.external_id_header(),
         ];
-        identify(headers, about.map(Option::<&_>::cloned));
+        identify(headers, about);
     }
     add_upstream_headers(head, upstream);
     Ok(())

@@ -23,7 +23,7 @@ impl Books {
             match self.cache.account(customer).filter(|_| self.cache_is_complete()) {
                 Some(cached) => {
                     let state = cached.state.lock();
-                    note(customer, &state.account, &state.plan);
+                    note(customer, &state.account, &state.plan.name);
                 }
                 None => not_in_memory.push(customer),
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use paystile_ledger::{
-    Account, Admission, CapId, Changes, Command, Credits, Effect, Hold, Moment, Outcome, Quote, Standing,
-    can_pay, check_and_hold, decide,
+    Account, Admission, CapId, Changes, Command, Credits, Effect, Hold, Holds, Moment, Outcome, Quote,
+    Standing, can_pay, check_and_hold, decide,
 };
 use tokio::time::Instant;
 
@@ -59,7 +59,7 @@ impl CallState {
         let account = &self.key.account;
         match std::mem::replace(&mut self.holding, Holding::Nothing) {
             Holding::Nothing => return,
-            Holding::InMemory(hold) => account.state.lock().holds.release(hold),
+            Holding::InMemory(hold) => account.state.lock().activity().holds.release(hold),
             Holding::InDatabase => {}
         }
         account.credits_changed.notify_waiters();
@@ -94,7 +94,7 @@ impl Books {
 
     /// The key of a call that is running, as it is now. `None` if it has been revoked.
     pub async fn key_again(&self, key: &CachedKey) -> Result<Option<Arc<CachedKey>>, Problem> {
-        let hash = key.key.hash;
+        let hash = key.hash;
         if let Backend::Shared(shared) = &self.backend
             && !self.cache.key(&hash).is_some_and(|cached| cached.is_fresh(Instant::now().into()))
         {
@@ -107,11 +107,17 @@ impl Books {
     pub async fn can_pay(&self, call: &CallState, credits: Credits) -> bool {
         let check = || {
             let state = call.key.account.state.lock();
-            can_pay(&state.account, self.rules.load().terms(&state.plan), credits, call.quote.cap, self.now())
+            can_pay(
+                &state.account,
+                self.rules.load().terms(&state.plan.name),
+                credits,
+                call.quote.cap,
+                self.now(),
+            )
         };
         match &self.backend {
             Backend::Shared(shared) if !check() => {
-                shared.loader.refresh(call.key.key.hash, true).await.is_ok() && check()
+                shared.loader.refresh(call.key.hash, true).await.is_ok() && check()
             }
             _ => check(),
         }
@@ -154,11 +160,17 @@ impl Books {
     ) -> Result<Option<Admission>, Problem> {
         let (rules, now) = (self.rules.load(), self.now());
         let state = &mut *call.key.account.state.lock();
-        let terms = rules.terms(&state.plan);
-        if !may_hold && call.quote.needs_hold(terms) {
+        let terms = rules.terms(&state.plan.name);
+        let needs_hold = call.quote.needs_hold(terms);
+        if needs_hold && !may_hold {
             return Ok(None);
         }
-        let admission = check_and_hold(&state.account, terms, call.quote, &mut state.holds, now)?;
+        if needs_hold {
+            state.activity();
+        }
+        let mut no_holds = Holds::default();
+        let holds = state.activity.as_mut().map_or(&mut no_holds, |activity| &mut activity.holds);
+        let admission = check_and_hold(&state.account, terms, call.quote, holds, now)?;
         if let Admission::Run(Some(hold)) = admission {
             call.holding = Holding::InMemory(hold);
         }

@@ -23,7 +23,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-pub(crate) use cache::{AccountState, CachedKey, WaitingSlot};
+pub(crate) use cache::{Activity, CachedKey, WaitingSlot};
 pub(crate) use calls::CallState;
 pub use clock::{Clock, system_clock};
 use paystile_ledger::Moment;
@@ -121,8 +121,8 @@ impl Books {
 
         let (committer, jobs) = Committer::new();
         let books = Arc::new(Self {
+            cache: AccountCache::new(matches!(backend, Backend::Local(_))),
             backend,
-            cache: AccountCache::default(),
             committer,
             clock,
             ids: Ids::new(getrandom::u32().map_err(|error| StoreError::Other(error.to_string()))?),

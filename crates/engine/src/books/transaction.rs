@@ -17,10 +17,10 @@ use super::committer::HoldRequest;
 use super::local::Pause;
 use crate::books::Books;
 use crate::model::{
-    Action, Actor, AuditId, AuditRow, Claim, CustomerId, Entry, Letter, Message, Problem, RowWrite, Rules,
-    StoreError, StoredAccount, StoredCustomer, UsageId, UsageRow,
+    Action, Actor, AuditId, AuditRow, Claim, CustomerId, Entry, Letter, Message, Problem, Revision, RowWrite,
+    Rules, StoreError, StoredAccount, StoredCustomer, UsageId, UsageRow,
 };
-use crate::store::accounts::{self, Locking, Scope};
+use crate::store::accounts::{self, Locked, Locking, Scope};
 use crate::store::{Batch, Connection, claims, holds, search_index};
 
 /// Dropping it without [`Transaction::commit`] changes nothing.
@@ -29,6 +29,7 @@ pub(crate) struct Transaction<'a> {
     pub actor: Actor,
     _pause: Option<Pause<'a>>,
     pub connection: Connection,
+    began_at: Instant,
     /// Read once the locks are held, so that one account's movements are in time order.
     pub now: Moment,
     accounts: HashMap<CustomerId, StoredAccount>,
@@ -82,14 +83,23 @@ impl Books {
         customers: &[CustomerId],
         locking: Locking,
     ) -> Result<Transaction<'_>, StoreError> {
+        let mut customers = customers.to_vec();
+        customers.sort_unstable();
+        customers.dedup();
         let (mut connection, pause) = match &self.backend {
             Backend::Local(local) => {
-                let (connection, pause) = local.writer_pausing(self, customers).await?;
+                let (connection, pause) = local.writer_pausing(self, &customers).await?;
                 (connection, Some(pause))
             }
             Backend::Shared(shared) => (shared.postgres.connect().await?, None),
         };
-        let (locked, skipped) = accounts::begin_and_lock(&mut connection, customers, locking).await?;
+        let began_at = Instant::now();
+        let Locked { accounts: locked, skipped } = match &self.backend {
+            Backend::Shared(shared) if locking == Locking::WaitBriefly => {
+                shared.locker.lock(&self.cache, &mut connection, &customers).await?
+            }
+            _ => accounts::begin_and_load(&mut connection, &customers, locking).await?,
+        };
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
         let (batch, touched) = (Batch::new(&self.destinations, self.calendar()), Vec::new());
@@ -98,6 +108,7 @@ impl Books {
             actor: actor.clone(),
             _pause: pause,
             connection,
+            began_at,
             now: self.now(),
             accounts,
             skipped,
@@ -134,7 +145,7 @@ impl Transaction<'_> {
     pub fn open_account(&mut self, customer: CustomerId, plan: &str) {
         let stored = StoredAccount {
             customer,
-            version: 0,
+            revision: Revision::default(),
             plan: plan.into(),
             account: Account::default(),
             response_bytes: 0,
@@ -270,7 +281,7 @@ impl Transaction<'_> {
         match in_memory {
             // A paused account still admits calls.
             Some(cached) => {
-                let held = hold(&mut cached.state.lock().holds)?;
+                let held = hold(&mut cached.state.lock().activity().holds)?;
                 self.own_holds.extend(held.map(|held| OwnHold(cached, held)));
             }
             None => drop(hold(self.holds.entry(customer).or_default())?),
@@ -341,12 +352,15 @@ impl Transaction<'_> {
             self.reread_touched().await?;
             self.connection.commit().await?;
         }
-        for (customer, mut stored) in self.accounts.drain() {
-            stored.version += i64::from(self.batch.changes_account(customer));
-            self.books.cache.install_account(stored, read_at);
-        }
         for loaded in self.reread.drain(..) {
+            // The transaction's own copy lacks any change to the caps.
+            self.accounts.remove(&loaded.account.customer);
             self.books.cache.install(loaded, read_at);
+        }
+        for (customer, mut stored) in self.accounts.drain() {
+            let locked = stored.revision;
+            stored.revision = self.batch.revision_after(customer, locked);
+            self.books.cache.install_change(stored, locked, self.began_at);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use paystile_ledger::{Admission, HeldUp};
 use tokio::time::{Instant, timeout_at};
 
 use super::state::Call;
-use crate::books::{AccountState, Books, CallState};
+use crate::books::{Activity, Books, CallState};
 use crate::model::{Code, Problem};
 
 /// How often a waiting call looks for holds that other nodes have released.
@@ -40,9 +40,13 @@ fn queue_to_join(books: &Books, call: &CallState) -> Result<Option<HeldUp>, Prob
     if !call.quote.needs_hold(&plan.terms) {
         return Ok(None);
     }
-    let state = call.key.account.state.lock();
-    let mut queues =
-        state.wait_queues.iter().filter(|(_, queue)| queue.strong_count() > 0).map(|(what, _)| *what);
+    let mut state = call.key.account.state.lock();
+    let mut queues = state
+        .activity()
+        .wait_queues
+        .iter()
+        .filter(|(_, queue)| queue.strong_count() > 0)
+        .map(|(what, _)| *what);
     Ok(queues.find(|&held_up| call.quote.competes_for(held_up, &plan.terms)))
 }
 
@@ -55,7 +59,7 @@ async fn wait_for(
     deadline: Instant,
 ) -> Result<Admission, Problem> {
     let account = Arc::clone(&call.key.account);
-    let queue = wait_queue(&mut account.state.lock(), held_up);
+    let queue = wait_queue(account.state.lock().activity(), held_up);
     // A call whose time runs out in the queue still tries once, since it may need less than those ahead of it.
     let _first = timeout_at(deadline, queue.lock()).await;
     loop {
@@ -73,7 +77,7 @@ async fn wait_for(
     }
 }
 
-fn wait_queue(state: &mut AccountState, held_up: HeldUp) -> Arc<tokio::sync::Mutex<()>> {
+fn wait_queue(state: &mut Activity, held_up: HeldUp) -> Arc<tokio::sync::Mutex<()>> {
     state.wait_queues.retain(|(_, queue)| queue.strong_count() > 0);
     let existing =
         state.wait_queues.iter().filter(|(what, _)| *what == held_up).find_map(|(_, queue)| queue.upgrade());

@@ -175,7 +175,7 @@ impl Socket {
         {
             return Err(Stop::KeyEnded);
         }
-        state.quote.cap = caller.0.key.cap;
+        state.quote.cap = caller.0.conditions().cap;
         Ok(())
     }
 }

@@ -53,11 +53,11 @@ impl Call {
         }
         request.query.iter_mut().for_each(|query| query.truncate(query.floor_char_boundary(LONGEST_TEXT)));
         let (id, key) = (books.ids.usage(books.now(), fastrand::u32(..)), Arc::clone(&caller.0));
-        let row = UsageRow::new(id, caller.customer_id(), caller.key_id(), key.plan.clone(), request);
+        let row = UsageRow::new(id, caller.customer_id(), caller.key_id(), key.plan.name.clone(), request);
         Box::new(Self {
             books: Arc::clone(books),
             waiting_slot: Some(key.account.take_waiting_slot()),
-            state: CallState::new(key, row, price.quote(caller.0.key.cap)),
+            state: CallState::new(key, row, price.quote(caller.0.conditions().cap)),
             caller,
             price,
             transaction_id: id.header_value(),
@@ -190,7 +190,7 @@ impl Call {
         }
         let (account, day) = (&self.state.key.account, self.state.row.time.utc_day());
         let mut state = account.state.lock();
-        let today = state.free_calls.on(day);
+        let today = state.activity().free_calls.on(day);
         let (count, most) = match self.state.row.outcome {
             Outcome::Refused | Outcome::Replayed => (&mut today.refusals_and_replays, UNSERVED_ROWS_A_DAY),
             _ => (&mut today.others, free_rows_per_day),
@@ -223,7 +223,7 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if self.in_flight {
-            self.state.key.account.state.lock().in_flight -= 1;
+            self.state.key.account.state.lock().activity().in_flight -= 1;
         }
         if self.is_open {
             let status = if self.state.write == RowWrite::Insert { 500 } else { self.state.row.status };

@@ -16,14 +16,17 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
         };
     let (limit, shared) = {
         let mut state = call.state.key.account.state.lock();
-        if let Some(most) = most.filter(|&most| state.in_flight >= most) {
+        if let Some(most) = most.filter(|&most| state.activity().in_flight >= most) {
             let detail = format!("Your plan allows {} at once. Wait for one to finish.", calls(most));
             return Err(Problem::new(Code::RateLimited, detail));
         }
         if let (Some(limit), None) = (limit, &access.shared_limits) {
-            apply_rate_decision(limit.check(&mut state.rate, access.opened.elapsed()), &mut call.rate)?;
+            apply_rate_decision(
+                limit.check(&mut state.activity().rate, access.opened.elapsed()),
+                &mut call.rate,
+            )?;
         }
-        state.in_flight += 1;
+        state.activity().in_flight += 1;
         call.in_flight = true;
         let (Some(limit), Some(shared)) = (limit, &access.shared_limits) else { return Ok(()) };
         (limit, shared)
@@ -35,12 +38,12 @@ pub(super) async fn check(access: &Access, call: &mut Call) -> Result<(), Proble
         Some(refusal) if !refusal.allowed() => refusal,
         // The node counts what Redis admits too, so that an outage brings no fresh burst.
         _ => {
-            let own = limit.check(&mut state.rate, access.opened.elapsed());
+            let own = limit.check(&mut state.activity().rate, access.opened.elapsed());
             answer.unwrap_or(own)
         }
     };
     if !decision.allowed() {
-        state.in_flight -= 1;
+        state.activity().in_flight -= 1;
         call.in_flight = false;
     }
     apply_rate_decision(decision, &mut call.rate)

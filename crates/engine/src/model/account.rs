@@ -12,19 +12,27 @@ pub(crate) const ERASED_PLAN: &str = "";
 pub(crate) struct StoredCustomer {
     pub account: StoredAccount,
     pub status: CustomerStatus,
-    pub external_id: Option<String>,
+    pub external_id: Option<CompactString>,
     pub prices: Option<Prices>,
     pub keys: Vec<LiveKey>,
 }
 
 pub(crate) struct StoredAccount {
     pub customer: CustomerId,
-    /// Rises with every change to the customer, its keys or its credits.
-    pub version: i64,
+    pub revision: Revision,
     pub plan: CompactString,
     pub account: Account,
     /// The size of every response that was ever stored for the customer.
     pub response_bytes: u64,
+}
+
+/// Names one state of a customer, its keys and its credits.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Revision {
+    /// Rises with every change.
+    pub version: i64,
+    /// Random at every change. After a failover that lost commits, a version can come again with other contents.
+    pub stamp: i64,
 }
 
 impl StoredAccount {

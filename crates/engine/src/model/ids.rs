@@ -101,6 +101,13 @@ impl CustomerId {
     pub fn position(self) -> i64 {
         self.0
     }
+
+    /// The same text as `Display` gives, at a cost that suits every call.
+    pub(crate) fn header_value(self) -> Option<HeaderValue> {
+        let mut text = *b"cus_0000000000000000";
+        hex::encode_to_slice(self.0.to_be_bytes(), &mut text[4..]).ok()?;
+        HeaderValue::from_bytes(&text).ok()
+    }
 }
 
 fn from_hex(text: &str) -> Option<i64> {

@@ -33,7 +33,7 @@ mod usage;
 mod user;
 mod visitor;
 
-pub(crate) use account::{ERASED_PLAN, LiveKey, StoredAccount, StoredCustomer};
+pub(crate) use account::{ERASED_PLAN, LiveKey, Revision, StoredAccount, StoredCustomer};
 pub use action::{Action, Role};
 pub(crate) use actor::Actor;
 pub(crate) use address::Address;

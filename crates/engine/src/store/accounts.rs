@@ -6,12 +6,13 @@ use paystile_ledger::{Account, Credits, OpenGrant, PaidFor, Renewals};
 use super::connection::QueryResult;
 use super::sql::{Sql, sql};
 use super::value::{Json, Row, Value};
-use super::{Connection, StoreError, keys};
-use crate::model::{CustomerId, KeyHash, LiveKey, StoredAccount, StoredCustomer};
+use super::{Connection, StoreError, keys, postgres};
+use crate::model::{CustomerId, KeyHash, LiveKey, Revision, StoredAccount, StoredCustomer};
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
-    All,
+    /// The first id and the last.
+    Between(CustomerId, CustomerId),
     Customers(&'a [CustomerId]),
     /// PostgreSQL only.
     HoldersOf(&'a [KeyHash]),
@@ -20,15 +21,15 @@ pub enum Scope<'a> {
 impl<'a> Scope<'a> {
     /// `text` says `{scope}` for the condition on its `customer_id`.
     fn select(self, text: &str) -> Sql<'a> {
-        let (condition, list) = match self {
-            Self::All => ("TRUE", None),
-            Self::Customers(ids) => ("customer_id = ANY($1)", Some(Value::list(ids.iter().copied()))),
+        let (condition, values) = match self {
+            Self::Between(first, last) => ("customer_id BETWEEN $1 AND $2", vec![first.into(), last.into()]),
+            Self::Customers(ids) => ("customer_id = ANY($1)", vec![Value::list(ids.iter().copied())]),
             Self::HoldersOf(hashes) => (
                 "customer_id = ANY(ARRAY(SELECT customer_id FROM keys WHERE hash = ANY($1) AND revoked_at IS NULL))",
-                Some(Value::list(hashes.iter().map(|hash| &hash.0[..]))),
+                vec![Value::list(hashes.iter().map(|hash| &hash.0[..]))],
             ),
         };
-        Sql::with(text.replace("{scope}", condition), list.into_iter().collect())
+        Sql::with(text.replace("{scope}", condition), values)
     }
 
     /// `details` are more columns of the customer, each after a comma.
@@ -42,7 +43,7 @@ impl<'a> Scope<'a> {
                 keys::CAP_FIELDS
             )),
             self.select(&format!(
-                "SELECT customer_id, version, plan, grants_made, day_renewal, month_renewal, credit_limit, owed,
+                "SELECT customer_id, version, stamp, plan, grants_made, day_renewal, month_renewal, credit_limit, owed,
                      response_bytes{details}
                  FROM accounts JOIN customers ON id = customer_id WHERE {{scope}}",
             )),
@@ -80,14 +81,18 @@ impl QueryResults {
         })?;
         let mut caps = self.by_customer(|row| keys::read_cap(row.take()?, row))?;
         let accounts = self.next().rows.into_iter().map(|mut row| {
-            let (customer, version, plan) = (row.take()?, row.take()?, row.take()?);
+            let (customer, revision, plan) = (row.take()?, read_revision(&mut row)?, row.take()?);
             let (grants_made, renewals) = (row.take()?, Renewals { day: row.take()?, month: row.take()? });
             let (open, caps) =
                 (grants.remove(&customer).unwrap_or_default(), caps.remove(&customer).unwrap_or_default());
             let account = Account::new(open, grants_made, renewals, caps).invoiced(row.take()?, row.take()?);
-            Ok((StoredAccount { customer, version, plan, account, response_bytes: row.take()? }, row))
+            Ok((StoredAccount { customer, revision, plan, account, response_bytes: row.take()? }, row))
         });
         accounts.collect()
+    }
+
+    fn accounts_alone(&mut self) -> Result<Vec<StoredAccount>, StoreError> {
+        Ok(self.accounts()?.into_iter().map(|(account, _)| account).collect())
     }
 }
 
@@ -100,45 +105,74 @@ pub enum Locking {
     Skip,
 }
 
-/// Starts a transaction that has these accounts to itself. Also returns the customers that it skipped.
-pub async fn begin_and_lock(
+/// The accounts that a transaction has to itself.
+#[derive(Default)]
+pub struct Locked {
+    pub accounts: Vec<StoredAccount>,
+    /// Customers whose accounts another transaction has.
+    pub skipped: HashSet<CustomerId>,
+}
+
+/// Starts a transaction, locks these accounts and reads them. `customers` must be sorted.
+pub async fn begin_and_load(
     connection: &mut Connection,
     customers: &[CustomerId],
     locking: Locking,
-) -> Result<(Vec<StoredAccount>, HashSet<CustomerId>), StoreError> {
+) -> Result<Locked, StoreError> {
     if customers.is_empty() {
-        return connection.begin().await.map(|()| Default::default());
+        return connection.begin().await.map(|()| Locked::default());
     }
-    // Always in id order, so that two nodes cannot deadlock.
-    const LOCK: &str = "SELECT customer_id FROM accounts WHERE {scope} ORDER BY customer_id FOR UPDATE";
-    let mut customers = customers.to_vec();
-    customers.sort_unstable();
-    customers.dedup();
-    let scope = Scope::Customers(&customers);
-    let mut statements = vec![connection.begin_writing()];
-    let locking = (!connection.is_sqlite()).then_some(locking);
-    match locking {
-        None => {}
-        Some(Locking::Wait) => statements.push(scope.select(LOCK)),
-        Some(Locking::WaitBriefly) => statements.extend([
-            Sql::new("SET LOCAL lock_timeout = '250ms'"),
-            scope.select(LOCK),
-            Sql::new("SET LOCAL lock_timeout = '3s'"),
-        ]),
-        Some(Locking::Skip) => statements.push(scope.select(&format!("{LOCK} SKIP LOCKED"))),
-    }
+    let mut statements = begin_and_lock_statements(connection, customers, locking);
     let preamble = statements.len();
-    statements.extend(scope.account_queries(""));
+    statements.extend(Scope::Customers(customers).account_queries(""));
     let mut results = connection.pipeline(statements).await?;
-    let accounts = QueryResults(results.split_off(preamble).into_iter()).accounts()?;
-    let mut accounts: Vec<_> = accounts.into_iter().map(|(account, _)| account).collect();
+    let mut accounts = QueryResults(results.split_off(preamble).into_iter()).accounts_alone()?;
     let mut skipped = HashSet::default();
-    if locking == Some(Locking::Skip) {
+    if locking == Locking::Skip && !connection.is_sqlite() {
         let locked: Vec<CustomerId> = results.pop().unwrap_or_default().read(Row::take)?;
         let unlocked = accounts.extract_if(.., |stored| locked.binary_search(&stored.customer).is_err());
         skipped.extend(unlocked.map(|stored| stored.customer));
     }
-    Ok((accounts, skipped))
+    Ok(Locked { accounts, skipped })
+}
+
+/// Starts a transaction on PostgreSQL, waits briefly for these accounts, and reads only their revisions.
+pub async fn begin_and_lock(
+    connection: &mut Connection,
+    customers: &[CustomerId],
+) -> Result<Vec<(CustomerId, Revision)>, StoreError> {
+    let statements = begin_and_lock_statements(connection, customers, Locking::WaitBriefly);
+    let locked = connection.pipeline(statements).await?.pop().unwrap_or_default();
+    locked.read(|row| Ok((row.take()?, read_revision(row)?)))
+}
+
+/// On PostgreSQL the last one returns the accounts that it locked, in order.
+fn begin_and_lock_statements<'a>(
+    connection: &Connection,
+    customers: &'a [CustomerId],
+    locking: Locking,
+) -> Vec<Sql<'a>> {
+    // Always in id order, so that two nodes cannot deadlock.
+    const LOCK: &str =
+        "SELECT customer_id, version, stamp FROM accounts WHERE {scope} ORDER BY customer_id FOR UPDATE";
+    let (begin, scope) = (connection.begin_writing(), Scope::Customers(customers));
+    match locking {
+        _ if connection.is_sqlite() => vec![begin],
+        Locking::Wait => vec![begin, scope.select(LOCK)],
+        Locking::Skip => vec![begin, scope.select(&format!("{LOCK} SKIP LOCKED"))],
+        // The count ends only once every account is locked, and later locks are given the usual time.
+        Locking::WaitBriefly => vec![
+            Sql::new(postgres::BEGIN_BATCH),
+            scope.select(&format!(
+                "WITH locked AS MATERIALIZED ({LOCK}) SELECT * FROM locked
+                 WHERE (SELECT set_config('lock_timeout', '3s', true) <> '' AND count(*) > 0 FROM locked)"
+            )),
+        ],
+    }
+}
+
+fn read_revision(row: &mut Row) -> Result<Revision, StoreError> {
+    Ok(Revision { version: row.take()?, stamp: row.take()? })
 }
 
 async fn as_of_one_moment(
@@ -157,9 +191,9 @@ pub async fn without_keys(
     connection: &mut Connection,
     customers: &[CustomerId],
 ) -> Result<Vec<StoredAccount>, StoreError> {
-    let mut results =
-        as_of_one_moment(connection, Scope::Customers(customers).account_queries("").into()).await?;
-    Ok(results.accounts()?.into_iter().map(|(account, _)| account).collect())
+    as_of_one_moment(connection, Scope::Customers(customers).account_queries("").into())
+        .await?
+        .accounts_alone()
 }
 
 /// Reads customers with their keys.
@@ -189,6 +223,26 @@ pub async fn load(connection: &mut Connection, scope: Scope<'_>) -> Result<Vec<S
         Ok(StoredCustomer { account, status, external_id, prices, keys })
     });
     loaded.collect()
+}
+
+pub async fn count(connection: &mut Connection) -> Result<usize, StoreError> {
+    Ok(connection.value(Sql::new("SELECT count(*) FROM accounts")).await?.unwrap_or(0))
+}
+
+/// Reads every customer, so few at a time that their rows take little memory. Nothing may change them meanwhile.
+pub async fn load_all(
+    connection: &mut Connection,
+    mut each: impl FnMut(StoredCustomer),
+) -> Result<(), StoreError> {
+    const PAGE: &str = "SELECT min(customer_id), max(customer_id) FROM
+        (SELECT customer_id FROM accounts WHERE customer_id > $1 ORDER BY customer_id LIMIT 500) AS page";
+    let ends = |row: &mut Row| Ok(row.take::<Option<_>>()?.zip(row.take::<Option<_>>()?));
+    let mut after = CustomerId(i64::MIN);
+    while let Some((first, last)) = connection.first(sql!(PAGE, after), ends).await?.flatten() {
+        load(connection, Scope::Between(first, last)).await?.into_iter().for_each(&mut each);
+        after = last;
+    }
+    Ok(())
 }
 
 /// What all customers owe, and those who owe the most.

@@ -9,18 +9,19 @@ use super::movements::Movements;
 use super::sql::{Bulk, INT, Sql, in_order, values};
 use super::{Connection, StoreError, audit, claims, holds, outbox, usage};
 use crate::model::{
-    AuditRow, Claim, CustomerId, Entry, Letter, Message, Notice, RowWrite, UsageId, UsageRow,
+    AuditRow, Claim, CustomerId, Entry, Letter, Message, Notice, Revision, RowWrite, UsageId, UsageRow,
 };
 
 static CHANGE_ACCOUNTS: Bulk = Bulk {
-    text: "UPDATE accounts SET version = version + 1, balance = balance + @change, owed = owed + @debt,
+    text: "UPDATE accounts SET version = version + 1, stamp = @mark, balance = balance + @change, owed = owed + @debt,
            grants_made = grants_made + @made, response_bytes = response_bytes + @bytes {from} WHERE customer_id = @owner",
-    columns: &[("owner", INT), ("change", INT), ("debt", INT), ("made", INT), ("bytes", INT)],
+    columns: &[("owner", INT), ("change", INT), ("debt", INT), ("made", INT), ("bytes", INT), ("mark", INT)],
 };
 
 #[derive(Default)]
 pub(crate) struct Batch<'a> {
     accounts: HashMap<CustomerId, AccountChange>,
+    stamp: i64,
     movements: Movements,
     messages: Vec<Message>,
     /// Where the messages go.
@@ -46,7 +47,7 @@ struct AccountChange {
 
 impl<'a> Batch<'a> {
     pub fn new(destinations: &'a [String], calendar: Calendar) -> Self {
-        Self { destinations, days: DailyChanges::new(calendar), ..Self::default() }
+        Self { destinations, stamp: fastrand::i64(..), days: DailyChanges::new(calendar), ..Self::default() }
     }
 
     /// `message` is not made if no one is to be told.
@@ -106,8 +107,10 @@ impl<'a> Batch<'a> {
         self.rewritten_rows.insert(row.id, row);
     }
 
-    pub fn changes_account(&self, customer: CustomerId) -> bool {
-        self.accounts.contains_key(&customer)
+    /// The revision that it leaves an account at.
+    pub fn revision_after(&self, customer: CustomerId, before: Revision) -> Revision {
+        let changed = Revision { version: before.version + 1, stamp: self.stamp };
+        if self.accounts.contains_key(&customer) { changed } else { before }
     }
 
     /// Writes the new rows ahead of the rest, to free their memory.
@@ -173,7 +176,14 @@ impl<'a> Batch<'a> {
         statements.extend([
             holds::insert(&self.holds),
             CHANGE_ACCOUNTS.of(in_order(&self.accounts).map(|(id, change)| {
-                values![*id, change.balance, change.owed, change.grants_made, change.response_bytes]
+                values![
+                    *id,
+                    change.balance,
+                    change.owed,
+                    change.grants_made,
+                    change.response_bytes,
+                    self.stamp
+                ]
             })),
             self.days.statement(),
             usage::insert(&self.new_rows, chunks),

@@ -20,8 +20,7 @@ use super::cache::CachedAccount;
 use super::calls::charge;
 use crate::books::{Books, CallState};
 use crate::model::{CustomerId, Durability, StoreError};
-use crate::store::accounts::{self, Scope};
-use crate::store::{Connection, Sqlite, claims, meta, outbox, sqlite};
+use crate::store::{Connection, Sqlite, accounts, claims, meta, outbox, sqlite};
 
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
@@ -78,9 +77,9 @@ impl Local {
     /// From now until [`Self::close`], the database is incomplete without the journal.
     pub async fn start(self: &Arc<Self>, books: &Arc<Books>) -> Result<(), StoreError> {
         let mut connection = self.writer().await?;
-        for customer in accounts::load(&mut connection, Scope::All).await? {
-            books.cache.install(customer, std::time::Instant::now());
-        }
+        let read_at = std::time::Instant::now();
+        books.cache.reserve(accounts::count(&mut connection).await?);
+        accounts::load_all(&mut connection, |customer| books.cache.install(customer, read_at)).await?;
         // Only now, so that a refused start does not look like a crash.
         meta::start_journal(&mut connection, &self.destinations).await?;
         drop(connection);
@@ -141,7 +140,7 @@ impl Local {
         let (at, rules) = (books.now(), books.rules.load());
         let changes = charge(
             &mut state.account,
-            (&rules, &state.plan),
+            (&rules, &state.plan.name),
             (&mut call.row, call.write),
             call.quote.cap,
             at,

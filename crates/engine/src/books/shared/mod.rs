@@ -2,6 +2,7 @@
 
 mod leases;
 mod loader;
+mod locker;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,6 +13,7 @@ use paystile_ledger::Admission;
 use tokio::time::Instant;
 
 use self::loader::{Loader, Queues};
+use self::locker::Locker;
 use super::Status;
 use super::calls::Holding;
 use super::committer::{HoldRequest, MAX_WAIT, Reply, Request};
@@ -22,6 +24,7 @@ use crate::store::Postgres;
 pub(super) struct Shared {
     pub postgres: Postgres,
     pub loader: Loader,
+    pub locker: Locker,
     /// The other end of the loader, until its task starts.
     lookups: Mutex<Option<Queues>>,
     lease: Duration,
@@ -35,9 +38,9 @@ pub(super) struct Shared {
 impl Shared {
     pub async fn open(url: &str, connections: usize, lease: Duration) -> Result<Self, StoreError> {
         let (postgres, (loader, lookups)) = (Postgres::open(url, connections).await?, Loader::new());
-        let (lease_lost, is_outdated, nodes_that_differ) = Default::default();
+        let (locker, lease_lost, is_outdated, nodes_that_differ) = Default::default();
         let lookups = Some(lookups).into();
-        Ok(Self { postgres, loader, lookups, lease, lease_lost, is_outdated, nodes_that_differ })
+        Ok(Self { postgres, loader, locker, lookups, lease, lease_lost, is_outdated, nodes_that_differ })
     }
 
     pub async fn start(self: &Arc<Self>, books: &Arc<Books>) -> Result<(), StoreError> {
@@ -75,7 +78,7 @@ impl Shared {
             let quota = books.quotas.of(call.row.customer_id);
             quota.free_calls.wait().await;
             quota.count_free_call(0);
-            self.loader.refresh(call.key.key.hash, true).await?;
+            self.loader.refresh(call.key.hash, true).await?;
             if let Some(admission) = books.hold_in_memory(call, false)? {
                 return Ok(admission);
             }

@@ -1,6 +1,9 @@
 -- Lets an account load without its revoked keys and their caps.
 CREATE INDEX keys_live ON keys (customer_id, cap_id) WHERE revoked_at IS NULL;
 
+-- Random at every change. With the version, it tells a node whether its copy of the account is current.
+ALTER TABLE accounts ADD COLUMN stamp BIGINT NOT NULL DEFAULT 0;
+
 -- An account counts every byte of response that it has ever stored, and a claim notes that count from before its
 -- own response. So one comparison finds the responses that are not among a customer's newest so many bytes.
 ALTER TABLE accounts ADD COLUMN response_bytes BIGINT NOT NULL DEFAULT 0;
@@ -119,6 +122,7 @@ CREATE TABLE bulk_refund_shares (
 
 -- The plan that the customer returns to. Null unless a subscription sets the plan.
 ALTER TABLE customers ADD COLUMN base_plan TEXT;
+CREATE INDEX customers_by_base_plan ON customers (base_plan) WHERE base_plan IS NOT NULL;
 
 -- An invoice has its own id in session_id. worth is what the seller got, in ISO 4217's smallest unit, and booked is
 -- the same once it is in the books. purchase is the ledger's Purchase as JSON. Earlier payments have no livemode.

@@ -8,7 +8,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use deadpool_postgres::{Hook, HookError, Manager, ManagerConfig, Object, Pool, Runtime};
+use deadpool_postgres::{Hook, HookError, Manager, ManagerConfig, Object, Pool, QueueMode, Runtime};
 use futures_util::TryStreamExt;
 use futures_util::future::join_all;
 use hosts::Hosts;
@@ -29,6 +29,11 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(4);
 const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '3s';
     SET statement_timeout = '1h'; SET jit = off; SET client_min_messages = warning;
     SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3";
+
+/// Begins a group commit. That finds every row by its key, but the planner would read a table of some thousand rows
+/// whole, for each batch.
+pub(super) const BEGIN_BATCH: &str = "BEGIN; SET LOCAL lock_timeout = '250ms'; SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_bitmapscan = off; SET LOCAL enable_mergejoin = off; SET LOCAL plan_cache_mode = force_generic_plan";
 
 pub(crate) struct Postgres(Pool);
 
@@ -59,6 +64,8 @@ impl Postgres {
         pooler::require_own_sessions(&hosts).await?;
         let pool = Pool::builder(Manager::from_connect(config, hosts, ManagerConfig::default()))
             .max_size(connections)
+            // The backend that ran last is the one whose memory the processor still has.
+            .queue_mode(QueueMode::Lifo)
             .runtime(Runtime::Tokio1)
             .post_create(Hook::async_fn(|client, _| {
                 Box::pin(async { client.batch_execute(SESSION_SETTINGS).await.map_err(HookError::Backend) })
@@ -69,8 +76,13 @@ impl Postgres {
     pub async fn connect(&self) -> Result<Connection, StoreError> {
         let client = tokio::time::timeout(CONNECT_WITHIN, self.0.get()).await.map_err(|_| too_slow())?;
         let client = Some(client.map_err(StoreError::other)?);
-        let connection =
-            PostgresConnection { client, pool: self.0.clone(), in_transaction: false, unfit: false };
+        let connection = PostgresConnection {
+            client,
+            pool: self.0.clone(),
+            in_transaction: false,
+            in_batch: false,
+            unfit: false,
+        };
         Ok(Connection::new(Driver::Postgres(connection)))
     }
 }
@@ -83,6 +95,8 @@ pub(super) struct PostgresConnection {
     client: Option<Object>,
     pool: Pool,
     pub in_transaction: bool,
+    /// The transaction began with [`BEGIN_BATCH`].
+    in_batch: bool,
     /// A round trip was started and never finished, or the session cannot do what Paystile needs.
     unfit: bool,
 }
@@ -93,17 +107,16 @@ impl PostgresConnection {
         statements: Vec<Sql<'_>>,
         limit: Duration,
     ) -> Result<Vec<QueryResult>, StoreError> {
-        self.in_transaction |= statements.first().is_some_and(|first| first.text.starts_with("BEGIN"));
+        if let Some(begin) = statements.first().filter(|first| first.text.starts_with("BEGIN")) {
+            (self.in_transaction, self.in_batch) = (true, begin.text == BEGIN_BATCH);
+        }
+        let in_batch = self.in_transaction && self.in_batch;
         let commits = statements.last().is_some_and(|last| last.text == "COMMIT");
         let results = self
             .round_trip(limit, async |client| {
                 let mut prepared = Vec::with_capacity(statements.len());
                 for statement in &statements {
-                    let text = statement.for_postgres();
-                    prepared.push(match statement.ad_hoc {
-                        true => client.prepare(&text).await?,
-                        false => client.prepare_cached(&text).await?,
-                    });
+                    prepared.push(prepare(client, statement, in_batch).await?);
                 }
                 // Each request is written when it is first polled, and they are polled in order.
                 let requests =
@@ -138,11 +151,31 @@ impl PostgresConnection {
     }
 }
 
+/// `None` for a script, which cannot be prepared.
+async fn prepare(
+    client: &Object,
+    sql: &Sql<'_>,
+    in_batch: bool,
+) -> Result<Option<Statement>, tokio_postgres::Error> {
+    if sql.text == BEGIN_BATCH {
+        return Ok(None);
+    }
+    let mut text = sql.for_postgres();
+    if in_batch {
+        // A prepared statement keeps its plan, so a batch must not share one with other transactions.
+        text.to_mut().push_str(" -- batch");
+    }
+    Ok(Some(if sql.ad_hoc { client.prepare(&text).await? } else { client.prepare_cached(&text).await? }))
+}
+
 async fn ask(
     client: &Object,
     sql: Sql<'_>,
-    prepared: Statement,
+    prepared: Option<Statement>,
 ) -> Result<QueryResult, tokio_postgres::Error> {
+    let Some(prepared) = prepared else {
+        return client.batch_execute(&sql.text).await.map(|()| QueryResult::default());
+    };
     let values = match sql.bulk {
         Some(bulk) => columns(sql.values, bulk.columns.len()),
         None => sql.values,
