@@ -1,5 +1,6 @@
 //! Three real processes on one PostgreSQL.
 
+mod cached;
 mod changes;
 mod hosts;
 mod leases;
