@@ -37,6 +37,8 @@ def searches(paystile: Gateway, keys: list[str]) -> dict[str, dict[str, float]]:
         "from": ([_days_ago(29), _days_ago(1)], [_days_ago(-1)]),
         "to": ([_days_ago(1), _days_ago(29)], [_days_ago(31)]),
         "min_duration_ms": (["1", "5", "10", "100", "5000"], ["60000"]),
+        "reason": (["server_error", "upstream_timeout"], ["estimated"]),
+        "label.user": (["u0-0", "u1-2", "u7-0"], ["nobody"]),
     }
     scopes = {"": {}, ", hot customer": {"customer": hot}, ", cold customer": {"customer": cold}}
     names = {
@@ -62,6 +64,27 @@ def searches(paystile: Gateway, keys: list[str]) -> dict[str, dict[str, float]]:
                 if (found and value in absent) or (not found and value in present and expected):
                     raise BenchError(f"{path} found {found} rows")
                 timings[name][f"{name}={names.get(value, value)}{label}"] = milliseconds
+    return timings
+
+
+def scans(paystile: Gateway, keys: list[str]) -> dict[str, float]:
+    """Returns the milliseconds of requests that have to read the whole log."""
+    hot = _customer_id(paystile, keys[history.HOT])
+    # Every block has each value, and no row has them together.
+    paths = [
+        "usage?route=command&method=GET",
+        "usage?status=500&outcome=served",
+        "usage?customer={hot}&status=404&min_duration_ms=100&method=POST&reason=server_error",
+        "usage/summary?group_by=label.user",
+        "usage/summary?group_by=label.user&customer={hot}",
+        "usage/summary?group_by=key",
+    ]
+    headers = {"Authorization": f"Bearer {paystile.token}"}
+    timings = {}
+    for path in paths:
+        timings[path], text = _time(paystile.admin_port, f"/v1/{path.format(hot=hot)}", headers)
+        if bool(json.loads(text)["items"]) != ("summary" in path):
+            raise BenchError(f"{path} answered {text[:200]}")
     return timings
 
 

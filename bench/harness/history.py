@@ -1,4 +1,4 @@
-"""A gateway with a large usage log, which is written once a run and straight into SQLite."""
+"""A gateway with a large usage log, which is written straight into SQLite once a run, and then packed."""
 
 import os
 import sqlite3
@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harness import gateway
+from harness.errors import BenchError
 from harness.gateway import Gateway
 from harness.server import Server
 from harness.session import Session
@@ -15,7 +16,9 @@ from harness.session import Session
 CUSTOMERS = 1000
 DAYS = 30
 DAY_MS = 86_400_000
-ROWS_A_CHUNK = 65_536
+ROWS_AT_A_TIME = 65_536
+ROWS_A_BLOCK = 4096
+PACK_SECONDS = 1200
 # Enough for every value that the searches expect to find.
 FEWEST_ROWS = 1000
 
@@ -46,9 +49,6 @@ ADD_CALLERS = """
     CREATE TEMP TABLE callers (caller INTEGER PRIMARY KEY, customer_id, key_id);
     INSERT INTO callers SELECT row_number() OVER (ORDER BY customer_id) - 1, customer_id, id FROM keys;
 """
-ADD_CHUNK = """
-    INSERT OR REPLACE INTO usage_chunks (chunk, first_seq, size) VALUES (:chunk, :first_seq, :last - :first + 1)
-"""
 ADD_TO_DAYS = f"""
     INSERT INTO usage_daily (day, customer_id, route, calls, errors, duration_ms, charged)
     SELECT (seq >> 12) / {DAY_MS}, customer_id, route, count(*), sum(status >= 500), sum(duration_ms), sum(charged)
@@ -77,17 +77,34 @@ def start(session: Session, upstream: Server, name: str = "Paystile") -> tuple[G
         print(f"wrote {session.rows:,} rows in {time.monotonic() - started:.0f} s", file=sys.stderr)
         keys.write_text("\n".join(made))
         paystile.restart(session)
+        _await_packing(_database(session))
     return paystile, keys.read_text().split()
 
 
 def size(session: Session) -> tuple[int, int]:
-    """Returns the database's bytes and its usage rows. The gateway must be stopped."""
-    with closing(sqlite3.connect(_database(session))) as database:
+    """Returns the database's bytes and its usage rows."""
+    return bytes_and_rows(_database(session))
+
+
+def bytes_and_rows(path: Path) -> tuple[int, int]:
+    """Free pages do not count, since later rows fill them."""
+    with closing(sqlite3.connect(path)) as database:
         used, rows = database.execute(
-            """SELECT (page_count - freelist_count) * page_size, (SELECT sum(calls) FROM usage_daily)
+            """SELECT (page_count - freelist_count) * page_size,
+                   (SELECT count(*) FROM usage) + (SELECT coalesce(sum(size), 0) FROM usage_blocks)
                FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
         ).fetchone()
     return used, rows
+
+
+def _await_packing(path: Path) -> None:
+    started = time.monotonic()
+    with closing(sqlite3.connect(path)) as database:
+        while database.execute("SELECT 1 FROM usage LIMIT 1 OFFSET ?", [ROWS_A_BLOCK - 1]).fetchall():
+            if time.monotonic() - started > PACK_SECONDS:
+                raise BenchError(f"the log was not packed after {PACK_SECONDS} s")
+            time.sleep(0.5)
+    print(f"the gateway packed them in {time.monotonic() - started:.0f} s", file=sys.stderr)
 
 
 def _database(session: Session) -> Path:
@@ -102,19 +119,11 @@ def _fill(path: Path, rows: int) -> None:
         database.executescript(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;" + ADD_CALLERS
         )
-        indexes = database.execute(
-            "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND tbl_name = 'usage' AND sql NOT NULL"
-        ).fetchall()
-        for name, _ in indexes:
-            database.execute(f'DROP INDEX "{name}"')
-        for chunk, first in enumerate(range(0, rows, ROWS_A_CHUNK)):
-            first_seq = (start_ms + first * span_ms // rows) << 12 if chunk else 0
-            last = min(first + ROWS_A_CHUNK, rows) - 1
-            values = whole | {"chunk": chunk, "first": first, "last": last, "first_seq": first_seq}
-            for statement in (ADD_ROWS, ADD_CHUNK, ADD_TO_DAYS):
-                database.execute(statement, values)
-        for _, definition in indexes:
-            database.execute(definition)
+        for first in range(0, rows, ROWS_AT_A_TIME):
+            first_seq = (start_ms + first * span_ms // rows) << 12
+            last = min(first + ROWS_AT_A_TIME, rows) - 1
+            for statement in (ADD_ROWS, ADD_TO_DAYS):
+                database.execute(statement, whole | {"first": first, "last": last, "first_seq": first_seq})
         for table in ("customers", "keys", "grants"):
             database.execute(f"UPDATE {table} SET created_at = ?", [start_ms])
         database.executescript(SETTLE)

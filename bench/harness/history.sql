@@ -1,4 +1,4 @@
--- One chunk of the large log. Its rows are numbered from :first to :last, out of :rows.
+-- One part of the large log. Its rows are numbered from :first to :last, out of :rows.
 -- The divisors share no factor, so the traits are independent. Those near 100,000 make the rare values.
 WITH RECURSIVE numbers (n) AS (SELECT :first UNION ALL SELECT n + 1 FROM numbers WHERE n < :last),
 calls AS (
@@ -10,13 +10,13 @@ calls AS (
 )
 INSERT INTO usage (
     seq, tail, chunk, customer_id, key_id, plan, route, method, path, client_ip, idempotency_key,
-    status, outcome, reason, price, charged, forgiven, duration_ms, attempts
+    status, outcome, reason, price, charged, forgiven, duration_ms, attempts, labels
 )
 SELECT
     -- The upper half of a UUIDv7: milliseconds, then a 12-bit counter.
     (:start_ms + n * :span_ms / :rows) << 12,
     random() & 0xffffffff,
-    :chunk, customer_id, key_id, 'default',
+    0, customer_id, key_id, 'default',
     CASE method WHEN 'GET' THEN 'read-device' WHEN 'POST' THEN 'command' ELSE 'remove-device' END,
     method,
     '/devices/' || (n % 9973) || iif(method = 'POST', '/commands', ''),
@@ -28,5 +28,6 @@ SELECT
     1, status < 500, 0,
     CASE WHEN status = 504 THEN 30000 WHEN n % 503 = 1 THEN 100 + n % 887 WHEN n % 23 = 1 THEN 10 + n % 89
         ELSE 1 + n % 7 END,
-    1
+    1,
+    json_object('user', 'u' || caller || '-' || (n % 5))
 FROM calls CROSS JOIN callers USING (caller)

@@ -23,13 +23,11 @@ def run(session: Session) -> None:
     # First, while no memory that earlier work has freed can hide it.
     _export(paystile, rows)
     _searches(paystile, keys)
+    _scans(paystile, keys)
     _pages(paystile, keys)
     _crash(session, paystile, Load(keys, gateway.PATH))
     paystile.stop_and_verify()
-
-    new_size, new_rows = history.size(session)
-    added = f"{(new_size - size) / (new_rows - rows):.0f} for the {new_rows - rows:,} that the gateway added"
-    print(f"Disk bytes per row: {size / rows:.0f} for the whole log, {added}")
+    report.limit("Disk bytes a row, with a label on each", size / rows, "bytes", under=40)
 
 
 def _export(paystile: Gateway, rows: int) -> None:
@@ -51,6 +49,12 @@ def _searches(paystile: Gateway, keys: list[str]) -> None:
     report.table(["Slowest search of each filter", "ms"], [[search, f"{ms:.1f}"] for ms, search in worst])
     ms, search = max(worst)
     report.limit(f"Slowest of {sum(map(len, by_filter))} searches ({search})", ms, "ms", under=50, aim=10)
+
+
+def _scans(paystile: Gateway, keys: list[str]) -> None:
+    timings = browsing.scans(paystile, keys)
+    report.table(["Over the whole log", "ms"], [[path, f"{ms:.0f}"] for path, ms in timings.items()])
+    report.limit("Slowest search or summary over the whole log", max(timings.values()), "ms", under=1000)
 
 
 def _pages(paystile: Gateway, keys: list[str]) -> None:

@@ -75,7 +75,9 @@ impl UpstreamBody {
             None => deadlines.within(self.timer.as_mut(), body.frame()).await,
         };
         match next.and_then(|frame| frame.transpose().map_err(|_| deadlines.failure_cause())) {
-            Ok(Some(frame)) if frame.is_trailers() || body.is_end_stream() => Next::End(Some(frame)),
+            Ok(Some(frame)) if frame.is_trailers() || self.start.len() == 0 && body.is_end_stream() => {
+                Next::End(Some(frame))
+            }
             Ok(Some(frame)) => {
                 deadlines.record_activity();
                 let is_late = deadlines.next() <= deadlines.last_activity();

@@ -31,14 +31,14 @@ fn post(
     gateway.request(customer, Method::POST, path).header("Idempotency-Key", key).fetch()
 }
 
-/// Copies the customer's one row 100,000 times.
+/// Copies the customer's one row 100,000 times. The copies are `unknown`, so that they are not packed.
 async fn add_history(gateway: &Gateway, customer: &Customer) {
     gateway.get(customer, "/").await.json(200);
     gateway.final_row(customer).await;
     let copies = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100000)
         INSERT INTO usage (seq, tail, chunk, customer_id, key_id, plan, route, method, path, client_ip, status, outcome,
             price, charged, forgiven, duration_ms, attempts)
-        SELECT seq - n, tail, chunk, customer_id, key_id, plan, route, method, path, client_ip, status, outcome,
+        SELECT seq - n, tail, chunk, customer_id, key_id, plan, route, method, path, client_ip, status, 'unknown',
             0, 0, 0, 0, 1 FROM usage, numbers;
         UPDATE usage SET duration_ms = 0 WHERE duration_ms > 0";
     gateway.database.execute(copies).await;

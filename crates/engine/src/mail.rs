@@ -169,12 +169,15 @@ async fn address_to_owners(
     notice: Notice,
 ) -> Result<(), Problem> {
     let mut transaction = books.transact(&Actor::System, &[customer]).await?;
-    let can_borrow = transaction.account(customer)?.account.standing().is_invoiced();
+    let account = transaction.account(customer)?;
+    let (is_erased, can_borrow) = (account.is_erased(), account.account.standing().is_invoiced());
     let (connection, now) = (&mut transaction.connection, transaction.now);
     if outbox::delete_all(connection, vec![delivery]).await? == 0 {
         return Ok(());
     }
     let is_wanted = match notice {
+        // The erasure may already have deleted the customer's letters.
+        _ if is_erased => false,
         Notice::Payment { .. } => true,
         // Its calls go on.
         Notice::BalanceLow { .. } | Notice::BalanceEmpty if can_borrow => false,

@@ -136,24 +136,6 @@ async fn refunds_that_race_refund_each_call_once(store: Store) {
     gateway.verify().await.success();
 }
 
-/// Charges each customer 1 credit 160 times, an hour ago. Returns the `seq` of the last row.
-async fn write_calls(database: &Database, customers: i64) -> i64 {
-    let start = jiff::Timestamp::now().as_millisecond() - 3_600_000;
-    let sql = format!(
-        "WITH RECURSIVE turns (turn) AS (SELECT 1 UNION ALL SELECT turn + 1 FROM turns WHERE turn < 160)
-         INSERT INTO usage (seq, tail, chunk, customer_id, key_id, plan, route, method, path, client_ip, status,
-             outcome, price, charged, forgiven, duration_ms, attempts)
-         SELECT ({start} + row_number() OVER (ORDER BY turn, id)) * 4096, 1, 0, id, 0, 'default', 'any', 'GET', '/',
-             '127.0.0.1', 200, 'served', 1, 1, 0, 1, 1 FROM turns, customers;
-         INSERT INTO usage_daily (day, customer_id, route, calls, errors, duration_ms, charged)
-         SELECT {start} / 86400000, id, 'any', 160, 0, 160, 160 FROM customers;
-         UPDATE grants SET remaining = remaining - 160;
-         UPDATE accounts SET balance = balance - 160"
-    );
-    database.execute(&sql).await;
-    (start + 160 * customers) * 4096
-}
-
 /// The last step of marking, and then of giving, is made to fail, so that each kill finds the refund unfinished.
 async fn a_refund_that_is_killed_half_way_refunds_each_call_once(store: Store) {
     let upstream = Upstream::start().await;
@@ -162,14 +144,14 @@ async fn a_refund_that_is_killed_half_way_refunds_each_call_once(store: Store) {
     assert!(gateway.admin_post("/v1/customers/import", json!({"customers": customers})).await.status < 300);
     gateway.stop().await;
     let database = Arc::clone(&gateway.database);
-    let last_row = write_calls(&database, 150).await;
+    let last_row = database.write_calls(160, Duration::from_hours(1)).await;
     gateway.restart().await;
     let ids = column(&gateway.list("/v1/customers").await, "id");
     let last_customer = ids.iter().map(|id| i64::from_str_radix(&text(id)[4..], 16).unwrap()).max().unwrap();
 
-    for (table, event, is_last, is_done, all) in [
-        ("usage", "UPDATE", format!("seq = {last_row}"), "refunded_at IS NOT NULL", 24_000),
-        ("grants", "INSERT", format!("customer_id = {last_customer}"), "kind = 'refund'", 150),
+    for (table, event, is_last, begun) in [
+        ("bulk_refunds", "UPDATE", format!("next_seq > {last_row}"), "bulk_refund_shares WHERE calls < 160"),
+        ("grants", "INSERT", format!("customer_id = {last_customer}"), "grants WHERE kind = 'refund'"),
     ] {
         let (block, unblock) = match store {
             Store::Sqlite => (
@@ -186,11 +168,12 @@ async fn a_refund_that_is_killed_half_way_refunds_each_call_once(store: Store) {
         database.execute(&block).await;
         let body = json!({"filter": {"from": "2001-01-01", "to": "2998-12-31"}, "reference": "incident"});
         let request = tokio::spawn(gateway.admin(Method::POST, "/v1/refunds").json(&body).send());
-        let done = format!("{table} WHERE {is_done}");
-        eventually("a first step", async || database.count(&done).await > 0).await;
+        eventually("a first step", async || database.count(begun).await > 0).await;
         gateway.kill().await;
         assert!(!request.await.unwrap().is_ok_and(|answer| answer.status().is_success()));
-        assert!(database.count(&done).await < all);
+        assert!(
+            database.count(begun).await > 0 && database.count("grants WHERE kind = 'refund'").await < 150
+        );
         database.execute(&unblock).await;
         gateway.restart().await;
     }

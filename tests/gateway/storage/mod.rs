@@ -1,10 +1,12 @@
 //! Backups, and what goes wrong with the files that the books are in.
 
 mod backup;
+mod blocks;
 mod clock;
 mod full_disk;
 mod journal;
 mod opening;
+mod partitions;
 mod restore;
 
 use std::collections::BTreeMap;

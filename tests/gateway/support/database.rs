@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rusqlite::types::ValueRef;
 use tempfile::TempDir;
@@ -91,6 +92,25 @@ impl Database {
         }
     }
 
+    /// Charges every customer 1 credit for `each` calls, a millisecond apart and starting `ago`. The gateway must be
+    /// stopped. Returns the `seq` of the last row.
+    pub async fn write_calls(&self, each: i64, ago: Duration) -> i64 {
+        let start = (jiff::Timestamp::now() - ago).as_millisecond();
+        let sql = format!(
+            "WITH RECURSIVE turns (turn) AS (SELECT 1 UNION ALL SELECT turn + 1 FROM turns WHERE turn < {each})
+             INSERT INTO usage (seq, tail, chunk, customer_id, key_id, plan, route, method, path, client_ip, status,
+                 outcome, price, charged, forgiven, duration_ms, attempts)
+             SELECT ({start} + row_number() OVER (ORDER BY turn, id)) * 4096, 1, 0, id, 0, 'default', 'any', 'GET',
+                 '/of/' || name, '127.0.0.1', 200, 'served', 1, 1, 0, 1, 1 FROM turns, customers;
+             INSERT INTO usage_daily (day, customer_id, route, calls, errors, duration_ms, charged)
+             SELECT {start} / 86400000, id, 'any', {each}, 0, {each}, {each} FROM customers;
+             UPDATE grants SET remaining = remaining - {each};
+             UPDATE accounts SET balance = balance - {each}"
+        );
+        self.execute(&sql).await;
+        (start + each * self.count("customers").await) * 4096
+    }
+
     /// Makes every `INSERT` or `UPDATE` on `table` fail, until [`Self::allow`].
     pub async fn refuse(&self, statement: &str, table: &str) {
         let trigger = format!("CREATE TRIGGER refuse BEFORE {statement} ON {table} FOR EACH ROW");
@@ -147,7 +167,9 @@ async fn dump_postgres(server: &Postgres) -> BTreeMap<String, Vec<String>> {
         client.query(sql, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
     };
     let mut tables = BTreeMap::new();
-    for table in rows("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'").await {
+    let names = "SELECT relname::text FROM pg_class
+        WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition";
+    for table in rows(names).await {
         let found = rows(&format!("SELECT whole::text FROM {table} AS whole")).await;
         tables.insert(table, found);
     }

@@ -27,7 +27,7 @@ pub use std::time::Duration;
 pub use admin::Customer;
 pub use answer::{Answer, Fetch, Stream, assert_fields, column, text};
 pub use certificate::Certificate;
-pub use database::{Database, Store};
+pub use database::{Database, Store, connect};
 pub use database_relay::DatabaseRelay;
 pub use futures_util::future::join_all;
 pub use gateway::{ADMIN_TOKEN, Gateway, http_client};

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::Customers;
 use crate::books::{Books, Transaction};
 use crate::model::{Action, Actor, Code, CustomerId, ERASED_PLAN, Problem, UsageFilter};
-use crate::store::usage_search::{self, Search};
-use crate::store::{erasure, usage};
+use crate::store::usage_filter::Search;
+use crate::store::{erasure, usage, usage_search};
 
 const ROWS_A_STEP: usize = 2000;
 
@@ -76,9 +76,12 @@ async fn finish(books: &Books, id: CustomerId) -> Result<(), Problem> {
         let rows = usage_search::search(&mut books.usage_reader().await?, search).await?;
         let Some(last) = rows.last() else { break };
         before = Some(last.id);
-        books
-            .change(&Actor::System, async |connection| erasure::clear_rows(connection, id, &rows).await)
-            .await?;
+        let mut ids = Vec::from_iter(rows.iter().map(|row| row.id));
+        while !ids.is_empty() {
+            let clear = async |connection: &mut _| erasure::clear_rows(connection, id, &ids).await;
+            let cleared = books.change(&Actor::System, clear).await?;
+            ids.drain(..cleared);
+        }
     }
     books
         .change(&Actor::System, async |connection| erasure::finish(connection.for_long_work(), id).await)

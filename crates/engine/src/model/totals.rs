@@ -41,7 +41,7 @@ pub struct SummaryFilter {
     pub to: Option<Day>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Totals {
     /// A date, a route's name, a customer's or a key's id, or a label's value.
     pub group: String,
@@ -58,4 +58,18 @@ pub struct Totals {
     pub cost: u64,
     /// In the currency's smallest unit. Null by key or label.
     pub earned: Option<u64>,
+}
+
+impl Totals {
+    /// Adds every figure but `earned`.
+    pub(crate) fn add(&mut self, other: &Self) {
+        let add = |sum: &mut u64, more| *sum = sum.saturating_add(more);
+        add(&mut self.calls, other.calls);
+        add(&mut self.errors, other.errors);
+        add(&mut self.credits, other.credits);
+        add(&mut self.duration_ms, other.duration_ms);
+        add(&mut self.refunded, other.refunded);
+        add(&mut self.forgiven, other.forgiven);
+        add(&mut self.cost, other.cost);
+    }
 }

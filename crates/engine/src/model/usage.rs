@@ -168,7 +168,16 @@ impl UsageRow {
 
     /// A failure on the operator's side: a 5xx, or an answer that broke off.
     pub(crate) fn is_error(&self) -> bool {
-        self.status >= 500 || matches!(self.outcome, Outcome::UpstreamError | Outcome::Timeout)
+        Self::is_error_with(self.status, self.outcome)
+    }
+
+    pub(crate) fn is_error_with(status: u16, outcome: Outcome) -> bool {
+        status >= 500 || matches!(outcome, Outcome::UpstreamError | Outcome::Timeout)
+    }
+
+    /// Whether its outcome is still to come.
+    pub(crate) fn is_open(&self) -> bool {
+        matches!(self.outcome, Outcome::Streaming | Outcome::Unknown)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::model::page::id_filter;
 use crate::model::{Action, Actor, Code, Problem, UsageFilter, UsageId, audit, text};
 use crate::store::bulk_refunds::{self, RefundTotals, Run};
 use crate::store::keys;
-use crate::store::usage_search::Search;
+use crate::store::usage_filter::Search;
 
 const ROWS_A_STEP: usize = 10_000;
 const CUSTOMERS_A_STEP: usize = 100;

@@ -3,11 +3,10 @@
 use foldhash::HashMap;
 use paystile_ledger::{Calendar, Event, Hold, Moment, Movement};
 
-use super::chunks::Chunks;
 use super::daily::DailyChanges;
 use super::movements::Movements;
 use super::sql::{Bulk, INT, Sql, in_order, values};
-use super::{Connection, StoreError, audit, claims, holds, outbox, usage};
+use super::{Connection, StoreError, audit, claims, holds, outbox, packing, usage};
 use crate::model::{
     AuditRow, Claim, CustomerId, Entry, Letter, Message, Notice, Revision, RowWrite, UsageId, UsageRow,
 };
@@ -113,12 +112,13 @@ impl<'a> Batch<'a> {
         if self.accounts.contains_key(&customer) { changed } else { before }
     }
 
-    /// Writes the new rows ahead of the rest, to free their memory.
-    pub async fn save_new_rows(&mut self, connection: &mut Connection) -> Result<(), StoreError> {
-        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
-        connection.execute(usage::insert(&self.new_rows, &chunks)).await?;
-        self.new_rows.clear();
-        Ok(())
+    /// Moves new rows straight into blocks, if there are enough. SQLite only.
+    pub async fn pack_new_rows(
+        &mut self,
+        connection: &mut Connection,
+        more_follow: bool,
+    ) -> Result<(), StoreError> {
+        packing::pack_new(connection, &mut self.new_rows, more_follow).await
     }
 
     /// Writes the rows one by one, and returns those that the database rejects. SQLite only: PostgreSQL would end
@@ -127,17 +127,21 @@ impl<'a> Batch<'a> {
         &mut self,
         connection: &mut Connection,
     ) -> Result<Vec<(UsageRow, StoreError)>, StoreError> {
-        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
         let (new, rewritten) = (std::mem::take(&mut self.new_rows), std::mem::take(&mut self.rewritten_rows));
         let rows =
             new.into_iter().map(|row| (row, true)).chain(rewritten.into_values().map(|row| (row, false)));
         let mut rejected = Vec::new();
         for (row, is_new) in rows {
             let alone = std::slice::from_ref(&row);
-            let write = if is_new { usage::insert(alone, &chunks) } else { usage::rewrite(alone.iter()) };
+            let write = if is_new { usage::insert(alone) } else { usage::rewrite(alone.iter()) };
             match connection.execute_and_count(write).await {
                 Ok(0) => {
-                    rejected.push((row, StoreError::Rejected("it amends a row that is not stored".into())))
+                    if usage::rewrite_packed(connection, &HashMap::from_iter([(row.id, row.clone())])).await?
+                        == 0
+                    {
+                        rejected
+                            .push((row, StoreError::Rejected("it amends a row that is not stored".into())));
+                    }
                 }
                 Ok(_) => {}
                 Err(error) if error.is_rejection() => rejected.push((row, error)),
@@ -148,18 +152,18 @@ impl<'a> Batch<'a> {
     }
 
     pub async fn save(&self, connection: &mut Connection) -> Result<(), StoreError> {
-        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
-        connection.pipeline(self.statements(&chunks)).await.map(drop)
+        usage::rewrite_packed(connection, &self.rewritten_rows).await?;
+        connection.pipeline(self.statements()).await.map(drop)
     }
 
     pub async fn save_and_commit(&self, connection: &mut Connection) -> Result<(), StoreError> {
-        let chunks = Chunks::reserve(connection, &self.new_rows).await?;
-        let mut statements = self.statements(&chunks);
+        usage::rewrite_packed(connection, &self.rewritten_rows).await?;
+        let mut statements = self.statements();
         statements.push(Sql::new("COMMIT"));
         connection.pipeline(statements).await.map(drop)
     }
 
-    fn statements(&self, chunks: &Chunks) -> Vec<Sql<'_>> {
+    fn statements(&self) -> Vec<Sql<'_>> {
         let claims = |stored| {
             let kept = self.claims.values().filter(move |claim| claim.1 == stored && !claim.0.is_blank());
             kept.map(|claim| claims::row_of(&claim.0))
@@ -186,7 +190,7 @@ impl<'a> Batch<'a> {
                 ]
             })),
             self.days.statement(),
-            usage::insert(&self.new_rows, chunks),
+            usage::insert(&self.new_rows),
             usage::rewrite(self.rewritten_rows.values()),
             outbox::insert(&self.messages, self.destinations),
             audit::insert(self.audit_row.as_ref()),

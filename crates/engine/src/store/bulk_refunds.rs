@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
+use foldhash::HashSet;
 use paystile_ledger::{Credits, Moment};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::blocks::{self, Bill, Block, Caller, Field, MOST_ROWS, Walk};
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
-use super::usage_search::{Index, Search, Span};
+use super::usage_filter::{Search, Span};
 use super::value::{Json, Row, Value};
 use super::{Connection, StoreError};
 use crate::model::{CustomerId, UsageFilter};
@@ -18,6 +20,8 @@ static ADD_TO_SHARES: Bulk = Bulk {
            calls = bulk_refund_shares.calls + excluded.calls, credits = bulk_refund_shares.credits + excluded.credits",
     columns: &[("reference", TEXT), ("customer_id", INT), ("calls", INT), ("credits", INT)],
 };
+
+const ERASED: &str = "SELECT id FROM customers WHERE erased_at IS NOT NULL";
 
 const SELECT: &str = "SELECT reference, filter, reason, next_seq, end_seq FROM bulk_refunds";
 
@@ -47,12 +51,6 @@ fn read(row: &mut Row) -> Result<Run, StoreError> {
     })
 }
 
-async fn totals(connection: &mut Connection, query: Sql<'_>) -> Result<RefundTotals, StoreError> {
-    let read =
-        |row: &mut Row| Ok(RefundTotals { calls: row.take()?, customers: row.take()?, credits: row.take()? });
-    Ok(connection.first(query, read).await?.unwrap_or_default())
-}
-
 /// The usage table, read in the order of its rows.
 fn usage(connection: &Connection) -> &'static str {
     if connection.is_sqlite() { "usage NOT INDEXED" } else { "usage" }
@@ -61,9 +59,31 @@ fn usage(connection: &Connection) -> &'static str {
 fn add_refundable<'a>(query: &mut Sql<'a>, search: Search<'a>, span: Span) {
     // An open socket is still being charged.
     query.push(" WHERE charged > 0 AND refunded_at IS NULL AND outcome <> 'streaming'");
-    query.push(" AND customer_id NOT IN (SELECT id FROM customers WHERE erased_at IS NOT NULL)");
-    search.add_conditions(query, &Index::ALL, span);
-    search.add_labels(query);
+    query.push(&format!(" AND customer_id NOT IN ({ERASED})"));
+    search.add_conditions(query, span);
+}
+
+/// The rows of a block that [`add_refundable`] would find in the table, each with its customer and its charge.
+fn refundable(
+    block: &Block,
+    (search, span): (&Search<'_>, Span),
+    erased: &HashSet<CustomerId>,
+) -> Result<Vec<(usize, CustomerId, Credits)>, StoreError> {
+    let matching = blocks::select(block, search, span)?;
+    let customers = block.map(Field::Caller, |caller: Caller<'_>| caller.customer)?;
+    let charges = block.map(Field::Bill, |bill: Bill| {
+        Some(bill.charged).filter(|charged| !charged.is_zero() && bill.refunded_at.is_none())
+    })?;
+    let charged = matching.into_iter().filter_map(|row| Some((row, *customers.of(row), (*charges.of(row))?)));
+    Ok(charged.filter(|(_, customer, _)| !erased.contains(customer)).collect())
+}
+
+/// Only blocks need the list.
+async fn erased(connection: &mut Connection) -> Result<HashSet<CustomerId>, StoreError> {
+    if !connection.is_sqlite() {
+        return Ok(HashSet::default());
+    }
+    Ok(connection.all(Sql::new(ERASED), Row::take).await?.into_iter().collect())
 }
 
 pub async fn preview(
@@ -71,10 +91,26 @@ pub async fn preview(
     search: Search<'_>,
     span: Span,
 ) -> Result<RefundTotals, StoreError> {
-    let sums = "count(*), count(DISTINCT customer_id), CAST(coalesce(sum(charged), 0) AS BIGINT)";
+    connection.keep_rows_in_place().await?;
+    let sums = "customer_id, count(*), CAST(sum(charged) AS BIGINT)";
     let mut query = Sql::new(format!("SELECT {sums} FROM {}", usage(connection)));
     add_refundable(&mut query, search, span);
-    totals(connection, query).await
+    query.push(" GROUP BY customer_id");
+    let in_table = connection.all(query, |row| Ok((row.take()?, row.take()?, row.take()?))).await?;
+
+    let (mut totals, mut customers) = (RefundTotals::default(), HashSet::<CustomerId>::default());
+    let mut add = |customer, calls: u64, credits: u64| {
+        customers.insert(customer);
+        (totals.calls, totals.credits) = (totals.calls + calls, totals.credits.saturating_add(credits));
+    };
+    in_table.into_iter().for_each(|(customer, calls, credits)| add(customer, calls, credits));
+    let (mut walk, erased) = (Walk::of(&search, span), erased(connection).await?);
+    while let Some(block) = walk.next(connection).await? {
+        for (_, customer, charged) in refundable(&block, (&search, span), &erased)? {
+            add(customer, 1, charged.get());
+        }
+    }
+    Ok(RefundTotals { customers: customers.len() as u64, ..totals })
 }
 
 /// Stores the run unless its reference has one. Says whether it did.
@@ -114,7 +150,7 @@ pub async fn unfinished(
     connection.first(query, read).await
 }
 
-/// Marks the matching rows among the first `search.limit` of the span. Returns each with its route and its charge,
+/// Marks the matching rows among about the first `search.limit` of the span. Returns each with its route and its charge,
 /// and where the rest of the span starts.
 pub async fn mark(
     connection: &mut Connection,
@@ -129,11 +165,26 @@ pub async fn mark(
         end,
         search.limit
     );
-    let next = connection.value(next).await?.unwrap_or(end);
+    let mut next = connection.value(next).await?.unwrap_or(end);
+    let most_blocks = search.limit.div_ceil(MOST_ROWS);
+    if let Some(&last) = blocks::oldest(connection, (first, end), most_blocks).await?.get(most_blocks - 1) {
+        next = next.min(last + 1);
+    }
     let mut update = sql!(format!("UPDATE {table} SET refunded_at = $1"), now);
     add_refundable(&mut update, search, (first, next));
     update.push(" RETURNING customer_id, route, charged");
-    Ok((connection.all(update, |row| Ok((row.take()?, row.take()?, row.take()?))).await?, next))
+    let mut marked = connection.all(update, |row| Ok((row.take()?, row.take()?, row.take()?))).await?;
+
+    let (mut walk, erased) = (Walk::of(&search, (first, next)), erased(connection).await?);
+    while let Some(block) = walk.next(connection).await? {
+        let rows = refundable(&block, (&search, (first, next)), &erased)?;
+        blocks::change_at(connection, block, &Vec::from_iter(rows.iter().map(|row| row.0)), |row| {
+            (row.refunded_at, row.refunded) = (Some(now), row.charged);
+            marked.push((row.customer_id, row.route.clone(), row.charged));
+        })
+        .await?;
+    }
+    Ok((marked, next))
 }
 
 /// `shares` has the calls and the credits that were marked for each customer.
@@ -181,5 +232,7 @@ pub async fn finish(connection: &mut Connection, reference: &str) -> Result<Refu
     let text =
         "SELECT CAST(coalesce(sum(calls), 0) AS BIGINT), count(*), CAST(coalesce(sum(credits), 0) AS BIGINT)
         FROM bulk_refund_shares WHERE reference = $1";
-    totals(connection, sql!(text, reference)).await
+    let read =
+        |row: &mut Row| Ok(RefundTotals { calls: row.take()?, customers: row.take()?, credits: row.take()? });
+    Ok(connection.first(sql!(text, reference), read).await?.unwrap_or_default())
 }

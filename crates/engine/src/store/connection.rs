@@ -44,8 +44,14 @@ impl Connection {
     }
 
     /// For work on the whole database.
-    pub fn without_timeout(self) -> Self {
-        Self { timeout: Duration::from_secs(3600), ..self }
+    pub fn without_timeout(mut self) -> Self {
+        self.allow_any_time();
+        self
+    }
+
+    pub(super) fn allow_any_time(&mut self) -> &mut Self {
+        self.timeout = Duration::from_secs(3600);
+        self
     }
 
     /// For a transaction that makes tables many times larger. PostgreSQL would keep to plans that it made for
@@ -65,6 +71,23 @@ impl Connection {
         match &self.driver {
             Driver::Sqlite(driver) => driver.in_transaction(),
             Driver::Postgres(driver) => driver.in_transaction,
+        }
+    }
+
+    /// From here on, a reader of SQLite sees one moment, so that no row moves into a block between two of its reads.
+    pub(super) async fn keep_rows_in_place(&mut self) -> Result<(), StoreError> {
+        match &self.driver {
+            Driver::Sqlite(sqlite::SqliteConnection::Reader(..)) if !self.in_transaction() => {
+                self.begin_reading().await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Lets calls have the processor, if this is background work on SQLite that is in no hurry.
+    pub fn give_way(&self) {
+        if let Driver::Sqlite(driver) = &self.driver {
+            driver.give_way();
         }
     }
 

@@ -4,8 +4,8 @@ use paystile_ledger::Moment;
 
 use super::sql::sql;
 use super::value::{Row, Value};
-use super::{Connection, StoreError};
-use crate::model::{Action, ActorKind, CustomerId, CustomerStatus, ERASED_PLAN, UsageRow};
+use super::{Connection, StoreError, blocks};
+use crate::model::{Action, ActorKind, CustomerId, CustomerStatus, ERASED_PLAN, UsageId, UsageRow};
 
 /// Everything but the usage rows, the claims and the outbox, which can be too large for one transaction.
 pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Moment) -> Result<(), StoreError> {
@@ -98,18 +98,26 @@ pub async fn delete_claims(connection: &mut Connection, names: &[&str]) -> Resul
         .await
 }
 
-/// Does to stored rows what [`UsageRow::erase`] does to a new one. Only an operator's charge has a typed reason.
+/// Does to the first of these stored rows what [`UsageRow::erase`] does to a new one, and returns how many it did.
+/// Only an operator's charge has a typed reason.
 pub async fn clear_rows(
     connection: &mut Connection,
     customer: CustomerId,
-    rows: &[UsageRow],
-) -> Result<(), StoreError> {
+    ids: &[UsageId],
+) -> Result<usize, StoreError> {
+    let ids = blocks::first_step(connection, ids).await?;
     let text =
         "UPDATE usage SET path = '', query = NULL, client_ip = '', idempotency_key = NULL, labels = NULL,
             trace_id = NULL, reason = CASE WHEN method <> $3 THEN reason END
         WHERE seq = ANY($1) AND customer_id + 0 = $2";
-    let rows = Value::list(rows.iter().map(|row| row.id.seq));
-    connection.execute(sql!(text, rows, customer, UsageRow::CHARGE_METHOD)).await
+    let seqs = Value::list(ids.iter().map(|id| id.seq));
+    connection.execute(sql!(text, seqs, customer, UsageRow::CHARGE_METHOD)).await?;
+    blocks::change_rows(connection, ids, |row| {
+        row.erase();
+        row.reason.take_if(|_| row.method == UsageRow::CHARGE_METHOD);
+    })
+    .await?;
+    Ok(ids.len())
 }
 
 /// Deletes the events and letters that tell of the customer, and marks the erasure as complete.

@@ -4,7 +4,7 @@ use paystile_ledger::{Calendar, Day, Moment};
 
 use super::sql::{Sql, sql};
 use super::value::{Json, Row};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, blocks};
 use crate::model::UsageId;
 use crate::model::ids::RECORD_SHIFT;
 
@@ -75,6 +75,7 @@ pub async fn time_reached(connection: &mut Connection) -> Result<Moment, StoreEr
              SELECT time_reached AS at FROM meta
              UNION ALL SELECT max(seq) / $1 FROM usage
              UNION ALL SELECT CAST($2 AS BIGINT)
+             UNION ALL SELECT CAST($3 AS BIGINT) / $1
              UNION ALL SELECT max(created_at) FROM grants
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM customers
              UNION ALL SELECT max(id) >> {RECORD_SHIFT} FROM keys
@@ -86,7 +87,11 @@ pub async fn time_reached(connection: &mut Connection) -> Result<Moment, StoreEr
         connection.value::<Option<Day>>(Sql::new("SELECT max(day) FROM usage_daily")).await?.flatten();
     let calendar = calendar(connection).await?;
     let last_day = last_day.map(|day| calendar.start(day));
-    Ok(connection.value(sql!(query, UsageId::first_seq(Moment(1)), last_day)).await?.unwrap_or_default())
+    let packed = blocks::newest_seq(connection).await?;
+    Ok(connection
+        .value(sql!(query, UsageId::first_seq(Moment(1)), last_day, packed))
+        .await?
+        .unwrap_or_default())
 }
 
 pub async fn calendar(connection: &mut Connection) -> Result<Calendar, StoreError> {

@@ -17,7 +17,7 @@ const MIGRATIONS: &[Migration] = &[
     },
     Migration {
         both: include_str!("migrations/2.sql"),
-        sqlite: "",
+        sqlite: include_str!("migrations/2.sqlite.sql"),
         postgres: include_str!("migrations/2.postgres.sql"),
     },
 ];

@@ -1,11 +1,13 @@
 //! Deletes old usage rows. The daily totals stay, and what the rows charged is noted for `verify`.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use paystile_ledger::Moment;
 
 use super::sql::{Bulk, INT, Sql, sql, values};
-use super::{Connection, StoreError, usage};
+use super::usage::{self, IS_OPEN};
+use super::{Connection, StoreError, blocks, partitions};
 use crate::model::{CustomerId, UsageId};
 
 static NOTE_DELETED: Bulk = Bulk {
@@ -14,9 +16,36 @@ static NOTE_DELETED: Bulk = Bulk {
     columns: &[("customer_id", INT), ("charged", INT)],
 };
 
-/// Deletes some rows from before `cutoff`, and returns how many. Unresolved ones stay.
-pub async fn delete_some(connection: &mut Connection, cutoff: Moment) -> Result<u64, StoreError> {
-    let charges = connection.all(delete(connection, cutoff), |row| Ok((row.take()?, row.take()?))).await?;
+const BLOCKS_A_STEP: usize = 8;
+
+/// Deletes some rows that are older than `retention`, and returns how many. Open ones stay. On PostgreSQL a step may
+/// add or drop a partition instead, which counts as one.
+pub async fn delete_some(
+    connection: &mut Connection,
+    now: Moment,
+    retention: Duration,
+) -> Result<u64, StoreError> {
+    let mut cutoff = now.minus(retention);
+    if !connection.is_sqlite() {
+        if !partitions::take_turn(connection).await? {
+            return Ok(0);
+        }
+        if partitions::add_next(connection, now, retention).await?
+            || partitions::drop_oldest(connection, now, retention).await?
+        {
+            return Ok(1);
+        }
+        cutoff = cutoff.minus(partitions::grace(retention));
+    }
+    let mut charges =
+        connection.all(delete(connection, cutoff), |row| Ok((row.take()?, row.take()?))).await?;
+    let end = UsageId::first_seq(cutoff);
+    for block in blocks::oldest(connection, (i64::MIN, end), BLOCKS_A_STEP).await? {
+        let rows = blocks::load(connection, block).await?.all_rows()?;
+        let (old, kept) = rows.split_at(rows.partition_point(|row| row.id.seq < end));
+        charges.extend(old.iter().map(|row| (row.customer_id, row.charged.signed())));
+        blocks::replace(connection, block, kept).await?;
+    }
     note_missing_rows(connection, &charges).await?;
     Ok(charges.len() as u64)
 }
@@ -40,9 +69,9 @@ pub async fn note_missing_rows(
 }
 
 fn delete(connection: &Connection, cutoff: Moment) -> Sql<'static> {
-    let old = "seq < $1 AND outcome NOT IN ('unknown', 'streaming') ORDER BY seq LIMIT 5000";
+    let old = format!("seq < $1 AND NOT ({IS_OPEN}) ORDER BY seq LIMIT 5000");
     let text =
-        format!("DELETE FROM usage WHERE {} RETURNING customer_id, charged", usage::among(connection, old));
+        format!("DELETE FROM usage WHERE {} RETURNING customer_id, charged", usage::among(connection, &old));
     sql!(text, UsageId::first_seq(cutoff))
 }
 

@@ -4,7 +4,7 @@ use paystile_ledger::Movement;
 
 use super::sql::Sql;
 use super::value::Row;
-use super::{Connection, StoreError, flows};
+use super::{Connection, StoreError, blocks, flows};
 use crate::model::{CustomerId, Entry, Flows, RowWrite};
 
 pub(crate) struct Sums {
@@ -49,10 +49,11 @@ pub async fn of_every_account(connection: &mut Connection) -> Result<Vec<Sums>, 
                  CASE WHEN remaining BETWEEN 0 AND credits - expired - taken_back
                      AND (unearned = 0 OR unearned > 0 AND remaining > 0) THEN 0 ELSE 1 END, 0 FROM grants
              UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, charged FROM usage_deleted
-             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, sum(charged) FROM usage GROUP BY chunk, customer_id
+             UNION ALL SELECT customer_id, 0, 0, 0, 0, 0, sum(charged) FROM usage GROUP BY customer_id
          ) AS lines GROUP BY customer_id ORDER BY customer_id",
     );
     let flows = flows::of_all_time(connection).await?;
+    let packed = blocks::charges(connection).await?;
     let read = |row: &mut Row| {
         let customer = row.take()?;
         Ok(Sums {
@@ -62,7 +63,7 @@ pub async fn of_every_account(connection: &mut Connection) -> Result<Vec<Sums>, 
             left_in_grants: row.take()?,
             unearned_in_grants: row.take()?,
             grants_out_of_range: row.take()?,
-            charged_on_rows: row.take()?,
+            charged_on_rows: row.take::<i64>()?.saturating_add(packed.get(&customer).copied().unwrap_or(0)),
             flows: flows.get(&customer).map(|[all, _]| *all).unwrap_or_default(),
         })
     };

@@ -2,7 +2,7 @@
 
 use super::sql::{Sql, sql};
 use super::value::{Row, Value};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, customers};
 use crate::model::{CustomerId, KeyId};
 
 const MOST_MATCHES: usize = 25;
@@ -30,7 +30,7 @@ pub async fn customers_known_by(
          UNION SELECT customer_id FROM subscriptions WHERE id = $1 AND customer_id IS NOT NULL
          UNION SELECT customer_id FROM users WHERE mailbox = $3 LIMIT $4",
         text,
-        text.to_lowercase(),
+        customers::fold(text),
         mailbox,
         MOST_MATCHES
     );

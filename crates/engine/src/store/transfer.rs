@@ -2,9 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use super::blocks::{self, Walk};
 use super::sql::{Sql, sql};
+use super::usage_filter::ALL_TIME;
 use super::value::{Row, Value};
-use super::{Connection, StoreError};
+use super::{Connection, StoreError, usage};
+
+/// The table that also gets the rows of the blocks.
+const USAGE: &str = "usage";
 
 const ROWS_AT_A_TIME: usize = 5000;
 
@@ -35,7 +40,7 @@ impl Checksum {
 /// In the order in which they were made, which puts a table after those it refers to.
 pub async fn tables(source: &mut Connection) -> Result<Vec<Table>, StoreError> {
     let names = "SELECT name FROM sqlite_schema WHERE type = 'table'
-        AND name NOT IN ('meta', 'usage_chunks') AND name NOT LIKE 'sqlite%' ORDER BY rowid";
+        AND name NOT IN ('meta', 'usage_blocks') AND name NOT LIKE 'sqlite%' ORDER BY rowid";
     let mut tables = Vec::new();
     for name in source.all(Sql::new(names), Row::take::<String>).await? {
         let columns =
@@ -46,7 +51,13 @@ pub async fn tables(source: &mut Connection) -> Result<Vec<Table>, StoreError> {
         );
         let key = source.value(key).await?.unwrap_or_else(|| "rowid".to_owned());
         let rows = source.value(Sql::new(format!("SELECT count(*) FROM {name}"))).await?.unwrap_or(0);
-        tables.push(Table { name, rows, columns, key });
+        let mut table = Table { name, rows, columns, key };
+        if table.name == USAGE {
+            table.rows += blocks::count_rows(source).await?;
+            // In the order in which a block's rows give their values.
+            table.columns = usage::INSERT.columns.iter().map(|column| column.0.to_owned()).collect();
+        }
+        tables.push(table);
     }
     Ok(tables)
 }
@@ -96,19 +107,20 @@ pub async fn copy(
         };
         let page =
             format!("SELECT {columns}, {key} FROM {name} {after} ORDER BY {key} LIMIT {ROWS_AT_A_TIME}");
-        let rows = source.all(Sql::with(page, std::mem::take(&mut last_key)), values_of).await?;
+        let mut rows = source.all(Sql::with(page, std::mem::take(&mut last_key)), values_of).await?;
         if rows.is_empty() {
             break;
         }
-        let count = rows.len() as u64;
-        let mut lists = vec![Vec::new(); table.columns.len()];
-        for mut row in rows {
-            last_key = row.split_off(lists.len());
-            sent.add(&row);
-            lists.iter_mut().zip(row).for_each(|(list, value)| list.push(value));
+        rows.iter_mut().for_each(|row| last_key = row.split_off(table.columns.len()));
+        copied(send(target, &insert, rows, &mut sent).await?);
+    }
+    if name == USAGE {
+        let mut walk = Walk::over(ALL_TIME);
+        while let Some(block) = walk.next(source).await? {
+            let rows = block.all_rows()?;
+            let rows = rows.iter().map(|row| usage::values_of(row).into()).collect();
+            copied(send(target, &insert, rows, &mut sent).await?);
         }
-        target.execute(Sql::with(insert.clone(), lists.into_iter().map(Value::List).collect())).await?;
-        copied(count);
     }
     if read_back(target, name, &columns).await? != sent {
         return Err(StoreError::Other(format!(
@@ -126,6 +138,22 @@ pub async fn copy(
         }
     }
     target.script(&format!("ANALYZE {name}")).await
+}
+
+/// Returns how many rows it sent.
+async fn send(
+    target: &mut Connection,
+    insert: &str,
+    rows: Vec<Vec<Value<'_>>>,
+    sent: &mut Checksum,
+) -> Result<u64, StoreError> {
+    let (count, mut lists) = (rows.len() as u64, vec![Vec::new(); rows.first().map_or(0, Vec::len)]);
+    for row in rows {
+        sent.add(&row);
+        lists.iter_mut().zip(row).for_each(|(list, value)| list.push(value));
+    }
+    target.execute(Sql::with(insert.to_owned(), lists.into_iter().map(Value::List).collect())).await?;
+    Ok(count)
 }
 
 async fn read_back(target: &mut Connection, table: &str, columns: &str) -> Result<Checksum, StoreError> {

@@ -1,14 +1,18 @@
 //! Writing and reading usage rows.
 
+use foldhash::HashMap;
 use paystile_ledger::{ChargeOn, Credits, Ending};
 
-use super::chunks::Chunks;
 use super::sql::{Bulk, INT, Sql, TEXT, sql, values};
 use super::value::{Json, Row, Value};
-use super::{Connection, StoreError, nodes};
+use super::{Connection, StoreError, blocks, nodes};
 use crate::model::{KeyId, UsageId, UsageRow};
 
-static INSERT: Bulk = Bulk {
+/// The rows that are still to change. Its first term lets the index of outcomes serve it.
+pub(super) const IS_OPEN: &str = "outcome <> 'served' AND outcome IN ('unknown', 'streaming')";
+
+/// It has every column.
+pub(super) static INSERT: Bulk = Bulk {
     text: "INSERT INTO usage {rows}",
     columns: &[
         ("seq", INT),
@@ -35,6 +39,8 @@ static INSERT: Bulk = Bulk {
         ("labels", TEXT),
         ("cost", INT),
         ("trace_id", TEXT),
+        ("refunded_at", INT),
+        ("refunded", INT),
     ],
 };
 
@@ -63,35 +69,40 @@ pub(super) const SELECT: &str = "SELECT seq, tail, customer_id, key_id, plan, ro
     idempotency_key, status, outcome, reason, units, price, charged, forgiven, refunded_at, duration_ms, attempts,
     labels, coalesce(cost, 0), CASE WHEN refunded_at IS NULL THEN 0 ELSE coalesce(refunded, charged) END, trace_id";
 
-pub(super) fn insert<'a>(rows: &'a [UsageRow], chunks: &Chunks) -> Sql<'a> {
-    INSERT.of(rows.iter().map(|row| {
-        values![
-            row.id.seq,
-            row.id.tail,
-            chunks.of(row.id.seq),
-            row.customer_id,
-            row.key_id.unwrap_or(KeyId::NONE),
-            row.plan.as_str(),
-            row.route.as_str(),
-            row.method.as_str(),
-            row.path.as_str(),
-            row.query.as_deref(),
-            row.client_ip.as_str(),
-            row.idempotency_key.as_deref(),
-            row.status,
-            row.outcome,
-            row.reason.as_deref(),
-            row.units.as_ref().map(Json),
-            row.price,
-            row.charged,
-            row.forgiven,
-            row.duration_ms,
-            row.attempts,
-            row.labels.as_ref().map(Json),
-            unless_zero(row.own_cost),
-            row.trace_id.as_deref(),
-        ]
-    }))
+pub(super) fn insert(rows: &[UsageRow]) -> Sql<'_> {
+    INSERT.of(rows.iter().map(values_of))
+}
+
+pub(super) fn values_of(row: &UsageRow) -> [Value<'_>; 26] {
+    values![
+        row.id.seq,
+        row.id.tail,
+        // Nothing reads `chunk`. Dropping it would rewrite every row of a released database.
+        0_i64,
+        row.customer_id,
+        row.key_id.unwrap_or(KeyId::NONE),
+        row.plan.as_str(),
+        row.route.as_str(),
+        row.method.as_str(),
+        row.path.as_str(),
+        row.query.as_deref(),
+        row.client_ip.as_str(),
+        row.idempotency_key.as_deref(),
+        row.status,
+        row.outcome,
+        row.reason.as_deref(),
+        row.units.as_ref().map(Json),
+        row.price,
+        row.charged,
+        row.forgiven,
+        row.duration_ms,
+        row.attempts,
+        row.labels.as_ref().map(Json),
+        unless_zero(row.own_cost),
+        row.trace_id.as_deref(),
+        row.refunded_at,
+        unless_zero(row.refunded),
+    ]
 }
 
 pub(super) fn rewrite<'a>(rows: impl Iterator<Item = &'a UsageRow>) -> Sql<'a> {
@@ -112,6 +123,30 @@ pub(super) fn rewrite<'a>(rows: impl Iterator<Item = &'a UsageRow>) -> Sql<'a> {
             unless_zero(row.own_cost),
         ]
     }))
+}
+
+/// Does to the rows that are in blocks what [`rewrite`] does to those in the table. Returns how many they are.
+pub(super) async fn rewrite_packed(
+    connection: &mut Connection,
+    rows: &HashMap<UsageId, UsageRow>,
+) -> Result<u64, StoreError> {
+    if rows.is_empty() || !connection.is_sqlite() {
+        return Ok(0);
+    }
+    let seqs = Value::list(rows.keys().map(|id| id.seq));
+    let in_table = sql!("SELECT seq FROM usage WHERE seq = ANY($1) ORDER BY seq", seqs);
+    let in_table = connection.all(in_table, Row::take::<i64>).await?;
+    let others = Vec::from_iter(rows.keys().copied().filter(|id| in_table.binary_search(&id.seq).is_err()));
+    blocks::change_rows(connection, &others, |stored| {
+        if let Some(row) = rows.get(&stored.id) {
+            (stored.status, stored.outcome, stored.duration_ms) = (row.status, row.outcome, row.duration_ms);
+            (stored.reason, stored.units) = (row.reason.clone(), row.units.clone());
+            (stored.price, stored.charged, stored.forgiven) = (row.price, row.charged, row.forgiven);
+            (stored.refunded_at, stored.refunded, stored.own_cost) =
+                (row.refunded_at, row.refunded, row.own_cost);
+        }
+    })
+    .await
 }
 
 fn unless_zero(credits: Credits) -> Option<Credits> {
@@ -154,6 +189,7 @@ pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<Us
     if ids.is_empty() {
         return Ok(Vec::new());
     }
+    connection.keep_rows_in_place().await?;
     let locking = if connection.in_transaction() { connection.for_update() } else { "" };
     let query = sql!(
         format!("{SELECT} FROM usage WHERE seq = ANY($1) {locking}"),
@@ -161,6 +197,8 @@ pub async fn rows(connection: &mut Connection, ids: &[UsageId]) -> Result<Vec<Us
     );
     let mut rows = connection.all(query, read).await?;
     rows.retain(|row| ids.contains(&row.id));
+    let others = Vec::from_iter(ids.iter().copied().filter(|id| rows.iter().all(|row| row.id != *id)));
+    rows.extend(blocks::rows(connection, &others).await?);
     Ok(rows)
 }
 

@@ -14,10 +14,11 @@ use crate::model::{
     CustomerId, GroupBy, Page, Paging, Problem, SummaryFilter, Totals, UsageFilter, UsageId, UsageRow,
 };
 use crate::store::totals::{self, Group};
+use crate::store::usage_filter::Search;
 use crate::store::usage_groups::{self, Grouping};
 use crate::store::{keys, retention, usage, usage_search};
 
-/// A summary that has no daily totals to go by reads at most this many usage rows.
+/// A summary that has no daily totals to go by reads at most this many rows of the usage table.
 const MOST_ROWS_SUMMED: usize = 2_000_000;
 
 /// The usage log, its summaries and statements.
@@ -54,13 +55,7 @@ impl Usage<'_> {
                         _ => return Ok(Page::default()),
                     }
                 }
-                let search = usage_search::Search {
-                    filter: &filter,
-                    customer,
-                    key,
-                    before,
-                    limit: paging.rows_to_read(),
-                };
+                let search = Search { filter: &filter, customer, key, before, limit: paging.rows_to_read() };
                 Ok(paging.page(usage_search::search(&mut connection, search).await?, |row| row.id))
             })
             .await
@@ -85,11 +80,11 @@ impl Usage<'_> {
         Ok(self.totals(by, filter, true, Paging::new(Some(most), None)?).await?.items)
     }
 
-    /// Deletes some usage rows older than `retention`. Returns how many.
+    /// Deletes some usage rows older than `retention`. Returns 0 once there is nothing to do.
     pub async fn delete_old(self, retention: Duration) -> Result<u64, Problem> {
         self.0
             .write_as_system(move |connection, now| {
-                Box::pin(retention::delete_some(connection, now.minus(retention)))
+                Box::pin(retention::delete_some(connection, now, retention))
             })
             .await
     }
@@ -126,11 +121,15 @@ impl Usage<'_> {
         self.0
             .run_report(|books| async move {
                 let limit = paging.rows_to_read();
-                let search = usage_search::Search { filter: &filter, customer, key: None, before: None, limit };
-                let found = usage_groups::summary(&mut books.usage_reader().await?, search, &by, MOST_ROWS_SUMMED).await?;
+                let search = Search { filter: &filter, customer, key: None, before: None, limit };
+                let found =
+                    usage_groups::summary(&mut books.usage_reader().await?, search, &by, MOST_ROWS_SUMMED)
+                        .await?;
                 let found = found.ok_or_else(|| {
-                    let why = format!("must leave at most {MOST_ROWS_SUMMED} calls to sum; ask for fewer days, or for one customer");
-                    Problem::invalid("from", why)
+                    Problem::invalid(
+                        "from",
+                        "leaves too many calls to sum; ask for fewer days, or for one customer",
+                    )
                 })?;
                 Ok(paging.page(found, |totals| match by {
                     Grouping::Key(_) => totals.group.clone(),

@@ -6,8 +6,8 @@ use super::journal;
 use crate::model::StoreError;
 use crate::store::{Batch, Connection, meta, retention};
 
-/// Entries are decoded and written this many at a time, which keeps them in the processor's cache.
-const ROWS_AT_A_TIME: usize = 256;
+/// After so many entries, calls get the processor, and rows that fill a block are written.
+const ROWS_AT_A_TIME: usize = 128;
 
 #[derive(Default)]
 pub struct Saved {
@@ -51,8 +51,12 @@ async fn try_to_save(
         latest = latest.max(entry.at);
         batch.add_entry(entry);
         if count % ROWS_AT_A_TIME == 0 && !row_by_row {
-            batch.save_new_rows(connection).await?;
+            connection.give_way();
+            batch.pack_new_rows(connection, true).await?;
         }
+    }
+    if !row_by_row {
+        batch.pack_new_rows(connection, false).await?;
     }
     let rejected = if row_by_row { batch.save_rows_singly(connection).await? } else { Vec::new() };
     let charges = Vec::from_iter(rejected.iter().map(|(row, _)| (row.customer_id, row.charged.signed())));

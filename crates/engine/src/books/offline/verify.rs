@@ -1,7 +1,7 @@
 use crate::books::local::journal::{self, Unflushed};
 use crate::model::{Database, Flows, StoreError};
 use crate::store::sums::{self, Sums};
-use crate::store::{Connection, Postgres, meta, migrate, sqlite};
+use crate::store::{Connection, Postgres, meta, migrate, partitions, sqlite};
 
 pub struct Verification {
     pub customers: u64,
@@ -40,6 +40,7 @@ pub(super) async fn inspect(database: &Database) -> Result<(Connection, Unflushe
 pub async fn verify(database: &Database) -> Result<Verification, StoreError> {
     let (mut connection, unflushed) = inspect(database).await?;
     connection.begin_reading().await?;
+    partitions::keep_all(&mut connection).await?;
     let flushed = meta::journal_mark(&mut connection).await?.position;
     let mut accounts = sums::of_every_account(&mut connection).await?;
     connection.commit().await?;

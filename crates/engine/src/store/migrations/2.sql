@@ -46,10 +46,8 @@ CREATE TABLE charges (
     CONSTRAINT charges_customer_id_reference_key PRIMARY KEY (customer_id, reference)
 ) /* clustered */;
 
--- A JSON object of text. An ordinary call is in neither index.
+-- A JSON object of text.
 ALTER TABLE usage ADD COLUMN labels TEXT;
-CREATE INDEX usage_labelled ON usage (seq) WHERE labels IS NOT NULL;
-CREATE INDEX usage_by_reason ON usage (reason, seq) WHERE reason IS NOT NULL;
 
 -- Money is in the smallest unit of meta.currency. From here on a day is one of the books' calendar, which lists
 -- each time zone with the moment from which it applies.

@@ -96,6 +96,12 @@ impl SqliteConnection {
         waiters.load(Ordering::Relaxed) == 0 && Instant::now() < *until
     }
 
+    pub fn give_way(&self) {
+        if self.should_yield() {
+            std::thread::yield_now();
+        }
+    }
+
     pub fn in_transaction(&self) -> bool {
         self.driver().is_ok_and(|driver| !driver.is_autocommit())
     }
@@ -111,8 +117,8 @@ impl SqliteConnection {
         if let Some(bulk) = sql.bulk {
             let mut last: &[Value<'_>] = &[];
             for (count, row) in sql.values.chunks(bulk.columns.len()).enumerate() {
-                if count % ROWS_BETWEEN_YIELDS == 0 && self.should_yield() {
-                    std::thread::yield_now();
+                if count % ROWS_BETWEEN_YIELDS == 0 {
+                    self.give_way();
                 }
                 // SQLite keeps a parameter until it is bound again, and most columns repeat from row to row.
                 for (index, value) in
@@ -128,6 +134,9 @@ impl SqliteConnection {
         let width = statement.column_count();
         let mut rows = statement.query(rusqlite::params_from_iter(&sql.values))?;
         while let Some(row) = rows.next()? {
+            if result.rows.len() % ROWS_BETWEEN_YIELDS == ROWS_BETWEEN_YIELDS - 1 {
+                self.give_way();
+            }
             let values: Result<Vec<_>, _> = (0..width).map(|column| row.get_ref(column).map(owned)).collect();
             result.rows.push(Row(values?.into_iter()));
         }
