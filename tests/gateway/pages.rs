@@ -246,17 +246,13 @@ async fn an_invite_code_shows_only_its_plan_and_guessing_is_throttled() {
 }
 
 #[tokio::test]
-async fn the_search_box_finds_an_address_however_it_is_written() {
+async fn an_address_names_its_customer_however_it_is_written() {
     let (gateway, _upstream, _) = setup(Store::Sqlite, "").await;
-    let customer = gateway.customer_from(json!({"name": "A", "email": "straße.é@example.com"})).await;
-    gateway.customer_from(json!({"name": "B", "email": "nebenstraße.é@example.com"})).await;
+    let new = json!({"name": "A", "email": "straße.é@example.com", "credits": 50});
+    let call = gateway.get(&gateway.customer_from(new).await, "/").await;
     let console = Browser::console(&gateway).await;
     for typed in ["straße.é@example.com", "STRASSE.E\u{301}@example.com"] {
-        let found = console.get(&format!("search?q={typed}")).await;
-        assert_eq!(
-            found.header("location"),
-            Some(&*format!("/console/customers/{}", customer.id)),
-            "{typed}"
-        );
+        let page = console.get(&format!("usage?customer={typed}")).await;
+        assert!(page.text().contains(&call.transaction_id()), "{typed}");
     }
 }
