@@ -14,8 +14,9 @@ pub struct Detached<F: Future<Output: Send> + Send + 'static> {
 }
 
 impl<F: Future<Output: Send> + Send + 'static> Detached<F> {
-    pub fn new(peer: Arc<Peer>, call: F) -> Self {
-        Self { peer, call: Some(Box::pin(call)) }
+    /// Makes the call only once it has its box, so that its several kilobytes need not be copied there.
+    pub fn new(peer: Arc<Peer>, call: impl FnOnce() -> F) -> Self {
+        Self { peer, call: Some(Box::into_pin(Box::write(Box::new_uninit(), call()))) }
     }
 }
 

@@ -43,8 +43,9 @@ pub async fn send(
     let external_id = doubt.external_id.as_deref().and_then(text);
     let about = [Some(&doubt.row.id.header_value()), customer.as_ref(), plan.as_ref(), external_id.as_ref()]
         .map(Option::<&_>::cloned);
-    headers::request::identify(&mut head.headers, about);
-    headers::request::add_upstream_headers(&mut head, &upstream.config);
+    let mut added = headers::request::Added::new();
+    headers::request::identify(&mut added, about);
+    headers::request::add_upstream_headers(&mut head, &mut added, &upstream.config);
 
     let mut upload = Upload::Whole(Bytes::new());
     let only_reads = matches!(*method, Method::GET | Method::HEAD);
@@ -52,6 +53,7 @@ pub async fn send(
     let (protocol, span) = (Protocol::Http, &Span::default());
     let attempt = attempt::Attempt {
         upstream,
+        added_headers: &added,
         worker,
         timeouts,
         only_reads,

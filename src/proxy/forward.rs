@@ -2,7 +2,7 @@
 
 use http::header::SEC_WEBSOCKET_EXTENSIONS;
 use http::request::Parts;
-use http::{Method, StatusCode, response};
+use http::{HeaderValue, Method, StatusCode, response};
 use paystile_engine::{Admitted, Attempts};
 use paystile_ledger::OnHangup;
 
@@ -10,6 +10,7 @@ use super::body::RequestBody;
 use super::buyer::KeyHolder;
 use super::error::CallError;
 use super::headers::locations::{self, GatewayAddress};
+use super::headers::request::{Added, FORWARDED_HOST};
 use super::{Peer, headers, idempotency, socket};
 use crate::app::ConfigSnapshot;
 use crate::routing::{Buyer, Route, Timeouts};
@@ -65,7 +66,15 @@ impl Context<'_> {
         let upstream = &snapshot.upstreams[route.upstream];
         let upstream_key = call.and_then(Admitted::upstream_key);
         let repeatable = self.may_repeat(head, upstream_key.is_some());
-        headers::request::prepare(head, peer, snapshot.key_headers(route), &upstream.config, call)?;
+        let mut added = Added::new();
+        headers::request::prepare(
+            head,
+            &mut added,
+            peer,
+            snapshot.key_headers(route),
+            &upstream.config,
+            call,
+        )?;
         if let Some(key) = upstream_key {
             head.headers.insert(idempotency::IDEMPOTENCY_KEY, key.clone());
         }
@@ -82,6 +91,7 @@ impl Context<'_> {
 
         let upstream_call = UpstreamCall {
             upstream,
+            added_headers: &added,
             worker: peer.worker,
             timeouts: route.timeout,
             repeatable,
@@ -108,18 +118,27 @@ impl Context<'_> {
         if let ResponseBody::Socket(_) = answer.body {
             socket::add_upgrade_headers(&mut answer.head.headers);
         }
-        let redirects_to_paid_route = self.rewrite_locations(head, &mut answer.head, call);
+        let host = added.iter().find(|(name, _)| name == FORWARDED_HOST).map(|(_, host)| host);
+        let host = host.or_else(|| head.headers.get(FORWARDED_HOST));
+        let redirects_to_paid_route = self.rewrite_locations(head, host, &mut answer.head, call);
         Ok(Forwarded { response: answer, redirects_to_paid_route })
     }
 
-    /// Returns whether the response redirects to a paid route of this gateway. `sent` is the upstream's request.
-    fn rewrite_locations(self, sent: &Parts, answer: &mut response::Parts, call: Option<&Admitted>) -> bool {
+    /// Returns whether the response redirects to a paid route of this gateway. `sent` is the upstream's request, and
+    /// `host` its `X-Forwarded-Host`.
+    fn rewrite_locations(
+        self,
+        sent: &Parts,
+        host: Option<&HeaderValue>,
+        answer: &mut response::Parts,
+        call: Option<&Admitted>,
+    ) -> bool {
         let (config, upstream) =
             (&self.snapshot.config, &self.snapshot.upstreams[self.route.upstream].config);
         let gateway = GatewayAddress {
             public_url: config.server.public_url.as_deref(),
             scheme: self.peer.client.scheme.to_str().unwrap_or("http"),
-            host: sent.headers.get(headers::request::FORWARDED_HOST).and_then(|host| host.to_str().ok()),
+            host: host.and_then(|host| host.to_str().ok()),
         };
         let led_back_to =
             || locations::path_led_back_to(&answer.headers, sent.uri.path(), upstream, gateway.public_url);

@@ -47,7 +47,7 @@ pub fn handle(
 ) -> impl Future<Output = Result<Response<Reply>, Infallible>> + use<> {
     let snapshot = peer.app.snapshot.load_full();
     let for_call = peer.of_request(&snapshot.config.server.trusted_proxies, &request);
-    Detached::new(Arc::clone(&for_call), async move {
+    Detached::new(Arc::clone(&for_call), || async move {
         let origin = cors::allowed_origin(&snapshot.config.server.cors_origins, request.headers());
         let is_http2 = request.version() == Version::HTTP_2;
         let speaks_grpc = is_http2 && is_grpc(request.headers());

@@ -35,15 +35,17 @@ pub fn hides_separator(path: &str) -> bool {
 
 /// One pass that settles the common case without allocating.
 fn is_plainly_loose(path: &str) -> bool {
-    let mut previous = 0;
+    let (mut previous, mut has_leading_dot) = (0, false);
     for byte in path.bytes() {
         match byte {
             b'A'..=b'Z' | b'%' | b';' | b'\\' | 0x80.. => return false,
             b'/' if previous == b'/' => return false,
-            _ => previous = byte,
+            b'.' if previous == b'/' => has_leading_dot = true,
+            _ => {}
         }
+        previous = byte;
     }
-    let has_dot_segment = path.contains("/.") && path.split('/').any(is_dot_segment);
+    let has_dot_segment = has_leading_dot && path.split('/').any(is_dot_segment);
     !has_dot_segment && (previous != b'/' || path == "/")
 }
 

@@ -3,8 +3,8 @@
 //! Router libraries stop at the first matching path and take one parameter a segment. Here a search goes on
 //! when the method does not fit, and `{id}`, `{id}.json` and `{a}.{b}` can stand side by side.
 
+use foldhash::HashMap;
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use super::pattern::{PARAMETER, Pattern};
 

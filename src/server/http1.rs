@@ -12,6 +12,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use http::header::CONNECTION;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body_util::BodyExt;
@@ -69,10 +71,12 @@ pub async fn serve<F: ResponseFuture>(
             .max_buf_size(BUFFER_BYTES)
             .writev(false)
             .serve_connection(TokioIo::new(&mut guarded), service);
+        // In a set, it is polled only when it has been woken. Each poll of its own takes two locks.
+        let mut draining = FuturesUnordered::from_iter([connection.draining.cancelled()]);
         let ended = tokio::select! {
             biased;
             ended = &mut serving => ended,
-            () = connection.draining.cancelled() => {
+            _ = draining.next() => {
                 // Close at once, since hyper's graceful shutdown would wait for an unfinished first head.
                 if state.is_between_requests() && tunnel.lock().is_none() {
                     return Ok(());

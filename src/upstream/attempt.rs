@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::header::{CONTENT_TYPE, TRANSFER_ENCODING};
-use http::{HeaderMap, StatusCode, request};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, request};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame};
 use paystile_engine::{grpc_status_in, is_grpc};
@@ -35,6 +35,8 @@ const UNDECLARED_WAIT: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
     pub upstream: &'a Upstream,
+    /// Sent after those of the request's head.
+    pub added_headers: &'a [(HeaderName, HeaderValue)],
     pub worker: usize,
     pub timeouts: Timeouts,
     /// The request changes nothing, so it may be sent again on a new connection.

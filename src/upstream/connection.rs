@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 
-use http::{HeaderMap, Response, request, response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, request, response};
 use parking_lot::Mutex;
 use paystile_resilience::DedicatedThreads;
 use tokio::time::Instant;
@@ -23,6 +23,7 @@ pub enum UpstreamConnection {
 
 pub struct Exchange<'a> {
     pub head: &'a request::Parts,
+    pub added_headers: &'a [(HeaderName, HeaderValue)],
     pub server: &'a UpstreamServer,
     pub span: &'a Span,
     pub threads: Option<&'a DedicatedThreads>,
@@ -59,6 +60,7 @@ impl Exchange<'_> {
         self.span.propagate(&mut trace);
         connection.start(http1::Request {
             head: self.head,
+            added_headers: self.added_headers,
             host: &self.server.authority,
             trace: &trace,
             body,
@@ -93,6 +95,9 @@ impl Exchange<'_> {
         body: Outgoing,
     ) -> Result<Response<Arriving>, NoAnswer> {
         let mut request = http2::request_for(self.head, body, self.server).ok_or(NoAnswer::Unsendable)?;
+        for (name, value) in self.added_headers {
+            request.headers_mut().append(name, value.clone());
+        }
         self.span.propagate(request.headers_mut());
         match connection.sender.try_send_request(request).await {
             Ok(response) => Ok(response.map(|body| Arriving::Http2(Box::new((body, connection))))),

@@ -61,6 +61,7 @@ impl Upstream {
         head.headers = self.config.headers.clone();
         let exchange = Exchange {
             head: &head,
+            added_headers: &[],
             server: &server.config,
             span: &Span::default(),
             threads: self.threads.as_ref(),

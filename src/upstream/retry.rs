@@ -5,6 +5,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use http::request::Parts;
+use http::{HeaderName, HeaderValue};
 use paystile_engine::{Attempts, grpc_status_in};
 use paystile_resilience::{BreakerState, BulkheadSlot};
 use tokio::time::{Instant, sleep, timeout};
@@ -21,6 +22,8 @@ use crate::telemetry::Span;
 
 pub struct UpstreamCall<'a> {
     pub upstream: &'a Upstream,
+    /// Sent after those of the request's head.
+    pub added_headers: &'a [(HeaderName, HeaderValue)],
     pub worker: usize,
     pub timeouts: Timeouts,
     /// Whether it is safe to retry a request that the upstream may already have received.
@@ -114,6 +117,7 @@ impl UpstreamCall<'_> {
             attempts.count += 1;
             let attempt = Attempt {
                 upstream: self.upstream,
+                added_headers: self.added_headers,
                 worker: self.worker,
                 timeouts,
                 only_reads: self.only_reads,

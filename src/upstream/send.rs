@@ -92,6 +92,7 @@ impl Sending<'_> {
             }
             let exchange = Exchange {
                 head: self.head,
+                added_headers: self.attempt.added_headers,
                 server: &server.config,
                 span,
                 threads: upstream.threads.as_ref(),

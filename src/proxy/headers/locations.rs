@@ -30,7 +30,7 @@ impl GatewayAddress<'_> {
 
     /// The path that another proxy serves the gateway under, if any.
     fn prefix(&self) -> &str {
-        let after_scheme = self.public_url.and_then(|url| url.split_once("//")).map_or("", |(_, rest)| rest);
+        let Some((_, after_scheme)) = self.public_url.and_then(|url| url.split_once("//")) else { return "" };
         after_scheme.find('/').map_or("", |start| &after_scheme[start..])
     }
 }
@@ -89,7 +89,7 @@ impl Rewriter<'_> {
     }
 
     fn may_hold_address(&self, text: &[u8]) -> bool {
-        text.windows(2).any(|pair| pair == b"//")
+        memchr::memchr_iter(b'/', text).any(|slash| text.get(slash + 1) == Some(&b'/'))
             || self.moves_paths() && memmem::find(text, self.upstream.base_path.as_bytes()).is_some()
     }
 

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use http::header::{HOST, TE, VIA};
 use http::request::Parts;
 use http::uri::PathAndQuery;
-use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version};
+use http::{HeaderName, HeaderValue, Uri, Version};
 use paystile_engine::{Admitted, Code, Problem, TRANSACTION_ID};
+use smallvec::SmallVec;
 
 use super::{cookies, hop_by_hop};
 use crate::config::Upstream;
@@ -19,8 +20,12 @@ pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for")
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 
+/// The headers that the gateway sends after the caller's. They are kept out of the map, which would hash each name.
+pub type Added = SmallVec<[(HeaderName, HeaderValue); 8]>;
+
 pub fn prepare(
     head: &mut Parts,
+    added: &mut Added,
     peer: &Peer,
     key_headers: &[HeaderName],
     upstream: &Upstream,
@@ -37,14 +42,12 @@ pub fn prepare(
         is_not_the_callers(name) || !upstream.forward_key && key_headers.contains(name)
     });
     cookies::hide_from_upstream(headers);
-    headers.reserve(8);
     if takes_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }
-    headers.insert(FORWARDED_PROTO, peer.client.scheme.clone());
-    for (name, value) in [(FORWARDED_FOR, peer.client.forwarded_for.clone()), (FORWARDED_HOST, host)] {
-        value.map(|value| headers.insert(name, value));
-    }
+    add(added, FORWARDED_PROTO, Some(peer.client.scheme.clone()));
+    add(added, FORWARDED_FOR, peer.client.forwarded_for.clone());
+    add(added, FORWARDED_HOST, host);
     if let Some(call) = call {
         let caller = call.caller();
         let about = [
@@ -53,24 +56,32 @@ pub fn prepare(
             caller.plan_header(),
             caller.external_id_header(),
         ];
-        identify(headers, about);
+        identify(added, about);
     }
-    add_upstream_headers(head, upstream);
+    add_upstream_headers(head, added, upstream);
     Ok(())
 }
 
 /// `about` is the call's id, then its customer's id, plan and external id.
-pub fn identify(headers: &mut HeaderMap, about: [Option<HeaderValue>; 4]) {
-    for (name, value) in [TRANSACTION_ID, CUSTOMER, PLAN, EXTERNAL_ID].into_iter().zip(about) {
-        value.map(|value| headers.insert(name, value));
+pub fn identify(added: &mut Added, [call, customer, plan, external_id]: [Option<HeaderValue>; 4]) {
+    add(added, TRANSACTION_ID, call);
+    add(added, CUSTOMER, customer);
+    add(added, PLAN, plan);
+    add(added, EXTERNAL_ID, external_id);
+}
+
+/// Adds what every request to this upstream carries. The config's headers replace any others of their names.
+pub fn add_upstream_headers(head: &mut Parts, added: &mut Added, upstream: &Upstream) {
+    added.push((VIA, via(head.version)));
+    for (name, value) in &upstream.headers {
+        added.retain(|(own, _)| own != name);
+        head.headers.insert(name, value.clone());
     }
 }
 
-/// Adds what every request to this upstream carries.
-pub fn add_upstream_headers(head: &mut Parts, upstream: &Upstream) {
-    head.headers.append(VIA, via(head.version));
-    for (name, value) in &upstream.headers {
-        head.headers.insert(name, value.clone());
+fn add(added: &mut Added, name: HeaderName, value: Option<HeaderValue>) {
+    if let Some(value) = value {
+        added.push((name, value));
     }
 }
 

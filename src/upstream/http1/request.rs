@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use http::header::{CONNECTION, CONTENT_LENGTH, HOST, TRANSFER_ENCODING};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method};
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use hyper::body::Body;
 use tokio::io::AsyncWrite;
 
@@ -21,6 +21,7 @@ const KEPT: usize = 16 << 10;
 
 pub struct Request<'a> {
     pub head: &'a Parts,
+    pub added_headers: &'a [(HeaderName, HeaderValue)],
     pub host: &'a HeaderValue,
     /// The trace context of the attempt, if it has one. It replaces the caller's.
     pub trace: &'a HeaderMap,
@@ -41,7 +42,7 @@ pub struct Writer {
 
 impl Writer {
     /// The framing headers come from the body alone, so that no header can misstate where the request ends.
-    pub fn start(&mut self, Request { head, host, trace, body }: Request<'_>) {
+    pub fn start(&mut self, Request { head, added_headers, host, trace, body }: Request<'_>) {
         let (buffer, length) = (&mut self.buffer, body.size_hint().exact());
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         for text in [head.method.as_str(), " ", target, " HTTP/1.1\r\n"] {
@@ -61,7 +62,7 @@ impl Writer {
                 put_header(buffer, name.as_str(), value.as_bytes());
             }
         }
-        for (name, value) in trace {
+        for (name, value) in added_headers.iter().map(|(name, value)| (name, value)).chain(trace) {
             put_header(buffer, name.as_str(), value.as_bytes());
         }
         match length {

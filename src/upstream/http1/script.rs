@@ -37,6 +37,7 @@ impl Script {
     pub fn ask(&self, request: http::request::Builder, body: &[u8]) -> Box<Connection> {
         let mut connection = Connection::new(self.clone(), Instant::now());
         connection.start(Request {
+            added_headers: &[],
             head: &request.body(()).unwrap().into_parts().0,
             host: &HeaderValue::from_static("api"),
             trace: &HeaderMap::new(),

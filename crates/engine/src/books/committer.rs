@@ -4,15 +4,15 @@
 //! looks for the rows, under the same account locks.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use foldhash::HashSet;
 use paystile_ledger::{Admission, Outcome, Quote};
 use tokio::sync::mpsc::error::TrySendError;
-use tokio::sync::{mpsc, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::rejected::{Blocked, Rejected};
 use super::settlement::{Settled, Settlement, StoredRows};
@@ -31,6 +31,12 @@ const NEW_CALLS_UP_TO: usize = 65_536;
 const QUEUE: usize = 1 << 19;
 
 const BATCH: usize = 1000;
+
+/// A commit has a fixed cost of about twenty jobs. So once this many come in the time of one, the next waits for
+/// as many, but no longer than `GATHER_FOR`.
+const GATHER_FROM: usize = 16;
+const GATHER_FOR: Duration = Duration::from_millis(3);
+
 const RETRY_EVERY: Duration = Duration::from_millis(100);
 const TRIES_WHILE_CLOSING: u32 = 3;
 
@@ -75,13 +81,16 @@ pub(crate) struct Committer {
     rejections: AtomicU64,
     /// The last group commit failed and is being tried again.
     failing: AtomicBool,
+    /// The length of the queue at which `gathered` is notified, or 0.
+    wanted: AtomicUsize,
+    gathered: Notify,
 }
 
 impl Committer {
     pub fn new() -> (Self, mpsc::Receiver<Job>) {
         let (sender, receiver) = mpsc::channel(QUEUE);
-        let (locked_out, blocked, rejections, failing) = Default::default();
-        (Self { queue: sender, locked_out, blocked, rejections, failing }, receiver)
+        let (locked_out, blocked, rejections, failing, wanted, gathered) = Default::default();
+        (Self { queue: sender, locked_out, blocked, rejections, failing, wanted, gathered }, receiver)
     }
 
     /// Whether a lock on the customer's account has outlasted `MAX_WAIT`, and is still there.
@@ -144,17 +153,33 @@ impl Committer {
                 "too many rows are waiting for the database; this one is dropped"
             );
         }
+        if (1..=self.queued()).contains(&self.wanted.load(Ordering::Relaxed)) {
+            self.gathered.notify_waiters();
+        }
+    }
+
+    /// Waits briefly for the queue to have so many jobs, without being woken by each.
+    async fn gather(&self, jobs: usize) {
+        let gathered = self.gathered.notified();
+        self.wanted.store(jobs, Ordering::Relaxed);
+        if self.queued() < jobs {
+            drop(timeout(GATHER_FOR, gathered).await);
+        }
+        self.wanted.store(0, Ordering::Relaxed);
     }
 }
 
 pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
     let mut jobs = Vec::new();
-    let mut failures = 0;
+    let (mut failures, mut expected) = (0, 0);
     let mut skip_until = Instant::now();
     let mut rejected = Rejected::new();
     loop {
         rejected.retry_one(&books).await;
         if jobs.is_empty() {
+            if expected >= GATHER_FROM {
+                books.committer.gather(BATCH.min(expected)).await;
+            }
             tokio::select! {
                 biased;
                 _ = queue.recv_many(&mut jobs, BATCH) => {}
@@ -177,6 +202,7 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
             }
             committed => committed,
         };
+        expected = before + queue.len();
         match committed {
             Ok(())
                 if books.tasks.closing.is_cancelled()

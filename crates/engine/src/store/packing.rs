@@ -20,8 +20,11 @@ pub(super) async fn pack_new(
     if rows.len() < needed || rows.iter().filter(|row| !row.is_open()).count() < needed {
         return Ok(());
     }
-    let finished = Vec::from_iter(rows.extract_if(.., |row| !row.is_open()).take(most));
-    blocks::add(connection, &finished).await
+    let finished = Vec::from_iter(rows.iter().filter(|row| !row.is_open()).take(most));
+    let packed = finished.len();
+    blocks::add(connection, finished).await?;
+    rows.extract_if(.., |row| !row.is_open()).take(packed).for_each(drop);
+    Ok(())
 }
 
 /// Moves the table's oldest finished rows into a block, if they fill one. Says whether it did.
@@ -31,7 +34,7 @@ pub async fn pack_stored(connection: &mut Connection) -> Result<bool, StoreError
     let Some(last) = connection.value::<i64>(last).await? else { return Ok(false) };
     connection.begin().await?;
     let rows = connection.all(sql!(format!("{SELECT} {finished} AND seq <= $1"), last), read).await?;
-    blocks::add(connection, &rows).await?;
+    blocks::add(connection, Vec::from_iter(&rows)).await?;
     connection.execute(sql!(format!("DELETE {finished} AND seq <= $1"), last)).await?;
     connection.commit().await?;
     Ok(true)

@@ -46,9 +46,12 @@ pub fn encode<T: Serialize>(cells: impl ExactSizeIterator<Item = T>) -> postcard
     let (mut known, mut values) = (HashMap::<&[u8], u16>::with_capacity(bounds.len()), Vec::new());
     let mut positions: Vec<u16> = Vec::with_capacity(bounds.len());
     for cell in bounds.windows(2).map(|bounds| &encoded[bounds[0]..bounds[1]]) {
-        positions.push(*known.entry(cell).or_insert_with(|| {
-            values.push(cell);
-            (values.len() - 1) as u16
+        let repeated = positions.last().copied().filter(|&last| values.get(usize::from(last)) == Some(&cell));
+        positions.push(repeated.unwrap_or_else(|| {
+            *known.entry(cell).or_insert_with(|| {
+                values.push(cell);
+                (values.len() - 1) as u16
+            })
         }));
     }
     let mut bytes = postcard::to_stdvec(&Vec::from_iter(values.iter().map(|value| value.len())))?;

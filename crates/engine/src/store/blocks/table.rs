@@ -20,8 +20,7 @@ pub const IN_SPAN: &str = "FROM usage_blocks INDEXED BY usage_blocks_by_span
         AND last_seq < min($3, $2 + (SELECT max(last_seq - first_seq) FROM usage_blocks))";
 
 /// Stores the rows in as few blocks as can hold them, of even sizes.
-pub async fn add(connection: &mut Connection, rows: &[UsageRow]) -> Result<(), StoreError> {
-    let mut rows = Vec::from_iter(rows);
+pub async fn add(connection: &mut Connection, mut rows: Vec<&UsageRow>) -> Result<(), StoreError> {
     rows.sort_by_key(|row| row.id);
     let size = rows.len().div_ceil(rows.len().div_ceil(MOST_ROWS).max(1)).max(1);
     for rows in rows.chunks(size) {
@@ -38,7 +37,7 @@ pub async fn add(connection: &mut Connection, rows: &[UsageRow]) -> Result<(), S
 
 pub async fn replace(connection: &mut Connection, block: i64, rows: &[UsageRow]) -> Result<(), StoreError> {
     connection.execute(sql!("DELETE FROM usage_blocks WHERE last_seq = $1", block)).await?;
-    add(connection, rows).await
+    add(connection, Vec::from_iter(rows)).await
 }
 
 pub async fn load(connection: &mut Connection, block: i64) -> Result<Block, StoreError> {

@@ -112,9 +112,7 @@ impl Log {
             let size = block_size();
             let next = rows.split_off(..size.unwrap_or(20).min(rows.len())).unwrap();
             let is_packed = |row: &UsageRow| size.is_some() && !row.is_open();
-            add(&mut connection, &Vec::from_iter(next.iter().filter(|row| is_packed(row)).cloned()))
-                .await
-                .unwrap();
+            add(&mut connection, Vec::from_iter(next.iter().filter(|row| is_packed(row)))).await.unwrap();
             for row in next {
                 let write = if is_packed(row) { RowWrite::CountOnly } else { RowWrite::Insert };
                 batch.add_entry(entry(row, write));
