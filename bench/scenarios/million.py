@@ -69,7 +69,9 @@ def _key(number: int) -> str:
 
 def _fill(path: Path) -> None:
     with closing(sqlite3.connect(path, isolation_level=None)) as database:
-        database.create_function("hash_of_key", 1, lambda number: hashlib.sha256(_key(number).encode()).digest())
+        database.create_function(
+            "hash_of_key", 1, lambda number: hashlib.sha256(_key(number).encode()).digest()
+        )
         database.executescript(FILL)
     # Otherwise the kernel writes it out during the starts.
     with path.open("rb") as file:

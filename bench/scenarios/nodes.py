@@ -67,7 +67,9 @@ def _measure(session: Session, nodes: Sequence[Gateway], database: Process, shar
     nodes_before, database_before = sum(node.cpu_seconds() for node in busy), database.cpu_seconds()
     with nodes[0].audit() as tally, ThreadPoolExecutor(len(busy)) as threads:
         loads = [Load(keys, gateway.PATH, connections=CONNECTIONS_A_NODE) for keys in shares]
-        results = list(threads.map(lambda node, load: send(session, node, load, session.seconds), busy, loads))
+        results = list(
+            threads.map(lambda node, load: send(session, node, load, session.seconds), busy, loads)
+        )
         for node, result in zip(busy, results, strict=True):
             check_answers(node, result["calls"], result["errors"])
         tally.answered = sum(result["calls"] for result in results)
