@@ -1,10 +1,12 @@
 //! One worker's open connections to one server.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::connection::UpstreamConnection;
 use super::{http1, http2};
@@ -16,12 +18,17 @@ const IDLE_FOR: Duration = Duration::from_secs(30);
 /// outcome, so one that cannot be resent uses only a recently active connection.
 const IDLE_FOR_WRITES: Duration = Duration::from_millis(750);
 
+/// Each keeps a request's body in memory, for up to `IDLE_FOR`.
+const MOST_FINISHING: usize = 256;
+
 #[derive(Default)]
 pub struct Pool {
     /// Each with the end of its last call. Oldest first.
     idle: Mutex<VecDeque<(Box<http1::Connection>, Instant)>>,
     /// These stay here while they are used.
     shared: Mutex<Vec<http2::Connection>>,
+    /// Has a clone for each request that is being finished after its response.
+    finishing: Arc<()>,
 }
 
 impl Pool {
@@ -66,6 +73,17 @@ impl Pool {
                 idle.pop_front();
             }
             idle.push_back((connection, now));
+        } else if connection.was_answered_early() && Arc::strong_count(&self.finishing) <= MOST_FINISHING {
+            self.finish_request(connection);
         }
+    }
+
+    /// A server may accept a request first and read it afterwards.
+    fn finish_request(&self, mut connection: Box<http1::Connection>) {
+        let counted = Arc::clone(&self.finishing);
+        tokio::spawn(async move {
+            let _ = timeout(IDLE_FOR, poll_fn(|context| connection.poll_send(context))).await;
+            drop(counted);
+        });
     }
 }

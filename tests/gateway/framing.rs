@@ -44,6 +44,31 @@ async fn an_answer_that_has_arrived_beats_a_failed_upload() {
 }
 
 #[tokio::test]
+async fn a_body_that_was_read_whole_arrives_whole_after_an_early_answer() {
+    const SIZE: usize = 1_000_000;
+    for kind in ["semaphore", "threads"] {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        // Small segments and a small window keep most of the body in the gateway.
+        socket2::SockRef::from(&socket).set_tcp_mss(1460).unwrap();
+        socket.set_recv_buffer_size(16 << 10).unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let listener = socket.listen(1).unwrap();
+        let builder = Gateway::builder(&format!("http://{}", listener.local_addr().unwrap()));
+        let gateway = builder.config(&format!("upstreams.api.bulkhead.kind = '{kind}'")).start().await;
+        let request = gateway.request(&gateway.customer(100).await, Method::POST, "/");
+        let call = tokio::spawn(request.header("Idempotency-Key", "k").body(vec![0; SIZE]).fetch());
+        let mut upstream = listener.accept().await.unwrap().0;
+        upstream.read_u8().await.unwrap();
+        upstream.write_all(b"HTTP/1.1 202 Accepted\r\nContent-Length: 0\r\n\r\n").await.unwrap();
+        assert_eq!(call.await.unwrap().receipt(), (202, 10, 90));
+
+        let mut received = Vec::new();
+        within_patience("the rest of the request", upstream.read_to_end(&mut received)).await.unwrap();
+        assert_eq!(received.iter().filter(|&&byte| byte == 0).count(), SIZE);
+    }
+}
+
+#[tokio::test]
 async fn an_upload_goes_on_while_the_caller_leaves_the_answer_unread() {
     const SIZE: usize = 8 << 20;
     for kind in ["semaphore", "threads"] {

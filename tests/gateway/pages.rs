@@ -253,6 +253,6 @@ async fn an_address_names_its_customer_however_it_is_written() {
     let console = Browser::console(&gateway).await;
     for typed in ["straße.é@example.com", "STRASSE.E\u{301}@example.com"] {
         let page = console.get(&format!("usage?customer={typed}")).await;
-        assert!(page.text().contains(&call.transaction_id()), "{typed}");
+        assert!(page.text().contains(call.transaction_id()), "{typed}");
     }
 }

@@ -102,6 +102,11 @@ impl Connection {
         self.writer.is_sending()
     }
 
+    /// Whether the response has ended before its request, whose rest can still be sent.
+    pub fn was_answered_early(&self) -> bool {
+        self.is_sending() && self.decoder.has_ended() && self.writer.has_the_rest() && !self.send_failed
+    }
+
     /// Whether both messages are complete, with not a byte more, and both sides allow another request.
     pub fn is_reusable(&self) -> bool {
         let is_complete = !self.is_sending() && self.decoder.has_ended() && self.unparsed.is_empty();

@@ -79,6 +79,11 @@ impl Writer {
         self.is_sending
     }
 
+    /// Whether what is left to write needs nothing more from the caller.
+    pub fn has_the_rest(&self) -> bool {
+        !matches!(self.body, Some(Outgoing::Streamed(_)))
+    }
+
     pub fn asks_to_close(&self) -> bool {
         self.asks_to_close
     }

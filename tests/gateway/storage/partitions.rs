@@ -72,3 +72,18 @@ async fn after_a_long_stop_a_new_partition_starts_past_the_rows_that_had_none() 
     assert_eq!(gateway.rows(&customer).await.len(), 21);
     gateway.verify().await.success();
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_partition_that_cannot_be_dropped_is_emptied() {
+    let (mut gateway, _upstream, _) = setup(Store::Postgres, r#"server.usage_retention = "2s""#).await;
+    let end = seq_of_days_ago(3);
+    end_partitions_at(&mut gateway, end).await;
+    gateway.database.write_calls(20, Duration::from_hours(24 * 4)).await;
+    gateway.database.execute(&format!("CREATE VIEW report AS SELECT * FROM usage_until_{end}")).await;
+    gateway.restart().await;
+
+    eventually("the rows to go", async || gateway.database.count("report").await == 0).await;
+    assert_eq!(gateway.database.count("usage_deleted WHERE charged = 20").await, 1);
+    gateway.verify().await.success();
+}

@@ -147,3 +147,17 @@ async fn this_version_writes_a_set_that_it_opens() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_role_that_could_read_the_first_versions_usage_still_can() {
+    let set = in_repository("tests/fixtures/0.1.0");
+    let database = reading::load(&set, Store::Postgres).await;
+    database.execute("CREATE ROLE reports; GRANT SELECT ON usage TO reports").await;
+    let opened = reading::open(&set, database).await;
+    let may = |privilege| {
+        format!("(VALUES (1)) AS one WHERE has_table_privilege('reports', 'usage', '{privilege}')")
+    };
+    let database = &opened.gateway.database;
+    assert_eq!([database.count(&may("SELECT")).await, database.count(&may("DELETE")).await], [1, 0]);
+}

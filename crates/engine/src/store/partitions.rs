@@ -90,7 +90,12 @@ pub(super) async fn drop_oldest(
     );
     let ids = vec![Value::list(open.iter().map(|id| id.0)), Value::list(open.iter().map(|id| id.1))];
     connection.execute(once(keep, ids)).await?;
-    connection.script(&format!("DROP TABLE usage_until_{end}")).await?;
+    // Someone's view may depend on it. Its rows are then deleted a few at a time.
+    if let Err(error) = connection.script(&format!("DROP TABLE usage_until_{end}")).await {
+        connection.script("ROLLBACK TO before_noting").await?;
+        tracing::error!(%error, "the partition usage_until_{end} could not be dropped");
+        return Ok(false);
+    }
     Ok(true)
 }
 

@@ -15,9 +15,16 @@ DECLARE
     now_seq CONSTANT BIGINT := floor(extract(epoch FROM now()) * 1000)::BIGINT * 4096;
     end_seq CONSTANT BIGINT := greatest(now_seq, (SELECT max(seq) FROM usage)) + hour;
     first_partition CONSTANT TEXT := 'usage_until_' || end_seq;
+    granted RECORD;
 BEGIN
     EXECUTE format('ALTER TABLE usage RENAME TO %I', first_partition);
     EXECUTE format('CREATE TABLE usage (LIKE %I INCLUDING ALL) PARTITION BY RANGE (seq)', first_partition);
     EXECUTE format('ALTER TABLE usage ATTACH PARTITION %I FOR VALUES FROM (MINVALUE) TO (%s)', first_partition, end_seq);
+    FOR granted IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = first_partition::regclass LOOP
+        EXECUTE format(
+            'GRANT %s ON usage TO %s', granted.privilege_type,
+            CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE granted.grantee::regrole::text END
+        );
+    END LOOP;
 END $$;
 CREATE TABLE usage_other PARTITION OF usage DEFAULT;
