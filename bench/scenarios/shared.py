@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from harness import gateway, nginx, postgres, report
 from harness.load import Load
-from harness.rounds import alternate_in_slices
+from harness.rounds import alternate
 from harness.server import Server
 from harness.session import Session
 
@@ -16,7 +16,8 @@ def run(session: Session) -> None:
     upstream = nginx.start_upstream(session)
     ours = _start(session, upstream, "This build")
     baseline = _start(replace(session, binary=session.baseline), upstream, "Baseline")
-    results = alternate_in_slices(
+    # Not in turns of a second: a node forgets keys within that time, so each turn would start cold.
+    results = alternate(
         session,
         {
             each.process.name: (each, Load(each.add_customers(CUSTOMERS), gateway.PATH))

@@ -12,6 +12,9 @@ use super::listener::{ConnectionPermit, Listener};
 use crate::app::App;
 use crate::proxy::{self, Client, Peer};
 
+/// At the default of 61, a busy worker would break up the runs of calls that take the same step together.
+const POLLS_BETWEEN_EVENTS: u32 = 256;
+
 pub struct Workers {
     runtimes: Vec<Handle>,
     threads: Vec<JoinHandle<()>>,
@@ -22,7 +25,8 @@ impl Workers {
     pub fn start(count: usize) -> std::io::Result<Self> {
         let mut workers = Self { runtimes: Vec::new(), threads: Vec::new(), stop: CancellationToken::new() };
         for _ in 0..count {
-            let runtime = Builder::new_current_thread().enable_all().build()?;
+            let runtime =
+                Builder::new_current_thread().enable_all().event_interval(POLLS_BETWEEN_EVENTS).build()?;
             workers.runtimes.push(runtime.handle().clone());
             let stopped = workers.stop.clone().cancelled_owned();
             let thread = std::thread::Builder::new().name("paystile-worker".to_owned());

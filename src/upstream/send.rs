@@ -1,6 +1,8 @@
 //! Gets a request to one of the upstream's servers, and waits for the head of its response.
 
+use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::task::Poll;
 
 use http::Response;
 use http::request::Parts;
@@ -99,6 +101,7 @@ impl Sending<'_> {
                 last_read: Mutex::default(),
             };
             let mut answer = pin!(exchange.run(connection, self.upload.send().ok_or(Failure::Unreachable)?));
+            after_other_ready_calls().await;
             let sent = loop {
                 let waited = tokio::select! {
                     biased;
@@ -128,4 +131,18 @@ impl Sending<'_> {
             }
         }
     }
+}
+
+/// The calls that are ready then write their requests one right after another, which wakes the upstream once and
+/// keeps the kernel's code in the processor's cache. Tokio's `yield_now` would also poll for I/O, and gains less.
+async fn after_other_ready_calls() {
+    let mut has_waited = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

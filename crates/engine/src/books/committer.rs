@@ -32,8 +32,8 @@ const QUEUE: usize = 1 << 19;
 
 const BATCH: usize = 1000;
 
-/// A commit has a fixed cost of about twenty jobs. So once this many come in the time of one, the next waits for
-/// as many, but no longer than `GATHER_FOR`.
+/// Much of a commit's cost is fixed. So once this many jobs are about, the next commit waits for two thirds of them,
+/// but no longer than `GATHER_FOR`. The other third keeps the workers busy while it is stored.
 const GATHER_FROM: usize = 16;
 const GATHER_FOR: Duration = Duration::from_millis(3);
 
@@ -178,7 +178,7 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
         rejected.retry_one(&books).await;
         if jobs.is_empty() {
             if expected >= GATHER_FROM {
-                books.committer.gather(BATCH.min(expected)).await;
+                books.committer.gather(BATCH.min(expected * 2 / 3)).await;
             }
             tokio::select! {
                 biased;
