@@ -61,17 +61,18 @@ async fn packed_rows_are_exported_refunded_erased_backed_up_and_deleted() {
     gateway.reconfigure(r#"server.usage_retention = "1d""#);
     gateway.restart().await;
     eventually("the blocks to go", async || gateway.database.count("usage_blocks").await == 0).await;
+    assert_eq!(gateway.database.count("usage_block_index").await, 0);
     assert_eq!(export(&gateway).await.lines().count(), 1);
     gateway.verify().await.success();
 }
 
 #[tokio::test]
 async fn a_damaged_block_is_named_and_calls_go_on() {
-    for column in ["data", "terms"] {
+    for (table, column) in [("usage_blocks", "data"), ("usage_block_index", "bytes")] {
         let (gateway, _upstream, [customer, _], _) = unpacked().await;
         pack(&gateway).await;
         gateway.verify().await.success();
-        let cut = format!("UPDATE usage_blocks SET {column} = substr({column}, 1, length({column}) - 1)");
+        let cut = format!("UPDATE {table} SET {column} = substr({column}, 1, length({column}) - 1)");
         gateway.database.execute(&cut).await;
         gateway.verify().await.assert_failure(&["block of usage rows", "is damaged"]);
         let search = format!("/v1/usage?customer={}&limit=500", customer.id);

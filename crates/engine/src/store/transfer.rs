@@ -40,7 +40,7 @@ impl Checksum {
 /// In the order in which they were made, which puts a table after those it refers to.
 pub async fn tables(source: &mut Connection) -> Result<Vec<Table>, StoreError> {
     let names = "SELECT name FROM sqlite_schema WHERE type = 'table'
-        AND name NOT IN ('meta', 'usage_blocks') AND name NOT LIKE 'sqlite%' ORDER BY rowid";
+        AND name NOT IN ('meta', 'usage_blocks', 'usage_block_index') AND name NOT LIKE 'sqlite%' ORDER BY rowid";
     let mut tables = Vec::new();
     for name in source.all(Sql::new(names), Row::take::<String>).await? {
         let columns =

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use compact_str::CompactString;
 use paystile_ledger::Outcome;
+use smallvec::SmallVec;
 
 use super::blocks::{self, Bill, Block, Caller, Field, Kind, LabelPairs, Walk};
 use super::sql::Sql;
@@ -26,7 +26,7 @@ pub enum Grouping {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
     Key(Reverse<KeyId>),
-    Label(CompactString),
+    Label(SmallVec<[u8; 24]>),
 }
 
 /// Sums a search by customer, route and time. `None` if that would read more than `most_rows` of the table, or
@@ -55,7 +55,7 @@ pub async fn summary(
     }
     let named = page.groups.into_iter().map(|(group, totals)| match group {
         Group::Key(Reverse(key)) => Totals { group: key.to_string(), ..totals },
-        Group::Label(value) => Totals { group: value.into(), ..totals },
+        Group::Label(value) => Totals { group: String::from_utf8_lossy(&value).into_owned(), ..totals },
     });
     Ok(Some(named.collect()))
 }
@@ -95,7 +95,7 @@ async fn of_table(
     let read = |row: &mut Row| {
         let group = match by {
             Grouping::Key(_) => Group::Key(Reverse(row.take()?)),
-            Grouping::Label(..) => Group::Label(row.take()?),
+            Grouping::Label(..) => Group::Label(row.take::<String>()?.into_bytes().into()),
         };
         Ok((group, totals::read(String::new(), row)?))
     };
@@ -129,7 +129,9 @@ impl Page {
             self.groups.last_key_value().filter(|_| self.groups.len() == self.limit).map(|last| last.0);
         let after = match by {
             Grouping::Key(after) => after.map(|key| Group::Key(Reverse(key))),
-            Grouping::Label(_, after) => after.as_ref().map(|value| Group::Label(value.into())),
+            Grouping::Label(_, after) => {
+                after.as_ref().map(|value| Group::Label(SmallVec::from_slice(value.as_bytes())))
+            }
         };
         let mut sums: Vec<(Group, Totals)> = Vec::new();
         let mut place_for = |group: Group| {
@@ -144,8 +146,8 @@ impl Page {
                 caller.key.map(|key| place_for(Group::Key(Reverse(key))))
             }),
             Grouping::Label(name, _) => block.map(Field::Labels, |labels: LabelPairs<'_>| {
-                let label = labels?.into_iter().find(|label| label.0 == name.as_str());
-                label.map(|(_, value)| place_for(Group::Label(value.into())))
+                let label = labels?.into_iter().find(|label| label.0 == name.as_str().as_bytes());
+                label.map(|(_, value)| place_for(Group::Label(SmallVec::from_slice(value))))
             }),
         }?;
         let in_a_group = rows.iter().filter(|&&row| places.of(row).is_some()).count();

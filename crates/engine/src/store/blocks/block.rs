@@ -14,7 +14,6 @@ use super::StoreError;
 use super::column::{self, Column, Damaged, Values};
 use super::seal::{damaged, seal, unseal};
 use crate::model::ids::NODE_SHIFT;
-use crate::model::labels::MOST_LABELS;
 use crate::model::{CustomerId, KeyId, UsageId, UsageRow};
 
 #[derive(Clone, Copy)]
@@ -66,7 +65,8 @@ pub struct Bill {
 }
 
 /// Reads the map that [`Field::Labels`] stores, with no allocation.
-pub type LabelPairs<'a> = Option<SmallVec<[(&'a str, &'a str); MOST_LABELS]>>;
+/// Read as bytes, which need no check.
+pub type LabelPairs<'a> = Option<SmallVec<[(&'a [u8], &'a [u8]); 2]>>;
 
 #[derive(Serialize, Deserialize)]
 struct Header {

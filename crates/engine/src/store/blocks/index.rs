@@ -1,17 +1,20 @@
 //! A block's index, which says that the block has no row for a search, or that it may have one.
 //!
-//! It is a Bloom filter of the block's values, alone and with the customer who had them, and a list of each customer's
-//! longest call. The hashes are part of the stored format. They are seeded with the block's `last_seq`, so that a
+//! Its first part lists each customer's longest call. The others are Bloom filters of the block's values, alone and with
+//! the customer who had them. A value is in the same part of every index, so a search reads only that. The hashes are part of the stored format. They are seeded with the block's `last_seq`, so that a
 //! search that one index wrongly lets through is not let through by all.
 
 use foldhash::{HashMap, HashSet, HashSetExt};
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::StoreError;
 use super::seal::{damaged, seal, unseal};
 use crate::model::{CustomerId, KeyId, UsageRow};
 use crate::store::usage_filter::Search;
+
+/// With more, a part would still take a page of the file to read.
+const FILTERS: u64 = 8;
+pub const PARTS: usize = 1 + FILTERS as usize;
 
 /// With five bits set in one word for each term, about one absent term in a hundred seems present.
 const BITS_A_TERM: usize = 12;
@@ -68,14 +71,11 @@ fn longest_call(customer: CustomerId, duration_ms: u64, block: i64) -> [u8; 4] {
     (u32::from(hash) << 16 | u32::from(u16::try_from(duration_ms).unwrap_or(u16::MAX))).to_be_bytes()
 }
 
-/// The customers' longest calls follow it, and then the filter's words.
-#[derive(Serialize, Deserialize)]
-struct Header {
-    longest_ms: u64,
-    customers: usize,
+fn part_of(term: u64) -> usize {
+    1 + (term % FILTERS) as usize
 }
 
-pub fn encode(rows: &[&UsageRow], block: i64) -> Result<Vec<u8>, StoreError> {
+pub fn encode(rows: &[&UsageRow], block: i64) -> [Vec<u8>; PARTS] {
     let (mut terms, mut longest) = (HashSet::with_capacity(2 * rows.len()), HashMap::default());
     for row in rows {
         let mut add = |term: Term<'_>| {
@@ -96,31 +96,35 @@ pub fn encode(rows: &[&UsageRow], block: i64) -> Result<Vec<u8>, StoreError> {
         let duration_ms: &mut u64 = longest.entry(row.customer_id).or_default();
         *duration_ms = row.duration_ms.max(*duration_ms);
     }
+    let mut calls = Vec::from_iter(longest.iter().map(|(&id, &ms)| longest_call(id, ms, block)));
+    calls.sort_unstable();
+    let longest_ms = longest.into_values().max().unwrap_or(0);
+    let mut by_part: [Vec<u64>; PARTS] = Default::default();
+    terms.into_iter().for_each(|term| by_part[part_of(term)].push(term));
+    std::array::from_fn(|part| match part {
+        0 => seal(&[&longest_ms.to_le_bytes(), calls.as_flattened()]),
+        _ => seal(&[filter_of(&by_part[part], block)]),
+    })
+}
+
+fn filter_of(terms: &[u64], block: i64) -> Vec<u8> {
     let mut words = vec![0_u64; (terms.len() * BITS_A_TERM).div_ceil(64)];
-    for term in terms {
+    for &term in terms {
         let (word, bits) = bits_of(term, block, words.len());
         words[word] |= bits;
     }
-    let mut calls = Vec::from_iter(longest.iter().map(|(&id, &ms)| longest_call(id, ms, block)));
-    calls.sort_unstable();
-    let header = Header { longest_ms: longest.into_values().max().unwrap_or(0), customers: calls.len() };
-    Ok(seal(&[
-        postcard::to_stdvec(&header).map_err(StoreError::other)?,
-        calls.into_flattened(),
-        words.into_iter().flat_map(u64::to_le_bytes).collect(),
-    ]))
+    words.into_iter().flat_map(u64::to_le_bytes).collect()
 }
 
-/// What a search asks of an index.
-pub struct Probe {
-    terms: Vec<u64>,
-    customer: Option<CustomerId>,
-    min_duration_ms: u64,
+/// What a search asks of one part of an index.
+pub enum Probe {
+    Term(u64),
+    Call { customer: Option<CustomerId>, min_duration_ms: u64 },
 }
 
 impl Probe {
-    /// `None` if no index could rule its block out.
-    pub fn of(search: &Search<'_>) -> Option<Self> {
+    /// A block has a row for the search only if it passes them all.
+    pub fn all_of(search: &Search<'_>) -> Vec<Self> {
         let (filter, customer) = (search.filter, search.customer);
         let method = search.method();
         let status = filter.status.as_ref().and_then(|statuses| match (*statuses.start(), *statuses.end()) {
@@ -137,36 +141,39 @@ impl Probe {
             filter.reason.as_deref().map(Term::Reason),
         ];
         let labels = filter.labels.iter().map(|(name, value)| Term::Label(name.as_str(), value));
-        let mut terms = Vec::new();
-        for term in asked.into_iter().flatten().chain(labels) {
+        let mut probes = Vec::from_iter(asked.into_iter().flatten().chain(labels).map(|term| {
             let hash = term.hash();
-            terms.push(hash);
-            terms.extend(customer.and_then(|customer| term.hash_with(hash, customer)));
-        }
+            Self::Term(customer.and_then(|customer| term.hash_with(hash, customer)).unwrap_or(hash))
+        }));
         let min_duration_ms = filter.min_duration_ms.unwrap_or(0);
-        (!terms.is_empty() || customer.is_some() || min_duration_ms > 0).then_some(Self {
-            terms,
-            customer,
-            min_duration_ms,
-        })
+        if min_duration_ms > 0 || customer.is_some() && probes.is_empty() {
+            probes.push(Self::Call { customer, min_duration_ms });
+        }
+        probes
     }
 
-    pub fn may_match(&self, index: &[u8], block: i64) -> Result<bool, StoreError> {
-        let read = postcard::take_from_bytes::<Header>(unseal(index, block)?).ok();
-        let (header, rest) = read.ok_or_else(|| damaged(block))?;
-        let (calls, words) =
-            rest.split_at_checked(header.customers.saturating_mul(4)).ok_or_else(|| damaged(block))?;
-        let (calls, words) = (calls.as_chunks::<4>().0, words.as_chunks::<8>().0);
-        let has_term = |&term: &u64| {
-            let (word, bits) = bits_of(term, block, words.len());
-            words.get(word).is_none_or(|&word| u64::from_le_bytes(word) & bits == bits)
-        };
-        let has_call = |customer| {
-            let least = longest_call(customer, self.min_duration_ms, block);
-            calls.get(calls.partition_point(|call| *call < least)).is_some_and(|call| call[..2] == least[..2])
-        };
-        Ok(header.longest_ms >= self.min_duration_ms
-            && self.customer.is_none_or(has_call)
-            && self.terms.iter().all(has_term))
+    pub fn part(&self) -> usize {
+        if let Self::Term(term) = self { part_of(*term) } else { 0 }
+    }
+
+    pub fn may_match(&self, part: &[u8], block: i64) -> Result<bool, StoreError> {
+        let part = unseal(part, block)?;
+        match *self {
+            Self::Term(term) => {
+                let words = part.as_chunks::<8>().0;
+                let (word, bits) = bits_of(term, block, words.len());
+                Ok(words.get(word).is_some_and(|&word| u64::from_le_bytes(word) & bits == bits))
+            }
+            Self::Call { customer, min_duration_ms } => {
+                let (longest_ms, calls) = part.split_first_chunk().ok_or_else(|| damaged(block))?;
+                let calls = calls.as_chunks::<4>().0;
+                let has_call = |customer| {
+                    let least = longest_call(customer, min_duration_ms, block);
+                    let first = calls.get(calls.partition_point(|call| *call < least));
+                    first.is_some_and(|call| call[..2] == least[..2])
+                };
+                Ok(u64::from_le_bytes(*longest_ms) >= min_duration_ms && customer.is_none_or(has_call))
+            }
+        }
     }
 }

@@ -35,7 +35,10 @@ pub fn select(block: &Block, search: &Search<'_>, (first, end): Span) -> Result<
     rows.keep(idempotency_key.is_some(), Field::IdempotencyKey, |key: Option<&str>| key == idempotency_key)?;
     rows.keep(!filter.labels.is_empty(), Field::Labels, |labels: LabelPairs<'_>| {
         let labels = labels.unwrap_or_default();
-        filter.labels.iter().all(|(name, value)| labels.contains(&(name.as_str(), value.as_str())))
+        filter
+            .labels
+            .iter()
+            .all(|(name, value)| labels.contains(&(name.as_str().as_bytes(), value.as_bytes())))
     })?;
     Ok(rows.positions)
 }

@@ -1,7 +1,7 @@
-//! The table that holds the blocks. A block is named by its `last_seq`.
+//! The tables that hold the blocks and their indexes. A block is named by its `last_seq`.
 
 use super::block::{self, Block};
-use super::index::{self, Probe};
+use super::index::{self, PARTS, Probe};
 use super::seal::unseal;
 use crate::model::UsageRow;
 use crate::store::sql::{Sql, sql};
@@ -26,17 +26,20 @@ pub async fn add(connection: &mut Connection, mut rows: Vec<&UsageRow>) -> Resul
     for rows in rows.chunks(size) {
         let (first_seq, last_seq) = (rows[0].id.seq, rows[rows.len() - 1].id.seq);
         let data = block::encode(rows, || connection.give_way())?;
-        let terms = index::encode(rows, last_seq)?;
+        let text = "INSERT INTO usage_blocks (last_seq, first_seq, size, data) VALUES ($1, $2, $3, $4)";
+        connection.execute(sql!(text, last_seq, first_seq, rows.len(), &data[..])).await?;
+        for (part, bytes) in index::encode(rows, last_seq).iter().enumerate() {
+            let text = format!("INSERT INTO usage_block_index VALUES ($1 * {PARTS} + $2, $3)");
+            connection.execute(sql!(text, last_seq, part, &bytes[..])).await?;
+        }
         connection.give_way();
-        let text =
-            "INSERT INTO usage_blocks (last_seq, first_seq, size, terms, data) VALUES ($1, $2, $3, $4, $5)";
-        connection.execute(sql!(text, last_seq, first_seq, rows.len(), &terms[..], &data[..])).await?;
     }
     Ok(())
 }
 
 pub async fn replace(connection: &mut Connection, block: i64, rows: &[UsageRow]) -> Result<(), StoreError> {
     connection.execute(sql!("DELETE FROM usage_blocks WHERE last_seq = $1", block)).await?;
+    connection.execute(sql!(format!("DELETE {}", index_of_block()), block)).await?;
     add(connection, Vec::from_iter(rows)).await
 }
 
@@ -46,8 +49,15 @@ pub async fn load(connection: &mut Connection, block: i64) -> Result<Block, Stor
 }
 
 pub async fn check_index(connection: &mut Connection, block: i64) -> Result<(), StoreError> {
-    let query = sql!("SELECT terms FROM usage_blocks WHERE last_seq = $1", block);
-    unseal(&connection.value::<Vec<u8>>(query).await?.unwrap_or_default(), block).map(drop)
+    let parts = connection
+        .all(sql!(format!("SELECT bytes {}", index_of_block()), block), Row::take::<Vec<u8>>)
+        .await?;
+    (0..PARTS).try_for_each(|part| unseal(parts.get(part).map_or(&[], Vec::as_slice), block).map(drop))
+}
+
+/// The parts of the index of block `$1`.
+fn index_of_block() -> String {
+    format!("FROM usage_block_index WHERE id >= $1 * {PARTS} AND id < ($1 + 1) * {PARTS}")
 }
 
 /// The first blocks that reach into the span, by their ends. There are none on PostgreSQL.
@@ -75,7 +85,7 @@ pub async fn count_rows(connection: &mut Connection) -> Result<u64, StoreError> 
 pub struct Walk {
     /// Its start may be raised on the way.
     pub span: Span,
-    probe: Option<Probe>,
+    probes: Vec<Probe>,
     /// The blocks from here on have been looked at.
     reached: i64,
     /// In rising order.
@@ -84,11 +94,11 @@ pub struct Walk {
 
 impl Walk {
     pub fn of(search: &Search<'_>, span: Span) -> Self {
-        Self { probe: Probe::of(search), ..Self::over(span) }
+        Self { probes: Probe::all_of(search), ..Self::over(span) }
     }
 
     pub fn over(span: Span) -> Self {
-        Self { span, probe: None, reached: i64::MAX, found: Vec::new() }
+        Self { span, probes: Vec::new(), reached: i64::MAX, found: Vec::new() }
     }
 
     pub async fn next(&mut self, connection: &mut Connection) -> Result<Option<Block>, StoreError> {
@@ -102,17 +112,27 @@ impl Walk {
     }
 
     async fn look_further(&mut self, connection: &mut Connection) -> Result<(), StoreError> {
-        let terms = if self.probe.is_some() { "terms" } else { "x''" };
+        let parts = String::from_iter(self.probes.iter().map(|probe| {
+            format!(
+                ", (SELECT bytes FROM usage_block_index WHERE id = last_seq * {PARTS} + {})",
+                probe.part()
+            )
+        }));
         let text =
-            format!("SELECT last_seq, {terms} {IN_SPAN} ORDER BY last_seq DESC LIMIT {INDEXES_AT_A_TIME}");
-        let query = sql!(text, self.span.0, self.span.1, self.reached);
-        let blocks = connection.all(query, |row| Ok((row.take::<i64>()?, row.take::<Vec<u8>>()?))).await?;
-        self.reached = blocks.get(INDEXES_AT_A_TIME - 1).map_or(i64::MIN, |(block, _)| *block);
-        for (block, index) in blocks.into_iter().rev() {
-            if self.probe.as_ref().map_or(Ok(true), |probe| probe.may_match(&index, block))? {
-                self.found.push(block);
+            format!("SELECT last_seq{parts} {IN_SPAN} ORDER BY last_seq DESC LIMIT {INDEXES_AT_A_TIME}");
+        let probe_block = |row: &mut Row| {
+            let block = row.take::<i64>()?;
+            for probe in &self.probes {
+                if !probe.may_match(&row.take::<Option<Vec<u8>>>()?.unwrap_or_default(), block)? {
+                    return Ok((block, false));
+                }
             }
-        }
+            Ok((block, true))
+        };
+        let blocks = connection.all(sql!(text, self.span.0, self.span.1, self.reached), probe_block).await?;
+        self.reached = blocks.get(INDEXES_AT_A_TIME - 1).map_or(i64::MIN, |(block, _)| *block);
+        self.found
+            .extend(blocks.into_iter().rev().filter_map(|(block, may_match)| may_match.then_some(block)));
         Ok(())
     }
 }

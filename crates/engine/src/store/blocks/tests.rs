@@ -332,13 +332,21 @@ fn a_change_of_any_byte_is_found() {
     let mut rows = rows(&mut Rng::with_seed(2), 9);
     rows.sort_by_key(|row| row.id);
     let (rows, last_seq) = (Vec::from_iter(&rows), rows[8].id.seq);
-    let (data, terms) = (block::encode(&rows, || {}).unwrap(), index::encode(&rows, last_seq).unwrap());
-    let probe = Probe::of(&Search { customer: Some(rows[0].customer_id), ..everything(&NO_FILTER) }).unwrap();
+    let (data, index) = (block::encode(&rows, || {}).unwrap(), index::encode(&rows, last_seq));
+    let probes = [
+        Search { customer: Some(rows[0].customer_id), ..everything(&NO_FILTER) },
+        everything(&UsageFilter { route: Some(rows[0].route.to_string()), ..UsageFilter::default() }),
+    ]
+    .map(|search| Probe::all_of(&search).remove(0));
     let changed = |bytes: &[u8], at: usize| [&bytes[..at], &[bytes[at] ^ 0x10], &bytes[at + 1..]].concat();
-    assert!(Block::open(data.clone(), last_seq).is_ok() && probe.may_match(&terms, last_seq).unwrap());
+    assert!(Block::open(data.clone(), last_seq).is_ok());
     assert!((0..data.len()).all(|at| Block::open(changed(&data, at), last_seq).is_err()));
     assert!((0..data.len()).all(|end| Block::open(data[..end].to_vec(), last_seq).is_err()));
-    assert!((0..terms.len()).all(|at| probe.may_match(&changed(&terms, at), last_seq).is_err()));
+    for probe in probes {
+        let part = &index[probe.part()];
+        assert!(probe.may_match(part, last_seq).unwrap());
+        assert!((0..part.len()).all(|at| probe.may_match(&changed(part, at), last_seq).is_err()));
+    }
 }
 
 #[test]
@@ -350,16 +358,19 @@ fn an_index_rules_out_a_value_that_only_other_customers_had() {
         ..UsageRow::sample()
     };
     let rows = Vec::from_iter((0..1000).map(row));
-    let indexes = Vec::from_iter((0..200).map(|block| index::encode(&Vec::from_iter(&rows), block).unwrap()));
+    let indexes = Vec::from_iter((0..200).map(|block| index::encode(&Vec::from_iter(&rows), block)));
     let any = UsageFilter::default;
     for filter in [
         UsageFilter { status: Some(400..=499), ..any() },
         UsageFilter { min_duration_ms: Some(1501), ..any() },
     ] {
         let [of_even, of_odd] = [6, 7].map(|customer| {
-            let probe =
-                Probe::of(&Search { customer: Some(CustomerId(customer)), ..everything(&filter) }).unwrap();
-            (0..).zip(&indexes).filter(|(block, index)| probe.may_match(index, *block).unwrap()).count()
+            let probes =
+                Probe::all_of(&Search { customer: Some(CustomerId(customer)), ..everything(&filter) });
+            let passes = |(block, index): &(i64, &[Vec<u8>; index::PARTS])| {
+                probes.iter().all(|probe| probe.may_match(&index[probe.part()], *block).unwrap())
+            };
+            (0..).zip(&indexes).filter(passes).count()
         });
         assert!(of_even <= 8 && of_odd == 200, "{of_even} {of_odd}");
     }
@@ -393,10 +404,10 @@ fn a_stored_block_and_its_index_still_read() {
         ..UsageRow::sample()
     };
     let rows = [UsageRow::sample(), full];
-    let [data, terms] = [include_str!("version_1.data.hex"), include_str!("version_1.terms.hex")]
-        .map(|text| hex::decode(text.trim()).unwrap());
+    let data = hex::decode(include_str!("version_1.data.hex").trim()).unwrap();
     assert_eq!(Block::open(data, id.seq).unwrap().all_rows().unwrap(), rows);
-    assert_eq!(terms, index::encode(&Vec::from_iter(&rows), id.seq).unwrap());
+    let index = index::encode(&Vec::from_iter(&rows), id.seq).map(hex::encode);
+    assert_eq!(Vec::from_iter(include_str!("version_1.index.hex").lines()), index);
 }
 
 #[tokio::test]
