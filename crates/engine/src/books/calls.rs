@@ -62,7 +62,7 @@ impl CallState {
             Holding::InMemory(hold) => account.state.lock().activity().holds.release(hold),
             Holding::InDatabase => {}
         }
-        account.credits_changed.notify_waiters();
+        account.wake_waiting_calls();
     }
 }
 

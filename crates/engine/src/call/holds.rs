@@ -63,7 +63,7 @@ async fn wait_for(
     // A call whose time runs out in the queue still tries once, since it may need less than those ahead of it.
     let _first = timeout_at(deadline, queue.lock()).await;
     loop {
-        let changed = pin!(account.credits_changed.notified());
+        let changed = pin!(account.credits_changed());
         match books.try_hold(call).await? {
             Admission::Wait(_) if Instant::now() >= deadline => {
                 let detail =

@@ -6,9 +6,11 @@ use std::time::Instant;
 
 use compact_str::CompactString;
 use http::HeaderValue;
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use paystile_ledger::{Account, CapId, Day, HeldUp, Hold, Holds, Moment};
 use tokio::sync::Notify;
+use tokio::sync::futures::Notified;
 
 use super::versions::Versions;
 use crate::model::{CustomerId, CustomerStatus, KeyHash, KeyId, Prices, RateState};
@@ -66,8 +68,8 @@ impl Conditions {
 pub(crate) struct CachedAccount {
     pub id: CustomerId,
     pub state: Mutex<AccountState>,
-    /// Wakes the calls that wait for holds.
-    pub credits_changed: Notify,
+    /// Wakes the calls that wait for holds. The first of them makes it.
+    credits_changed: OnceBox<Notify>,
     /// The calls that have not been admitted yet, or never will be.
     waiting: AtomicU32,
     /// The end of a day on which the customer has caused too many free rows.
@@ -83,10 +85,19 @@ impl CachedAccount {
         Self {
             id,
             state: Mutex::new(AccountState { plan, account, pauses, activity, versions, keys }),
-            credits_changed: Notify::new(),
+            credits_changed: OnceBox::new(),
             waiting: AtomicU32::new(0),
             refused_until: AtomicI64::new(0),
         }
+    }
+
+    /// A call takes it before it looks at the holds, so that it misses no change.
+    pub fn credits_changed(&self) -> Notified<'_> {
+        self.credits_changed.get_or_init(Box::default).notified()
+    }
+
+    pub fn wake_waiting_calls(&self) {
+        self.credits_changed.get().into_iter().for_each(Notify::notify_waiters);
     }
 
     pub fn has_room_for_a_call(&self) -> bool {
@@ -111,7 +122,7 @@ pub(crate) struct OwnHold(pub Arc<CachedAccount>, pub Hold);
 impl Drop for OwnHold {
     fn drop(&mut self) {
         self.0.state.lock().activity().holds.release(self.1);
-        self.0.credits_changed.notify_waiters();
+        self.0.wake_waiting_calls();
     }
 }
 
