@@ -345,6 +345,7 @@ reason-inspection_busy = The gateway was reading too many large requests.
 reason-upstream_unreachable = The API could not be reached.
 reason-upstream_broken = The connection to the API broke.
 reason-upload_unfinished = The caller did not send the whole request.
+reason-unconfirmed = The call was charged, but the gateway stopped before it could confirm that the caller got the response.
 reason-store_unavailable = The gateway could not use its database.
 reason-too_large = The request was too large.
 reason-invalid_request = The request was not one that the route takes.
@@ -372,6 +373,9 @@ back-to-calls = Back to the calls
 
 ## Needs attention
 
+unconfirmed-charges = Unconfirmed charges
+unconfirmed-charges-why = A node stopped just after it charged these calls. Their callers may have got an error, or no response.
+see-these-calls = See these calls
 open-calls = Calls with an unknown outcome
 no-open-calls = Every call's outcome is known.
 happened = It happened

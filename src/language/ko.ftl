@@ -345,6 +345,7 @@ reason-inspection_busy = 게이트웨이가 큰 요청을 너무 많이 읽고 �
 reason-upstream_unreachable = API에 연결할 수 없었습니다.
 reason-upstream_broken = API와의 연결이 끊어졌습니다.
 reason-upload_unfinished = 호출자가 요청을 끝까지 보내지 않았습니다.
+reason-unconfirmed = 요금이 차감되었으나, 호출자가 응답을 받았는지 확인하기 전에 게이트웨이가 중지되었습니다.
 reason-store_unavailable = 게이트웨이가 데이터베이스를 사용할 수 없었습니다.
 reason-too_large = 요청이 너무 컸습니다.
 reason-invalid_request = 이 라우트가 받을 수 없는 요청이었습니다.
@@ -372,6 +373,9 @@ back-to-calls = 사용 내역으로 돌아가기
 
 ## Needs attention
 
+unconfirmed-charges = 확인되지 않은 차감
+unconfirmed-charges-why = 노드가 이 호출들의 요금을 차감한 직후 중지되었습니다. 호출자는 오류를 받았거나 응답을 받지 못했을 수 있습니다.
+see-these-calls = 해당 호출 보기
 open-calls = 결과를 알 수 없는 호출
 no-open-calls = 결과를 알 수 없는 호출이 없습니다.
 happened = 반영됨

@@ -99,10 +99,11 @@ async fn come_to_rest(world: &World) {
     world.nodes[0].kill(world).await;
     world.nodes[0].start(world).await;
 
-    // Neither of these has a row to show for it.
+    // None of these has a row to show for it.
     if let Database::Postgres(server) = &world.database {
-        let (client, left) =
-            (connect(server).await, "SELECT 1 FROM holds UNION SELECT 1 FROM claims WHERE state = 'running'");
+        let left = "SELECT 1 FROM holds UNION SELECT 1 FROM claims WHERE state = 'running'
+            UNION SELECT 1 FROM last_commits WHERE cardinality(calls) > 0";
+        let client = connect(server).await;
         let none_left = async || client.query(left, &[]).await.unwrap().is_empty();
         eventually("dead nodes' holds and keys to be released", none_left).await;
     }

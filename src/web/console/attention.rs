@@ -1,16 +1,18 @@
-//! What waits for the operator: unknown outcomes, webhooks and mail that fail, and payments that need a decision.
+//! What waits for the operator: unknown outcomes, unconfirmed charges, webhooks and mail that fail, and payments that
+//! need a decision.
 
 use axum::extract::State;
 use maud::{Markup, html};
 use paystile_engine::{
-    Action, Code, DeliveryFilter, DeliveryId, DeliveryStatus, PaymentFilter, Problem, UsageFilter,
+    Action, Code, DeliveryFilter, DeliveryId, DeliveryStatus, PaymentFilter, Problem, UsageFilter, UsageRow,
 };
 use paystile_ledger::Outcome;
 
 use super::usage::resolve_buttons;
-use super::{AREA, payments};
+use super::{AREA, bulk_refund, payments};
 use crate::api::extract::Id;
 use crate::api::staff::Staff;
+use crate::app::App;
 use crate::web::widgets::{self, NOTHING, number, time};
 use crate::web::{FormResult, PageResult, Shared, Ui, done, links};
 
@@ -74,7 +76,9 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
             },
         )
     };
+    let unconfirmed = unconfirmed_charges(&app, &ui).await?;
     let body = html! {
+        (unconfirmed)
         (list("calls", &["time", "customer", "request", "#price", "actions"], call_rows.collect(), &calls.next_cursor))
         (list("webhooks", &["time", "event", "destination", "status", "#tries", "last-error", "actions"], webhook_rows.collect(), &webhooks.next_cursor))
         @if ui.snapshot.config.mail.is_some() || !mail.items.is_empty() {
@@ -83,6 +87,26 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
         (list("payments", &payments::COLUMNS, payments::rows(&ui, &paid.items, &names), &paid.next_cursor))
     };
     Ok(AREA.page(&ui, &ui.t("attention"), html! {}, body))
+}
+
+/// Empty unless some are still to be refunded.
+async fn unconfirmed_charges(app: &App, ui: &Ui) -> Result<Markup, Problem> {
+    let filter = app.engine.support().unconfirmed();
+    let [from, to] = [filter.from, filter.to].map(|time| time.unwrap_or_default().to_string());
+    let pairs = [("reason", UsageRow::UNCONFIRMED), ("from", &from), ("to", &to)];
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
+    let totals = app.engine.refunds().preview(filter).await?;
+    let content = html! {
+        p { (ui.t("unconfirmed-charges-why")) }
+        (bulk_refund::figures(ui, totals))
+        .pager {
+            a.button href={ (AREA.path("usage")) "?" (query) } { (ui.t("see-these-calls")) }
+            @if ui.may(Action::RefundCalls) {
+                a.button href={ (AREA.path("usage/refund")) "?" (query) } { (ui.t("refund-these")) }
+            }
+        }
+    };
+    Ok(html! { @if totals.calls > 0 { (widgets::card(&ui.t("unconfirmed-charges"), content)) } })
 }
 
 pub async fn resend(Staff(engine): Staff, Id(id): Id<DeliveryId>) -> FormResult {

@@ -67,7 +67,7 @@ fn search_path(ui: &Ui) -> String {
     ui.query.link(&AREA.path("usage"), &[])
 }
 
-fn figures(ui: &Ui, totals: RefundTotals) -> Markup {
+pub fn figures(ui: &Ui, totals: RefundTotals) -> Markup {
     html! { .figures {
         (figure(&ui.t("calls"), &number(totals.calls)))
         (figure(&ui.t("customers"), &number(totals.customers)))

@@ -29,12 +29,18 @@ pub fn check(file: &File<'_>, findings: &mut Findings, tally: &Tally) {
             case,
         );
 
+        let is_listed = row.reason.as_deref() == Some("unconfirmed");
+        tally.count_if(is_listed, "calls: listed as unconfirmed");
+
         let saw_error = case.call.seen.status() >= Some(500);
         if saw_error && row.charged > 0 && row.refunded_at.is_none() && !case.confirmed {
-            // A commit landed unheard, and its node died before it could refund it. Only its log can tell.
-            let refund_was_lost = case.killed && file.history.logged.contains(&row.id);
+            // A commit landed unheard, and its node died before it could refund it. The other nodes must say so.
+            let refund_was_lost = case.killed && is_listed;
             findings.require(refund_was_lost, "2: a caller who got a server error does not pay", case);
-            tally.count_if(refund_was_lost, "refunds: lost to a kill during an outage, and logged");
+            tally.count_if(
+                refund_was_lost,
+                "refunds: lost to a kill during an outage, and listed as unconfirmed",
+            );
         }
     }
 }

@@ -8,6 +8,7 @@ mod lost_claims;
 mod outages;
 mod poolers;
 mod races;
+mod unconfirmed;
 mod versions;
 
 use std::collections::HashMap;

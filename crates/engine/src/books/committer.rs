@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use foldhash::HashSet;
+use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 use paystile_ledger::{Admission, Outcome, Quote};
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::rejected::{Blocked, Rejected};
 use super::settlement::{Settled, Settlement, StoredRows};
@@ -38,6 +40,8 @@ const GATHER_FROM: usize = 16;
 const GATHER_FOR: Duration = Duration::from_millis(3);
 
 const RETRY_EVERY: Duration = Duration::from_millis(100);
+/// A node that dies within this time of its last commit has that commit's charges listed as unconfirmed.
+const CONFIRM_AFTER: Duration = Duration::from_millis(200);
 const TRIES_WHILE_CLOSING: u32 = 3;
 
 /// After a wait for an account has run out, locked accounts are skipped for this long. Not for good: an account
@@ -180,11 +184,17 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
             if expected >= GATHER_FROM {
                 books.committer.gather(BATCH.min(expected * 2 / 3)).await;
             }
+            let stale = books.unanswered().filter(|list| list.is_stale());
             tokio::select! {
                 biased;
                 _ = queue.recv_many(&mut jobs, BATCH) => {}
                 () = books.tasks.closing.cancelled() => return,
                 () = tokio::time::sleep_until(rejected.next_try), if !rejected.is_empty() => continue,
+                Some(list) = OptionFuture::from(stale.map(|list| sleep(CONFIRM_AFTER).map(move |()| list))) => {
+                    // It is tried again after the same time.
+                    drop(list.save(&books).await);
+                    continue;
+                }
             }
         } else if failures == 0 {
             // What is left waits for a locked account, and other customers' calls go past it.
@@ -237,7 +247,7 @@ pub(crate) async fn run(books: Arc<Books>, mut queue: mpsc::Receiver<Job>) {
         // One failure may be only a connection that died while it was idle.
         books.committer.failing.store(failures > 1, Ordering::Relaxed);
         if failures > 1 {
-            tokio::time::sleep(RETRY_EVERY).await;
+            sleep(RETRY_EVERY).await;
         }
     }
 }
@@ -248,12 +258,16 @@ pub(crate) async fn commit(books: &Books, jobs: &mut Vec<Job>, locking: Locking)
     let transaction = books.transact_with(&Actor::System, &customers, locking).await?;
     jobs.iter_mut().for_each(|job| job.set_aside = transaction.skipped.contains(&job.customer()));
     let mut set_aside: Vec<_> = jobs.extract_if(.., |job| job.set_aside).collect();
-    let committed = apply_and_commit(transaction, jobs).await;
+    let committed = apply_and_commit(books, transaction, jobs).await;
     jobs.append(&mut set_aside);
     committed
 }
 
-async fn apply_and_commit(mut transaction: Transaction<'_>, jobs: &mut Vec<Job>) -> Result<(), StoreError> {
+async fn apply_and_commit(
+    books: &Books,
+    mut transaction: Transaction<'_>,
+    jobs: &mut Vec<Job>,
+) -> Result<(), StoreError> {
     // A hold is judged after the charges that release the others.
     jobs.sort_by_key(|job| matches!(job.request, Request::Hold(_)));
     transaction
@@ -280,16 +294,20 @@ async fn apply_and_commit(mut transaction: Transaction<'_>, jobs: &mut Vec<Job>)
     let stored: StoredRows = stored.into_iter().map(|row| (row.id, row)).collect();
 
     let answers: Vec<_> = jobs.iter_mut().map(|job| job.apply(&mut transaction, &stored)).collect();
+    transaction.list_as_unanswered(jobs.iter().filter(|job| job.reply.is_some()).filter_map(Job::charge));
     transaction.commit().await?;
 
     let mut answers = answers.into_iter();
-    jobs.retain_mut(|job| match (job.reply.take(), answers.next()) {
+    jobs.retain_mut(|job| {
+        let is_unheard =
+            job.reply.take().zip(answers.next()).is_some_and(|(reply, answer)| reply.send(answer).is_err());
         // A caller who gave up during the commit was charged without a receipt: go round again to undo that.
-        (Some(reply), Some(answer)) => {
-            reply.send(answer).is_err()
-                && matches!(&job.request, Request::Settle(settlement) if settlement.is_billable())
+        let must_undo =
+            is_unheard && matches!(&job.request, Request::Settle(settlement) if settlement.is_billable());
+        if !must_undo && let Some((list, call)) = books.unanswered().zip(job.charge()) {
+            list.remove(call);
         }
-        _ => false,
+        must_undo
     });
     Ok(())
 }
@@ -314,6 +332,14 @@ impl Job {
             Request::Claim(request) => request.call.customer_id,
             Request::Hold(request) => request.customer,
             Request::Settle(settlement) => settlement.row.customer_id,
+        }
+    }
+
+    /// The call, if it is to be charged only with a receipt.
+    fn charge(&self) -> Option<UsageId> {
+        match &self.request {
+            Request::Settle(settlement) if settlement.needs_receipt() => Some(settlement.row.id),
+            _ => None,
         }
     }
 

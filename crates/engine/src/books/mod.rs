@@ -141,6 +141,11 @@ impl Books {
         Ok(books)
     }
 
+    /// Local books have none, since their process hears of every commit.
+    fn unanswered(&self) -> Option<&shared::Unanswered> {
+        if let Backend::Shared(shared) = &self.backend { Some(&shared.unanswered) } else { None }
+    }
+
     /// Saves what is pending. Call it once no call is running.
     pub async fn close(self: Arc<Self>) {
         self.tasks.stop().await;

@@ -75,6 +75,11 @@ impl Settlement {
         matches!(self.row.outcome, Outcome::Served | Outcome::Streaming)
     }
 
+    /// Whether it ends a call with a charge that is due only if the caller hears of it. A socket keeps its charges.
+    pub fn needs_receipt(&self) -> bool {
+        self.row.outcome == Outcome::Served && !self.row.price.is_zero() && !self.write.is_instalment()
+    }
+
     /// Its own row if that may be stored already, and the row of an earlier try under its key.
     pub fn rows_to_read(&self, transaction: &Transaction<'_>, may_have_landed: bool) -> [Option<UsageId>; 2] {
         let claim = self.claim.as_ref().map(|held| transaction.claim(&held.name, self.row.customer_id));

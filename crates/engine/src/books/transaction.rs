@@ -160,6 +160,12 @@ impl Transaction<'_> {
         self.batch.add_changes(customer, &[], &[], self.now);
     }
 
+    /// Has the commit say that nobody has been told of these charges yet.
+    pub(super) fn list_as_unanswered(&mut self, charges: impl Iterator<Item = UsageId>) {
+        self.batch.last_commit =
+            self.books.unanswered().and_then(|list| list.add(self.books.ids.node, charges));
+    }
+
     /// Their customers must be among those locked.
     pub async fn load_claims(&mut self, names: &[&str]) -> Result<(), StoreError> {
         if !names.is_empty() {

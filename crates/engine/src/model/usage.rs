@@ -49,7 +49,8 @@ pub struct UsageRow {
     /// The status that the caller was sent.
     pub status: u16,
     pub outcome: Outcome,
-    /// Why the call was not charged, or `fallback_price` or `estimated` where a metered call lacked its figures.
+    /// Why the call was not charged. On a charged call, `fallback_price` or `estimated` if it lacked its figures, or
+    /// `unconfirmed` if it may have had no receipt.
     #[schema(value_type = Option<String>)]
     pub reason: Option<CompactString>,
     /// On a metered route, the count of each unit.
@@ -78,6 +79,8 @@ pub struct UsageRow {
 }
 
 impl UsageRow {
+    /// The `reason` of a charge whose node stopped before it could confirm that the caller was answered.
+    pub const UNCONFIRMED: &str = "unconfirmed";
     /// The status of a call whose caller left before any was sent, as in nginx's log.
     pub const CANCELLED: u16 = 499;
 

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use paystile_ledger::{Calendar, Event, Hold, Moment, Movement};
 
 use super::daily::DailyChanges;
+use super::last_commits::{self, LastCommit};
 use super::movements::Movements;
 use super::sql::{Bulk, INT, Sql, in_order, values};
 use super::{Connection, StoreError, audit, claims, holds, outbox, packing, usage};
@@ -26,6 +27,7 @@ pub(crate) struct Batch<'a> {
     /// Where the messages go.
     destinations: &'a [String],
     pub audit_row: Option<AuditRow>,
+    pub last_commit: Option<LastCommit>,
     pub holds: Vec<(UsageId, CustomerId, Hold)>,
     pub days: DailyChanges,
     new_rows: Vec<UsageRow>,
@@ -196,6 +198,7 @@ impl<'a> Batch<'a> {
             audit::insert(self.audit_row.as_ref()),
         ]);
         statements.extend(claims::delete(blank_claims.map(|(claim, _)| claim.name.as_str()).collect()));
+        statements.extend(self.last_commit.as_ref().map(last_commits::statement));
         statements.retain(|statement| !statement.values.is_empty());
         statements
     }

@@ -16,6 +16,7 @@ pub mod flows;
 pub mod grants;
 pub mod holds;
 pub mod keys;
+pub mod last_commits;
 pub mod meta;
 pub mod migrate;
 mod movements;

@@ -1,9 +1,11 @@
 //! What the support desk asks of several tables at once.
 
+use paystile_ledger::Moment;
+
 use super::sql::{Sql, sql};
 use super::value::{Row, Value};
 use super::{Connection, StoreError, customers};
-use crate::model::{CustomerId, KeyId};
+use crate::model::{CustomerId, KeyId, UsageId, UsageRow};
 
 const MOST_MATCHES: usize = 25;
 
@@ -37,20 +39,32 @@ pub async fn customers_known_by(
     connection.all(query, Row::take).await
 }
 
-/// Unknown calls, failing deliveries to `destinations` and payments to check, each counted up to `most`.
+/// Unknown calls, unconfirmed charges since `since`, failing deliveries to `destinations` and payments to check, each
+/// counted up to `most`.
 pub async fn count_waiting(
     connection: &mut Connection,
     destinations: &[String],
+    since: Moment,
     most: usize,
 ) -> Result<u64, StoreError> {
+    // Only nodes that share a database have such charges.
+    let unconfirmed = format!(
+        "usage WHERE {} AND reason = '{}' AND seq >= $2 AND refunded_at IS NULL",
+        !connection.is_sqlite(),
+        UsageRow::UNCONFIRMED
+    );
     let counts = [
         // The first condition lets SQLite use its partial index.
         "usage WHERE outcome <> 'served' AND outcome = 'unknown'",
+        &unconfirmed,
         "outbox WHERE last_error IS NOT NULL AND (destination LIKE 'webhook:%' OR destination = ANY($1))",
         "payments WHERE status = 'unmatched' OR attention IS NOT NULL",
     ]
     .map(|rows| format!("(SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {most}) AS some_rows)"));
     let destinations = Value::list(destinations.iter().map(String::as_str));
-    let query = Sql::with(format!("SELECT {}", counts.join(" + ")), vec![destinations]);
+    let query = Sql::with(
+        format!("SELECT {}", counts.join(" + ")),
+        vec![destinations, UsageId::first_seq(since).into()],
+    );
     Ok(connection.value(query).await?.unwrap_or(0))
 }

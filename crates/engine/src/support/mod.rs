@@ -2,12 +2,18 @@
 
 mod history;
 
+use std::time::Duration;
+
 pub use history::{History, HistoryEntry};
+use paystile_ledger::Moment;
 
 use crate::access::Access;
 use crate::keys::shown_prefix;
-use crate::model::{Address, CustomerId, Key, KeyId, Payment, Problem, text};
+use crate::model::{Address, CustomerId, Key, KeyId, Payment, Problem, UsageFilter, UsageRow, text};
 use crate::store::{keys, payments, support};
+
+/// An unconfirmed charge that is not refunded stops needing attention after this long.
+const UNCONFIRMED_FOR: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Clone, Copy)]
 pub struct Support<'a>(pub(crate) &'a Access);
@@ -65,12 +71,21 @@ impl Support<'_> {
             .await
     }
 
+    /// Finds the recent charges whose callers may have had no receipt.
+    pub fn unconfirmed(self) -> UsageFilter {
+        let now = self.0.books.now();
+        let (from, to) = (Some(now.minus(UNCONFIRMED_FOR)), Some(Moment(now.0 + 1)));
+        UsageFilter { reason: Some(UsageRow::UNCONFIRMED.into()), from, to, ..UsageFilter::default() }
+    }
+
     /// How many things need the operator's attention.
     pub async fn waiting(self) -> Result<u64, Problem> {
         self.0
             .run(|books| async move {
                 let mut connection = books.reader().await?;
-                Ok(support::count_waiting(&mut connection, &books.destinations, Self::MOST_COUNTED).await?)
+                let since = books.now().minus(UNCONFIRMED_FOR);
+                Ok(support::count_waiting(&mut connection, &books.destinations, since, Self::MOST_COUNTED)
+                    .await?)
             })
             .await
     }

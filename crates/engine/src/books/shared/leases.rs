@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Shared;
 use crate::books::Books;
 use crate::model::StoreError;
-use crate::store::{claims, holds, migrate, nodes};
+use crate::store::{claims, holds, last_commits, migrate, nodes};
 
 const RENEWALS_A_LEASE: u32 = 10;
 
@@ -80,7 +80,9 @@ impl Shared {
 
     /// If this fails, the lease lapses instead.
     pub async fn give_up_lease(&self, books: &Books) {
-        if let Ok(mut connection) = books.writer().await {
+        if self.unanswered.save(books).await.is_ok()
+            && let Ok(mut connection) = books.writer().await
+        {
             drop(nodes::leave(&mut connection, books.ids.node).await);
         }
     }
@@ -93,6 +95,10 @@ async fn close_after_dead_nodes(books: &Books, renewed_at: i64) -> Result<(), St
         claims::make_all_due(&mut connection, books.now()).await?;
     }
     holds::release_orphans(&mut connection).await?;
+    let charges = last_commits::mark_orphans(&mut connection).await?;
+    if charges > 0 {
+        tracing::warn!(charges, "a node stopped before it could confirm charges; see Needs attention");
+    }
     drop(connection);
     books.close_orphans().await
 }

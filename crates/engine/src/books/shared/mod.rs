@@ -3,6 +3,7 @@
 mod leases;
 mod loader;
 mod locker;
+mod unanswered;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -14,6 +15,7 @@ use tokio::time::Instant;
 
 use self::loader::{Loader, Queues};
 use self::locker::Locker;
+pub(super) use self::unanswered::Unanswered;
 use super::Status;
 use super::calls::Holding;
 use super::committer::{HoldRequest, MAX_WAIT, Reply, Request};
@@ -25,6 +27,7 @@ pub(super) struct Shared {
     pub postgres: Postgres,
     pub loader: Loader,
     pub locker: Locker,
+    pub unanswered: Unanswered,
     /// The other end of the loader, until its task starts.
     lookups: Mutex<Option<Queues>>,
     lease: Duration,
@@ -38,9 +41,19 @@ pub(super) struct Shared {
 impl Shared {
     pub async fn open(url: &str, connections: usize, lease: Duration) -> Result<Self, StoreError> {
         let (postgres, (loader, lookups)) = (Postgres::open(url, connections).await?, Loader::new());
-        let (locker, lease_lost, is_outdated, nodes_that_differ) = Default::default();
+        let (locker, unanswered, lease_lost, is_outdated, nodes_that_differ) = Default::default();
         let lookups = Some(lookups).into();
-        Ok(Self { postgres, loader, locker, lookups, lease, lease_lost, is_outdated, nodes_that_differ })
+        Ok(Self {
+            postgres,
+            loader,
+            locker,
+            unanswered,
+            lookups,
+            lease,
+            lease_lost,
+            is_outdated,
+            nodes_that_differ,
+        })
     }
 
     pub async fn start(self: &Arc<Self>, books: &Arc<Books>) -> Result<(), StoreError> {

@@ -4,6 +4,9 @@ ALTER TABLE holds ADD COLUMN on_cap BIGINT NOT NULL DEFAULT 0;
 -- A hash of the node's routes and plans.
 ALTER TABLE nodes ADD COLUMN config_hash TEXT;
 
+-- The charges that a node has not answered for, each by the seq of its call. number counts the node's writes.
+CREATE TABLE last_commits (node BIGINT PRIMARY KEY, number BIGINT NOT NULL, calls BIGINT[] NOT NULL);
+
 -- An ordinary call is in neither index.
 CREATE INDEX usage_labelled ON usage (seq) WHERE labels IS NOT NULL;
 CREATE INDEX usage_by_reason ON usage (reason, seq) WHERE reason IS NOT NULL;
