@@ -30,6 +30,8 @@ impl Tasks {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(1)
             .thread_name("paystile-store")
+            // Idle threads take work in turn, and each keeps the memory that it has freed until it ends.
+            .thread_keep_alive(std::time::Duration::from_millis(10))
             .enable_all()
             .build()?;
         let (closing, background, dead_task) = Default::default();

@@ -108,6 +108,11 @@ impl<'a> Batch<'a> {
         self.rewritten_rows.insert(row.id, row);
     }
 
+    /// How many it changes.
+    pub fn accounts(&self) -> usize {
+        self.accounts.len()
+    }
+
     /// The revision that it leaves an account at.
     pub fn revision_after(&self, customer: CustomerId, before: Revision) -> Revision {
         let changed = Revision { version: before.version + 1, stamp: self.stamp };

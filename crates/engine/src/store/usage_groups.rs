@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use paystile_ledger::Outcome;
 use smallvec::SmallVec;
 
-use super::blocks::{self, Bill, Block, Caller, Field, Kind, LabelPairs, Walk};
+use super::blocks::{self, Bill, Block, Caller, Field, Kind, Walk};
 use super::sql::Sql;
 use super::usage_filter::{LABEL, Search, Span};
 use super::value::Row;
@@ -145,9 +145,12 @@ impl Page {
             Grouping::Key(_) => block.map(Field::Caller, |caller: Caller<'_>| {
                 caller.key.map(|key| place_for(Group::Key(Reverse(key))))
             }),
-            Grouping::Label(name, _) => block.map(Field::Labels, |labels: LabelPairs<'_>| {
-                let label = labels?.into_iter().find(|label| label.0 == name.as_str().as_bytes());
-                label.map(|(_, value)| place_for(Group::Label(SmallVec::from_slice(value))))
+            Grouping::Label(name, _) => block.map_label(name.as_str(), |value| {
+                value.map(|value| match last {
+                    // Most values are past the page, and need no group to be made.
+                    Some(Group::Label(last)) if value > &last[..] => None,
+                    _ => place_for(Group::Label(SmallVec::from_slice(value))),
+                })
             }),
         }?;
         let in_a_group = rows.iter().filter(|&&row| places.of(row).is_some()).count();

@@ -9,6 +9,9 @@ use crate::store::{Batch, Connection, meta, retention};
 /// After so many entries, calls get the processor, and rows that fill a block are written.
 const ROWS_AT_A_TIME: usize = 128;
 
+/// A batch takes about a kilobyte for each account, so one with more is written, and another begun.
+const MOST_ACCOUNTS: usize = 32_768;
+
 #[derive(Default)]
 pub struct Saved {
     /// The journal's position that the database has reached.
@@ -43,8 +46,9 @@ async fn try_to_save(
     row_by_row: bool,
 ) -> Result<Saved, StoreError> {
     connection.begin().await?;
+    let calendar = meta::calendar(connection).await?;
     let (mut batch, mut position, mut latest) =
-        (Batch::new(destinations, meta::calendar(connection).await?), 0, Moment::default());
+        (Batch::new(destinations, calendar.clone()), 0, Moment::default());
     for (count, record) in (1..).zip(journal::entries(records)) {
         let entry;
         (position, entry) = record?;
@@ -52,7 +56,13 @@ async fn try_to_save(
         batch.add_entry(entry);
         if count % ROWS_AT_A_TIME == 0 && !row_by_row {
             connection.give_way();
-            batch.pack_new_rows(connection, true).await?;
+            let is_full = batch.accounts() >= MOST_ACCOUNTS;
+            batch.pack_new_rows(connection, !is_full).await?;
+            if is_full {
+                std::mem::replace(&mut batch, Batch::new(destinations, calendar.clone()))
+                    .save(connection)
+                    .await?;
+            }
         }
     }
     if !row_by_row {

@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use paystile_ledger::{Credits, Moment, Outcome};
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 use super::StoreError;
 use super::column::{self, Column, Damaged, Values};
@@ -65,8 +64,6 @@ pub struct Bill {
 }
 
 /// Reads the map that [`Field::Labels`] stores, with no allocation.
-/// Read as bytes, which need no check.
-pub type LabelPairs<'a> = Option<SmallVec<[(&'a [u8], &'a [u8]); 2]>>;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -169,6 +166,16 @@ impl Block {
         self.column(field).and_then(|column| column.map(make)).map_err(|Damaged| damaged(self.last_seq))
     }
 
+    /// Like [`Self::map`], for the value that each row has for one label.
+    pub fn map_label<'a, U>(
+        &'a self,
+        name: &str,
+        mut make: impl FnMut(Option<&'a [u8]>) -> U,
+    ) -> Result<Values<'a, U>, StoreError> {
+        let values = |column: &'a Column| column.map_encoded(|labels| label_in(labels, name).map(&mut make));
+        self.column(Field::Labels).and_then(values).map_err(|Damaged| damaged(self.last_seq))
+    }
+
     pub fn rows(&self, positions: impl IntoIterator<Item = usize>) -> Result<Vec<UsageRow>, StoreError> {
         let ids = self.ids()?;
         let rows = positions.into_iter().map(|row| self.row(row, ids[row]));
@@ -225,4 +232,17 @@ impl Block {
         let column = Column::decode(&self.bytes[place.clone()], self.rows)?;
         Ok(opened.get_or_init(|| column))
     }
+}
+
+/// Finds a label in an encoded `Option<Labels>`, without building the map.
+fn label_in<'a>(labels: &'a [u8], name: &str) -> postcard::Result<Option<&'a [u8]>> {
+    let (count, mut rest) = postcard::take_from_bytes::<Option<usize>>(labels)?;
+    for _ in 0..count.unwrap_or(0) {
+        let (found, value);
+        ((found, value), rest) = postcard::take_from_bytes::<(&[u8], &[u8])>(rest)?;
+        if found == name.as_bytes() {
+            return Ok(Some(value));
+        }
+    }
+    Ok(None)
 }

@@ -106,9 +106,17 @@ impl Column {
         &'a self,
         mut make: impl FnMut(T) -> U,
     ) -> Result<Values<'a, U>, Damaged> {
+        self.map_encoded(|bytes| postcard::from_bytes(bytes).map(&mut make))
+    }
+
+    /// The same for a `make` that decodes only what it needs.
+    pub fn map_encoded<'a, U>(
+        &'a self,
+        mut make: impl FnMut(&'a [u8]) -> postcard::Result<U>,
+    ) -> Result<Values<'a, U>, Damaged> {
         let mut values = Vec::with_capacity(self.bounds.len());
-        for position in 0..self.bounds.len() - 1 {
-            values.push(make(self.value(position)?));
+        for bounds in self.bounds.windows(2) {
+            values.push(make(&self.bytes[bounds[0]..bounds[1]])?);
         }
         Ok(Values { values, positions: &self.positions })
     }

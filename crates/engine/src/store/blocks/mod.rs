@@ -13,7 +13,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub(super) use block::{Bill, Block, Caller, Field, Kind, LabelPairs};
+pub(super) use block::{Bill, Block, Caller, Field, Kind};
 use foldhash::HashMap;
 pub(super) use select::select;
 pub(super) use table::{MOST_ROWS, Walk, add, count_rows, load, newest_seq, oldest, replace};

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::StoreError;
-use super::block::{Block, Caller, Field, Kind, LabelPairs};
+use super::block::{Block, Caller, Field, Kind};
 use crate::store::usage_filter::{Search, Span};
 
 /// The positions of the matching rows, oldest first.
@@ -33,13 +33,12 @@ pub fn select(block: &Block, search: &Search<'_>, (first, end): Span) -> Result<
     })?;
     let idempotency_key = filter.idempotency_key.as_deref();
     rows.keep(idempotency_key.is_some(), Field::IdempotencyKey, |key: Option<&str>| key == idempotency_key)?;
-    rows.keep(!filter.labels.is_empty(), Field::Labels, |labels: LabelPairs<'_>| {
-        let labels = labels.unwrap_or_default();
-        filter
-            .labels
-            .iter()
-            .all(|(name, value)| labels.contains(&(name.as_str().as_bytes(), value.as_bytes())))
-    })?;
+    for (name, wanted) in &filter.labels {
+        if !rows.positions.is_empty() {
+            let matches = block.map_label(name.as_str(), |value| value == Some(wanted.as_bytes()))?;
+            rows.positions.retain(|&row| *matches.of(row));
+        }
+    }
     Ok(rows.positions)
 }
 

@@ -15,7 +15,7 @@ use super::sql::{Sql, sql};
 use super::{Connection, StoreError, migrate};
 
 /// Commits always sync: the journal may hold charges against a grant, so the grant must outlive it.
-const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -16384;
+const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -24576;
     PRAGMA wal_autocheckpoint = 8192; PRAGMA journal_size_limit = 134217728; PRAGMA foreign_keys = ON";
 
 /// A copy that fails is thrown away, and one that is kept is synced once.
