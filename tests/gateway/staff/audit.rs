@@ -88,7 +88,7 @@ async fn state(gateway: &Gateway) -> BTreeMap<String, Vec<String>> {
     // On SQLite a read moves the journal to the tables.
     gateway.admin_get("/v1/usage?limit=1").await.json(200);
     let mut tables = gateway.database.dump().await;
-    for busy in ["outbox", "sign_ins", "counters", "meta", "nodes", "sqlite_sequence"] {
+    for busy in ["outbox", "sign_ins", "counters", "meta", "nodes", "last_commits", "sqlite_sequence"] {
         tables.remove(busy);
     }
     let links = gateway.database.count("sign_ins WHERE user_id IS NULL").await;
