@@ -6,13 +6,16 @@ use serde::Serialize;
 
 use crate::config::{CUSTOMER_PARAMETER, Config};
 
-#[derive(Serialize)]
+/// A Payment Link that credits this customer.
+#[derive(Serialize, utoipa::ToSchema)]
 pub struct BuyLink {
     pub label: String,
     #[serde(skip)]
     pub has_own_label: bool,
     /// Only a subscription may have none.
+    #[schema(value_type = Option<u64>, required)]
     pub credits: Option<Credits>,
+    /// The plan of a subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<String>,
     pub url: String,

@@ -39,10 +39,8 @@ pub async fn send(
     let request = Request::builder().method(method).uri(format!("{}{path}", upstream.config.base_path));
     let (mut head, ()) = request.body(()).ok()?.into_parts();
     let text = |text: &str| HeaderValue::from_bytes(text.as_bytes()).ok();
-    let (customer, plan) = (text(&doubt.row.customer_id.to_string()), text(&doubt.row.plan));
-    let external_id = doubt.external_id.as_deref().and_then(text);
-    let about = [Some(&doubt.row.id.header_value()), customer.as_ref(), plan.as_ref(), external_id.as_ref()]
-        .map(Option::<&_>::cloned);
+    let (row, external_id) = (&doubt.row, doubt.external_id.as_deref().and_then(text));
+    let about = [Some(row.id.header_value()), row.customer_id.header_value(), text(&row.plan), external_id];
     let mut added = headers::request::Added::new();
     headers::request::identify(&mut added, about);
     headers::request::add_upstream_headers(&mut head, &mut added, &upstream.config);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 
 use super::connection::UpstreamConnection;
@@ -21,14 +22,20 @@ const IDLE_FOR_WRITES: Duration = Duration::from_millis(750);
 /// Each keeps a request's body in memory, for up to `IDLE_FOR`.
 const MOST_FINISHING: usize = 256;
 
-#[derive(Default)]
 pub struct Pool {
     /// Each with the end of its last call. Oldest first.
     idle: Mutex<VecDeque<(Box<http1::Connection>, Instant)>>,
     /// These stay here while they are used.
     shared: Mutex<Vec<http2::Connection>>,
-    /// Has a clone for each request that is being finished after its response.
-    finishing: Arc<()>,
+    /// Limits the requests that are being finished after their responses.
+    finishing: Arc<Semaphore>,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        let (idle, shared) = Default::default();
+        Self { idle, shared, finishing: Arc::new(Semaphore::new(MOST_FINISHING)) }
+    }
 }
 
 impl Pool {
@@ -73,17 +80,17 @@ impl Pool {
                 idle.pop_front();
             }
             idle.push_back((connection, now));
-        } else if connection.was_answered_early() && Arc::strong_count(&self.finishing) <= MOST_FINISHING {
+        } else if connection.was_answered_early() {
             self.finish_request(connection);
         }
     }
 
     /// A server may accept a request first and read it afterwards.
     fn finish_request(&self, mut connection: Box<http1::Connection>) {
-        let counted = Arc::clone(&self.finishing);
+        let Ok(permit) = Arc::clone(&self.finishing).try_acquire_owned() else { return };
         tokio::spawn(async move {
             let _ = timeout(IDLE_FOR, poll_fn(|context| connection.poll_send(context))).await;
-            drop(counted);
+            drop(permit);
         });
     }
 }

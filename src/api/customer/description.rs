@@ -3,38 +3,9 @@
 use http::HeaderName;
 use http::header::AUTHORIZATION;
 use serde_json::{Map, Value, json};
-use utoipa::ToSchema;
 use utoipa::openapi::OpenApi;
 
 use crate::api::openapi;
-
-/// A Payment Link that credits this customer.
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "it only describes what the payments' BuyLink writes")]
-pub struct BuyLink {
-    label: String,
-    /// Only a subscription may have none.
-    #[schema(required)]
-    credits: Option<u64>,
-    /// The plan of a subscription.
-    plan: Option<String>,
-    url: String,
-}
-
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "it only describes what the engine's Subscription writes")]
-pub struct Subscription {
-    /// Stripe's.
-    id: String,
-    customer_id: Option<String>,
-    plan: Option<String>,
-    /// What each period's invoice grants.
-    credits: Option<u64>,
-    #[schema(format = DateTime)]
-    started_at: Option<String>,
-    /// `trialing`, `active` or `past_due`.
-    status: String,
-}
 
 pub struct Description(Value);
 

@@ -83,9 +83,7 @@ struct Account {
     #[serde(flatten)]
     customer: Customer,
     plan_title: Option<String>,
-    #[schema(value_type = Vec<description::BuyLink>)]
     buy_links: Vec<BuyLink>,
-    #[schema(value_type = Option<description::Subscription>)]
     subscription: Option<Subscription>,
     /// Where to manage the subscription.
     portal_url: Option<String>,

@@ -3,6 +3,7 @@
 mod background;
 mod body;
 mod connection;
+mod fault;
 mod head;
 #[cfg(test)]
 mod properties;
@@ -14,13 +15,5 @@ mod tests;
 
 pub use background::Background;
 pub use connection::{Connection, Stream};
+pub use fault::Fault;
 pub use request::Request;
-
-/// Why an exchange cannot go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Fault {
-    #[error("the response is not valid HTTP")]
-    Malformed,
-    #[error("the connection or the upload ended too soon")]
-    CutOff,
-}

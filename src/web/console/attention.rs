@@ -91,7 +91,7 @@ pub async fn show(State(app): Shared, ui: Ui) -> PageResult {
 
 /// Empty unless some are still to be refunded.
 async fn unconfirmed_charges(app: &App, ui: &Ui) -> Result<Markup, Problem> {
-    let filter = app.engine.support().unconfirmed();
+    let Some(filter) = app.engine.support().unconfirmed() else { return Ok(html! {}) };
     let [from, to] = [filter.from, filter.to].map(|time| time.unwrap_or_default().to_string());
     let pairs = [("reason", UsageRow::UNCONFIRMED), ("from", &from), ("to", &to)];
     let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();

@@ -165,11 +165,11 @@ impl Books {
         if needs_hold && !may_hold {
             return Ok(None);
         }
-        if needs_hold {
-            state.activity();
-        }
-        let mut no_holds = Holds::default();
-        let holds = state.activity.as_mut().map_or(&mut no_holds, |activity| &mut activity.holds);
+        // Most accounts never hold anything, and take no memory for it.
+        let holds = match &mut state.activity {
+            None if !needs_hold => &mut Holds::default(),
+            activity => &mut activity.get_or_insert_default().holds,
+        };
         let admission = check_and_hold(&state.account, terms, call.quote, holds, now)?;
         if let Admission::Run(Some(hold)) = admission {
             call.holding = Holding::InMemory(hold);

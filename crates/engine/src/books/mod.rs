@@ -141,6 +141,11 @@ impl Books {
         Ok(books)
     }
 
+    /// Whether other nodes may use the same database.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.backend, Backend::Shared(_))
+    }
+
     /// Local books have none, since their process hears of every commit.
     fn unanswered(&self) -> Option<&shared::Unanswered> {
         if let Backend::Shared(shared) = &self.backend { Some(&shared.unanswered) } else { None }

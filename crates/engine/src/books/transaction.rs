@@ -49,6 +49,10 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl Books {
+    fn new_batch(&self) -> Batch<'_> {
+        Batch::new(&self.destinations, self.calendar(), fastrand::i64(..))
+    }
+
     /// Begins a change to the books, with these customers' accounts locked and loaded. Every change goes through
     /// here, except the journal's charges and a node's own records: its lease and the clock.
     pub async fn transact(
@@ -102,7 +106,7 @@ impl Books {
         };
         let mut accounts = HashMap::with_capacity(locked.len());
         accounts.extend(locked.into_iter().map(|stored| (stored.customer, stored)));
-        let (batch, touched) = (Batch::new(&self.destinations, self.calendar()), Vec::new());
+        let (batch, touched) = (self.new_batch(), Vec::new());
         Ok(Transaction {
             books: self,
             actor: actor.clone(),
@@ -328,7 +332,7 @@ impl Transaction<'_> {
         }
         self.accounts.clear();
         self.touched.clear();
-        self.batch = Batch::new(&self.books.destinations, self.books.calendar());
+        self.batch = self.books.new_batch();
         Ok(())
     }
 

@@ -43,7 +43,6 @@ pub struct Report {
 pub struct Streaming {
     call: Box<Call>,
     observer: Observer,
-    is_grpc: bool,
 }
 
 impl Attempts {
@@ -102,9 +101,9 @@ impl Admitted {
     /// Stores the row of a response whose body is still to come, and writes a pending receipt into its head.
     pub async fn start_stream(self, head: &mut Parts, report: Report) -> Result<Streaming, Problem> {
         let mut call = self.record_attempts(report.attempts);
-        let (is_grpc, observer) = (report.is_grpc, Observer::new(&call, head, report));
+        let observer = Observer::new(&call, head, report);
         call.settle_with_headers(head, Ending::Streaming, None).await?;
-        Ok(Streaming { call, observer, is_grpc })
+        Ok(Streaming { call, observer })
     }
 
     /// The same for a WebSocket that the upstream has accepted.
@@ -135,7 +134,8 @@ impl Streaming {
         source: S,
         on_receipt: F,
     ) -> (RelayedBody, impl Future<Output = ()> + use<S, F>) {
-        let Self { mut call, mut observer, is_grpc } = self;
+        let Self { mut call, mut observer } = self;
+        let is_grpc = observer.is_grpc;
         let (body, mut relay) = Relay::new(source.max_stall());
         let task = async move {
             let failure = relay.pass_on(source, &mut observer).await;

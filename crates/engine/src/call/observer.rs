@@ -39,7 +39,7 @@ pub(super) struct Observer {
     on_hangup: Option<OnHangup>,
     ignores_errors: bool,
     is_cut_short: bool,
-    is_grpc: bool,
+    pub is_grpc: bool,
     grpc_status: Option<GrpcStatus>,
 }
 

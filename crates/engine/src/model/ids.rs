@@ -103,7 +103,7 @@ impl CustomerId {
     }
 
     /// The same text as `Display` gives, at a cost that suits every call.
-    pub(crate) fn header_value(self) -> Option<HeaderValue> {
+    pub fn header_value(self) -> Option<HeaderValue> {
         let mut text = *b"cus_0000000000000000";
         hex::encode_to_slice(self.0.to_be_bytes(), &mut text[4..]).ok()?;
         HeaderValue::from_bytes(&text).ok()

@@ -27,16 +27,21 @@ impl SubscriptionStatus {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
 pub struct Subscription {
     /// Stripe's.
     pub id: String,
+    #[schema(value_type = Option<String>)]
     pub customer_id: Option<CustomerId>,
     /// `None` until its Checkout Session comes.
     pub plan: Option<String>,
     /// What each period's invoice grants.
+    #[schema(value_type = Option<u64>)]
     pub credits: Option<Credits>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Moment>,
+    /// Of a live one: `trialing`, `active` or `past_due`.
+    #[schema(value_type = String)]
     pub status: SubscriptionStatus,
     /// When Stripe reported the status.
     #[serde(skip)]

@@ -47,8 +47,9 @@ struct AccountChange {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(destinations: &'a [String], calendar: Calendar) -> Self {
-        Self { destinations, stamp: fastrand::i64(..), days: DailyChanges::new(calendar), ..Self::default() }
+    /// `stamp` must be random.
+    pub fn new(destinations: &'a [String], calendar: Calendar, stamp: i64) -> Self {
+        Self { destinations, stamp, days: DailyChanges::new(calendar), ..Self::default() }
     }
 
     /// `message` is not made if no one is to be told.

@@ -1,6 +1,7 @@
 //! Brings a database to the current schema. A released migration never changes: add another.
 
 use super::sql::{Sql, sql};
+use super::upgrade_progress::Progress;
 use super::{Connection, StoreError, customers, meta, nodes};
 
 struct Migration {
@@ -51,17 +52,21 @@ pub async fn run(connection: &mut Connection) -> Result<(), StoreError> {
             return Err(StoreError::OlderNodes { nodes, found, known: CURRENT });
         }
     }
-    for (_, migration) in (1..).zip(MIGRATIONS).filter(|(number, _)| *number > found) {
-        if connection.is_sqlite() {
-            let both = migration.both.replace("/* clustered */", "WITHOUT ROWID");
-            connection
-                .script(&both.replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT"))
-                .await?;
-            connection.script(migration.sqlite).await?;
-        } else {
-            connection.script(migration.both).await?;
-            connection.script(migration.postgres).await?;
-        }
+    if found == CURRENT {
+        return connection.commit().await;
+    }
+    let (steps, is_upgrade) = (steps_after(found, connection.is_sqlite()), found > 0);
+    if is_upgrade {
+        tracing::info!(
+            from = found,
+            to = CURRENT,
+            "upgrading the database; a stop before the end undoes that"
+        );
+    }
+    let progress = is_upgrade.then(|| Progress::start(steps.len()));
+    for step in &steps {
+        connection.script(step).await?;
+        progress.iter().for_each(Progress::finish_step);
     }
     if found < FOLDED_AS_NOW {
         customers::refold(connection).await?;
@@ -69,10 +74,26 @@ pub async fn run(connection: &mut Connection) -> Result<(), StoreError> {
     if found == 0 {
         meta::insert(connection).await?;
     }
-    if found < CURRENT {
-        connection.execute(sql!("UPDATE meta SET schema_version = $1", CURRENT)).await?;
+    connection.execute(sql!("UPDATE meta SET schema_version = $1", CURRENT)).await?;
+    connection.commit().await?;
+    if is_upgrade {
+        tracing::info!("upgraded the database");
     }
-    connection.commit().await
+    Ok(())
+}
+
+/// The SQL of the migrations after `version`. A step ends at a blank line that follows a statement.
+fn steps_after(version: i64, is_sqlite: bool) -> Vec<String> {
+    let for_sqlite = |both: &str| {
+        both.replace("/* clustered */", "WITHOUT ROWID")
+            .replace("BIGSERIAL PRIMARY KEY", "INTEGER PRIMARY KEY AUTOINCREMENT")
+    };
+    let later = (1..).zip(MIGRATIONS).filter(|(number, _)| *number > version);
+    let scripts = later.flat_map(|(_, migration)| match is_sqlite {
+        true => [for_sqlite(migration.both), migration.sqlite.to_owned()],
+        false => [migration.both.to_owned(), migration.postgres.to_owned()],
+    });
+    scripts.flat_map(|script| Vec::from_iter(script.split_inclusive(";\n\n").map(str::to_owned))).collect()
 }
 
 pub async fn require_current(connection: &mut Connection) -> Result<(), StoreError> {

@@ -43,6 +43,7 @@ pub mod sums;
 pub mod support;
 pub mod totals;
 pub mod transfer;
+mod upgrade_progress;
 pub mod usage;
 pub mod usage_filter;
 pub mod usage_groups;

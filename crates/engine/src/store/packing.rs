@@ -1,5 +1,7 @@
 //! When usage rows go into blocks: at once if a flush of the journal brings enough, or else later from the table.
 
+use paystile_ledger::Moment;
+
 use super::blocks::{self, MOST_ROWS};
 use super::sql::sql;
 use super::usage::{IS_OPEN, SELECT, read};
@@ -27,15 +29,15 @@ pub(super) async fn pack_new(
     Ok(())
 }
 
-/// Moves the table's oldest finished rows into a block, if they fill one. Says whether it did.
-pub async fn pack_stored(connection: &mut Connection) -> Result<bool, StoreError> {
+/// Moves the table's oldest finished rows into a block, if they fill one. Returns the time of the last one.
+pub async fn pack_stored(connection: &mut Connection) -> Result<Option<Moment>, StoreError> {
     let finished = format!("FROM usage WHERE NOT ({IS_OPEN})");
     let last = sql!(format!("SELECT seq {finished} ORDER BY seq LIMIT 1 OFFSET $1"), MOST_ROWS - 1);
-    let Some(last) = connection.value::<i64>(last).await? else { return Ok(false) };
+    let Some(last) = connection.value::<i64>(last).await? else { return Ok(None) };
     connection.begin().await?;
     let rows = connection.all(sql!(format!("{SELECT} {finished} AND seq <= $1"), last), read).await?;
     blocks::add(connection, Vec::from_iter(&rows)).await?;
     connection.execute(sql!(format!("DELETE {finished} AND seq <= $1"), last)).await?;
     connection.commit().await?;
-    Ok(true)
+    Ok(rows.iter().map(|row| row.time).max())
 }

@@ -39,32 +39,28 @@ pub async fn customers_known_by(
     connection.all(query, Row::take).await
 }
 
-/// Unknown calls, unconfirmed charges since `since`, failing deliveries to `destinations` and payments to check, each
-/// counted up to `most`.
+/// Unknown calls, failing deliveries to `destinations`, payments to check and any unconfirmed charges, each counted up
+/// to `most`.
 pub async fn count_waiting(
     connection: &mut Connection,
     destinations: &[String],
-    since: Moment,
+    unconfirmed_since: Option<Moment>,
     most: usize,
 ) -> Result<u64, StoreError> {
-    // Only nodes that share a database have such charges.
-    let unconfirmed = format!(
-        "usage WHERE {} AND reason = '{}' AND seq >= $2 AND refunded_at IS NULL",
-        !connection.is_sqlite(),
-        UsageRow::UNCONFIRMED
-    );
-    let counts = [
+    let unconfirmed =
+        format!("usage WHERE reason = '{}' AND seq >= $2 AND refunded_at IS NULL", UsageRow::UNCONFIRMED);
+    let mut lists = vec![
         // The first condition lets SQLite use its partial index.
         "usage WHERE outcome <> 'served' AND outcome = 'unknown'",
-        &unconfirmed,
         "outbox WHERE last_error IS NOT NULL AND (destination LIKE 'webhook:%' OR destination = ANY($1))",
         "payments WHERE status = 'unmatched' OR attention IS NOT NULL",
-    ]
-    .map(|rows| format!("(SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {most}) AS some_rows)"));
-    let destinations = Value::list(destinations.iter().map(String::as_str));
-    let query = Sql::with(
-        format!("SELECT {}", counts.join(" + ")),
-        vec![destinations, UsageId::first_seq(since).into()],
-    );
-    Ok(connection.value(query).await?.unwrap_or(0))
+    ];
+    let mut values = vec![Value::list(destinations.iter().map(String::as_str))];
+    if let Some(since) = unconfirmed_since {
+        lists.push(&unconfirmed);
+        values.push(UsageId::first_seq(since).into());
+    }
+    let count = |rows| format!("(SELECT count(*) FROM (SELECT 1 FROM {rows} LIMIT {most}) AS some_rows)");
+    let text = format!("SELECT {}", Vec::from_iter(lists.into_iter().map(count)).join(" + "));
+    Ok(connection.value(Sql::with(text, values)).await?.unwrap_or(0))
 }

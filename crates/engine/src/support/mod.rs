@@ -71,19 +71,20 @@ impl Support<'_> {
             .await
     }
 
-    /// Finds the recent charges whose callers may have had no receipt.
-    pub fn unconfirmed(self) -> UsageFilter {
-        let now = self.0.books.now();
+    /// Finds the recent charges whose callers may have had no receipt. `None` where there can be none.
+    pub fn unconfirmed(self) -> Option<UsageFilter> {
+        let books = &self.0.books;
+        let now = books.is_shared().then(|| books.now())?;
         let (from, to) = (Some(now.minus(UNCONFIRMED_FOR)), Some(Moment(now.0 + 1)));
-        UsageFilter { reason: Some(UsageRow::UNCONFIRMED.into()), from, to, ..UsageFilter::default() }
+        Some(UsageFilter { reason: Some(UsageRow::UNCONFIRMED.into()), from, to, ..UsageFilter::default() })
     }
 
     /// How many things need the operator's attention.
     pub async fn waiting(self) -> Result<u64, Problem> {
+        let since = self.unconfirmed().and_then(|filter| filter.from);
         self.0
-            .run(|books| async move {
+            .run(move |books| async move {
                 let mut connection = books.reader().await?;
-                let since = books.now().minus(UNCONFIRMED_FOR);
                 Ok(support::count_waiting(&mut connection, &books.destinations, since, Self::MOST_COUNTED)
                     .await?)
             })

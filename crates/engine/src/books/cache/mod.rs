@@ -73,6 +73,12 @@ impl AccountCache {
         self.accounts.pin().get(&id).cloned()
     }
 
+    pub fn has_account_at(&self, customer: CustomerId, revision: Revision) -> bool {
+        self.accounts.pin().get(&customer).is_some_and(|account| {
+            account.state.lock().versions.as_ref().is_some_and(|versions| versions.account.is(revision))
+        })
+    }
+
     /// A copy of the account, if the cache has it at exactly this revision.
     pub fn account_at(&self, customer: CustomerId, revision: Revision) -> Option<StoredAccount> {
         let accounts = self.accounts.pin();

@@ -2,6 +2,7 @@
 
 pub mod copy;
 pub mod journal;
+mod packer;
 mod replay;
 
 use std::path::Path;
@@ -15,20 +16,18 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use self::journal::{Contents, Journal, Layout, Unflushed};
+use self::packer::Packer;
 use super::Status;
 use super::cache::CachedAccount;
 use super::calls::charge;
 use crate::books::{Books, CallState};
 use crate::model::{CustomerId, Durability, StoreError};
-use crate::store::{Connection, Sqlite, accounts, claims, meta, outbox, packing, sqlite};
+use crate::store::{Connection, Sqlite, accounts, claims, meta, outbox, sqlite};
 
 const FLUSH_EVERY: Duration = Duration::from_secs(1);
 
 /// A periodic flush yields the processor to calls for at most this long, or a busy one would starve it.
 const YIELD_FOR: Duration = Duration::from_millis(400);
-
-/// After each flush, a backlog of rows in the table is packed for this long. An upgrade leaves one.
-const PACK_FOR: Duration = Duration::from_secs(1);
 
 pub(super) struct Local {
     pub sqlite: Sqlite,
@@ -220,23 +219,15 @@ impl Local {
     }
 
     async fn flush_until(self: Arc<Self>, closing: CancellationToken) {
+        let mut packer = Packer::default();
         while closing.run_until_cancelled(tokio::time::sleep(FLUSH_EVERY)).await.is_some() {
             let yields_until = (!self.journal.slows_calls()).then(|| std::time::Instant::now() + YIELD_FOR);
             if let Err(error) = self.checkpoint(yields_until).await {
                 tracing::error!(%error, "charges could not be moved from the journal to the database");
-            } else if let Err(error) = self.pack(yields_until).await {
+            } else if let Err(error) = packer.pack(&self.sqlite, yields_until).await {
                 tracing::error!(%error, "usage rows could not be packed into blocks");
             }
         }
-    }
-
-    /// Gives the writer back after each block, so that a change waits for one at most.
-    async fn pack(&self, yields_until: Option<std::time::Instant>) -> Result<(), StoreError> {
-        let until = Instant::now() + PACK_FOR;
-        while packing::pack_stored(&mut self.sqlite.writer(yields_until).await).await?
-            && Instant::now() < until
-        {}
-        Ok(())
     }
 
     async fn sync_until(self: Arc<Self>, closing: CancellationToken) {

@@ -47,8 +47,8 @@ async fn try_to_save(
 ) -> Result<Saved, StoreError> {
     connection.begin().await?;
     let calendar = meta::calendar(connection).await?;
-    let (mut batch, mut position, mut latest) =
-        (Batch::new(destinations, calendar.clone()), 0, Moment::default());
+    let new_batch = || Batch::new(destinations, calendar.clone(), fastrand::i64(..));
+    let (mut batch, mut position, mut latest) = (new_batch(), 0, Moment::default());
     for (count, record) in (1..).zip(journal::entries(records)) {
         let entry;
         (position, entry) = record?;
@@ -59,9 +59,7 @@ async fn try_to_save(
             let is_full = batch.accounts() >= MOST_ACCOUNTS;
             batch.pack_new_rows(connection, !is_full).await?;
             if is_full {
-                std::mem::replace(&mut batch, Batch::new(destinations, calendar.clone()))
-                    .save(connection)
-                    .await?;
+                std::mem::replace(&mut batch, new_batch()).save(connection).await?;
             }
         }
     }
@@ -78,4 +76,46 @@ async fn try_to_save(
         tracing::error!(row = row.to_json(), %error, "the database rejects a call's row; its charge is kept");
     }
     Ok(Saved { position, rows_rejected: rejected.len() as u64 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::books::local::journal::{Contents, Journal, Layout};
+    use crate::model::{CustomerId, Durability, RowWrite, UsageId, UsageRow};
+    use crate::store::Sqlite;
+
+    #[tokio::test]
+    async fn a_flush_with_more_accounts_than_a_batch_takes_saves_every_call() {
+        let (folder, count) = (tempfile::TempDir::new().unwrap(), MOST_ACCOUNTS as i64 + 1000);
+        let path = folder.path().join("paystile.db");
+        let mut connection = Sqlite::open(&path).await.unwrap().writer(None).await;
+        let direct = rusqlite::Connection::open(&path).unwrap();
+        let customers = format!(
+            "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
+             INSERT INTO customers (id, name, plan, status, created_at, search_text)
+             SELECT n, '', 'default', 'active', 0, '' FROM numbers;
+             INSERT INTO accounts (customer_id) SELECT id FROM customers"
+        );
+        direct.execute_batch(&customers).unwrap();
+
+        let mark = meta::journal_mark(&mut connection).await.unwrap();
+        let contents = Contents::of_both(&path, &mark).unwrap();
+        let journal = Journal::open(&path, contents, &mark.identity, 0, Durability::Process).unwrap();
+        for n in 1..=count {
+            let row = UsageRow {
+                id: UsageId { seq: n, tail: 0 },
+                customer_id: CustomerId(n),
+                ..UsageRow::sample()
+            };
+            journal.append(&Layout::new(row.time, &row, RowWrite::Insert, Default::default(), Vec::new()));
+        }
+        let saved = save(&mut connection, &journal.take_backlog().unwrap(), &[]).await.unwrap();
+
+        let sums =
+            "SELECT (SELECT sum(calls) FROM usage_daily), (SELECT count(*) FROM accounts WHERE version > 0),
+            (SELECT count(*) FROM usage) + (SELECT sum(size) FROM usage_blocks)";
+        let sums: (i64, i64, i64) = direct.query_row(sums, [], |row| row.try_into()).unwrap();
+        assert_eq!((saved.position as i64, sums), (count, (count, count, count)));
+    }
 }

@@ -25,8 +25,7 @@ impl Locker {
         if self.expects_changes.load(Ordering::Relaxed) {
             let locked = accounts::begin_and_load(connection, customers, Locking::WaitBriefly).await?;
             let mut found = locked.accounts.iter();
-            let any_changed =
-                found.any(|stored| cache.account_at(stored.customer, stored.revision).is_none());
+            let any_changed = found.any(|stored| !cache.has_account_at(stored.customer, stored.revision));
             self.expects_changes.store(any_changed, Ordering::Relaxed);
             return Ok(locked);
         }

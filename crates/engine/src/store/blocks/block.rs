@@ -63,8 +63,6 @@ pub struct Bill {
     pub refunded_at: Option<Moment>,
 }
 
-/// Reads the map that [`Field::Labels`] stores, with no allocation.
-
 #[derive(Serialize, Deserialize)]
 struct Header {
     first_seq: i64,

@@ -289,8 +289,8 @@ async fn finished_rows_are_packed_once_they_fill_a_block_and_open_ones_never() {
     let (log, open) =
         (Log::of(&rows[..5000], || None).await, rows.iter().filter(|row| row.is_open()).count());
     let mut connection = log.sqlite.writer(None).await;
-    assert!(packing::pack_stored(&mut connection).await.unwrap());
-    assert!(!packing::pack_stored(&mut connection).await.unwrap());
+    assert!(packing::pack_stored(&mut connection).await.unwrap().is_some());
+    assert!(packing::pack_stored(&mut connection).await.unwrap().is_none());
     assert_eq!((log.count("usage").await, log.count("usage_blocks").await), (5000 - MOST_ROWS, 1));
 
     let mut batch = Batch::default();

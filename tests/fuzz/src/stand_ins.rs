@@ -1,0 +1,38 @@
+//! Plain data that the included files name, from modules that would bring the whole product with them.
+
+pub mod config {
+    pub struct Upstream {
+        pub rewrite_locations: bool,
+        pub base_path: String,
+        pub servers: Vec<Server>,
+    }
+
+    pub struct Server {
+        pub address: String,
+        pub authority: http::HeaderValue,
+        pub host: String,
+    }
+}
+
+pub mod meta {
+    pub struct JournalMark {
+        pub identity: Vec<u8>,
+        pub in_use: bool,
+    }
+}
+
+pub mod usage_filter {
+    use crate::model::{CustomerId, KeyId, UsageFilter};
+
+    pub struct Search<'a> {
+        pub filter: &'a UsageFilter,
+        pub customer: Option<CustomerId>,
+        pub key: Option<KeyId>,
+    }
+
+    impl Search<'_> {
+        pub fn method(&self) -> Option<String> {
+            self.filter.method.clone()
+        }
+    }
+}

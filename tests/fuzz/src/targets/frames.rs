@@ -1,0 +1,46 @@
+//! The follower of WebSocket frames, against tungstenite's reader of messages.
+
+use tungstenite::protocol::{Role, WebSocketConfig};
+use tungstenite::{Message, WebSocket};
+
+use super::pieces;
+use crate::frames::Frames;
+
+/// Whether each is text, and its bytes.
+type Messages = Vec<(bool, Vec<u8>)>;
+
+pub fn check(data: &[u8]) {
+    let messages = ours(pieces(data));
+    assert_eq!(messages, ours([data].into_iter()));
+    // The library stops at the first fault of any kind. Paystile leaves most of those to the two ends.
+    assert!(messages.starts_with(&tungstenites(data)));
+}
+
+fn ours<'a>(reads: impl Iterator<Item = &'a [u8]>) -> Messages {
+    let (mut frames, mut buffer, mut open, mut messages) = (Frames::default(), vec![], vec![], vec![]);
+    for read in reads {
+        buffer.extend_from_slice(read);
+        let followed = frames.follow(&buffer, &mut |piece| {
+            open.extend_from_slice(piece.bytes);
+            if piece.ends_message {
+                messages.push((piece.is_text, std::mem::take(&mut open)));
+            }
+        });
+        let Some(followed) = followed else { break };
+        buffer.drain(..followed);
+        assert!(buffer.len() < 14, "more than a header is left");
+    }
+    messages
+}
+
+fn tungstenites(data: &[u8]) -> Messages {
+    let config = WebSocketConfig::default().read_buffer_size(1024).max_frame_size(Some(1 << 17));
+    let mut socket =
+        WebSocket::from_partially_read(std::io::empty(), data.to_vec(), Role::Client, Some(config));
+    let messages = std::iter::from_fn(|| socket.read().ok()).filter_map(|message| match message {
+        Message::Text(text) => Some((true, text.as_bytes().to_vec())),
+        Message::Binary(bytes) => Some((false, bytes.to_vec())),
+        _ => None,
+    });
+    messages.collect()
+}
