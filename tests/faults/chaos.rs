@@ -10,8 +10,11 @@ use tokio::join;
 
 use crate::catalog::Api;
 use crate::node::Node;
+use crate::operator::customers;
+use crate::power::{self, Power};
 use crate::rounds::Size;
 use crate::support::{Database, connect, eventually, millis, sleep, within_patience};
+use crate::traffic::LEAVING;
 use crate::world::World;
 
 /// Longer than the 5 s that a call waits for its charge.
@@ -48,10 +51,16 @@ pub async fn run(world: &Rc<World>, size: Size, spare_after_long_outage: bool, r
     let torments =
         everyone.iter().zip(plans).map(|(node, faults)| torment(world, node, faults, gap, rng.fork()));
     let torments = join_all(torments.collect::<Vec<_>>());
+    let erasures = async {
+        for customer in LEAVING {
+            after_receipts(everyone, size.calls / 2 / LEAVING.len() as u64).await;
+            customers::erase(world, customer).await;
+        }
+    };
     let shared_faults = async {
         for api in [Api::Plain, Api::Careful] {
             after_receipts(everyone, rng.u64(..size.calls / 4)).await;
-            world.tally.count("fault: upstream down");
+            world.tally.count("fault: an upstream's server dies");
             world.upstream(api).go_down().await;
             let until = world.history.borrow().next_call() + 100;
             eventually("calls to refuse", async || world.history.borrow().next_call() >= until).await;
@@ -60,7 +69,7 @@ pub async fn run(world: &Rc<World>, size: Size, spare_after_long_outage: bool, r
         after_receipts(everyone, rng.u64(..size.calls / 4)).await;
         crash_server(world).await;
     };
-    join!(torments, shared_faults);
+    join!(torments, erasures, shared_faults);
     after_receipts(everyone, (first + size.calls).saturating_sub(receipts(everyone))).await;
 }
 
@@ -83,7 +92,7 @@ fn plan(world: &World, kills: u64, spare_after_long_outage: bool, rng: &mut Rng)
     for (position, fault) in faults.into_iter().enumerate() {
         plans[position % world.nodes.len()].push(fault);
     }
-    for plan in &mut plans {
+    for plan in plans.iter_mut().filter(|_| world.nodes[0].power.get() != Power::CutWithoutSyncs) {
         let (position, kind, ends_in_kill) = match spare_after_long_outage {
             true => (plan.len(), kinds[0], false),
             false => (rng.usize(..=plan.len()), kinds[rng.usize(..kinds.len())], rng.bool()),
@@ -94,12 +103,22 @@ fn plan(world: &World, kills: u64, spare_after_long_outage: bool, rng: &mut Rng)
 }
 
 async fn torment(world: &World, node: &Node, faults: Vec<Fault>, gap: u64, mut rng: Rng) {
+    let cuts_power = node.power.get() != Power::Steady;
+    let cut_power = || {
+        if cuts_power {
+            power::cut(&world.database);
+            world.tally.count(&format!("fault: power {:?}", node.power.get()));
+        }
+    };
     for fault in faults {
         // A third of the faults come hard on the last one, and a few processes get to live long.
         let receipts = (3.0 * rng.f64().powi(2) * gap as f64) as u64;
         after_receipts(std::slice::from_ref(node), 1 + receipts).await;
         match fault {
-            Fault::Kill => kill(world, node).await,
+            Fault::Kill => {
+                kill(world, node).await;
+                cut_power();
+            }
             Fault::Outage { kind, lasts, ends_in_kill } => {
                 world.tally.count(&format!("fault: {kind:?}"));
                 let restore = begin(world, node, kind).await;
@@ -108,12 +127,19 @@ async fn torment(world: &World, node: &Node, faults: Vec<Fault>, gap: u64, mut r
                     kill(world, node).await;
                 }
                 restore();
+                // As the database's last connection, the one that held the lock has written to it.
+                if ends_in_kill && cuts_power {
+                    power::sync_all(&world.database);
+                }
             }
         }
         if node.addresses.get().is_none() {
             if rng.u8(..5) == 0 {
                 world.tally.count("fault: kill while starting");
                 node.start_for(Duration::from_micros(rng.u64(..40_000))).await;
+                if rng.bool() {
+                    cut_power();
+                }
             }
             node.start(world).await;
         }

@@ -1,10 +1,14 @@
-//! Just enough HTTP/1.1 for both ends. Unlike a library it is quick in a debug build, and can stop at any byte.
+//! Just enough HTTP/1.1 and WebSocket for both ends. Unlike a library it is quick in a debug build, and can stop at any byte.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+
+/// The first bytes of two kinds of WebSocket frame.
+pub const TEXT: u8 = 0x81;
+pub const CLOSE: u8 = 0x88;
 
 pub struct Connection(BufReader<TcpStream>);
 
@@ -65,6 +69,20 @@ impl Connection {
             if length == 0 {
                 return Ok(body);
             }
+        }
+    }
+
+    /// A server's frame, of under 126 bytes.
+    pub async fn send_frame(&mut self, kind: u8, text: &str) -> io::Result<()> {
+        self.0.write_all(&[&[kind, text.len() as u8], text.as_bytes()].concat()).await
+    }
+
+    /// The next such frame, unless it closes the socket.
+    pub async fn message(&mut self) -> io::Result<Option<String>> {
+        match self.0.read_u16().await?.to_be_bytes() {
+            [TEXT, length] => self.text(length.into()).await.map(Some),
+            [CLOSE, _] => Ok(None),
+            other => panic!("a frame starts with {other:?}"),
         }
     }
 

@@ -13,12 +13,14 @@ mod http;
 mod node;
 mod operator;
 mod parking;
+mod power;
 mod rounds;
 #[allow(dead_code, reason = "the gateway's tests use the rest")]
 mod support;
 mod tally;
 mod traffic;
 mod upstream;
+mod wording;
 mod world;
 
 use rounds::Size;
@@ -27,11 +29,11 @@ use tokio::task::LocalSet;
 
 #[tokio::test]
 async fn sqlite() {
-    LocalSet::new().run_until(rounds::run(Store::Sqlite, Size { kills: 8, calls: 2000 })).await;
+    LocalSet::new().run_until(rounds::run(Store::Sqlite, Size { kills: 10, calls: 5000 })).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn postgres() {
-    LocalSet::new().run_until(rounds::run(Store::Postgres, Size { kills: 6, calls: 1000 })).await;
+    LocalSet::new().run_until(rounds::run(Store::Postgres, Size { kills: 6, calls: 2000 })).await;
 }

@@ -10,7 +10,8 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::catalog;
+use crate::catalog::{self, FIRST_EDITION, Setting};
+use crate::power::{self, Power};
 use crate::support::{Database, DatabaseRelay, Process, paystile, run, sleep};
 use crate::world::World;
 
@@ -29,27 +30,46 @@ pub struct Node {
     pub relay: Option<DatabaseRelay>,
     pub in_flight: Cell<u64>,
     pub receipts: Cell<u64>,
+    /// For the next process.
+    pub power: Cell<Power>,
+    setting: Setting,
     process: RefCell<Option<Process>>,
     directory: TempDir,
 }
 
 impl Node {
-    pub async fn new(database: &Database, upstreams: [SocketAddr; 3]) -> Self {
+    pub async fn new(database: &Database, servers: [SocketAddr; 4], time_zone: String) -> Self {
         let relay = match database {
             Database::Sqlite(_) => None,
             Database::Postgres(_) => Some(DatabaseRelay::start(database).await),
         };
-        let url = relay.as_ref().map_or_else(|| database.url(), |relay| relay.url.clone());
+        let database = relay.as_ref().map_or_else(|| database.url(), |relay| relay.url.clone());
+        let (addresses, in_flight, receipts, process) = Default::default();
+        let (power, setting) = (Cell::new(Power::Steady), Setting { database, servers, time_zone });
         let directory = TempDir::new().unwrap();
-        fs::write(directory.path().join("paystile.toml"), catalog::config(&url, upstreams)).unwrap();
-        let (in_flight, receipts) = Default::default();
-        Self {
-            addresses: Cell::new(None),
-            relay,
-            in_flight,
-            receipts,
-            process: RefCell::new(None),
-            directory,
+        Self { addresses, relay, in_flight, receipts, power, setting, process, directory }
+    }
+
+    fn write_config(&self, edition: i64) {
+        let [draft, file] = ["draft.toml", "paystile.toml"].map(|name| self.directory.path().join(name));
+        fs::write(&draft, catalog::config(&self.setting, self.power.get(), edition)).unwrap();
+        fs::rename(draft, file).unwrap();
+    }
+
+    fn serve(&self) -> Process {
+        self.write_config(FIRST_EDITION);
+        let mut command = self.command("serve");
+        if self.power.get() != Power::Steady {
+            command.env("LD_PRELOAD", power::build(self.directory.path()));
+        }
+        Process::spawn(&mut command)
+    }
+
+    /// Does nothing while it is down.
+    pub fn reload(&self, edition: i64) {
+        if self.addresses.get().is_some() {
+            self.write_config(edition);
+            self.signal(Signal::HUP);
         }
     }
 
@@ -61,7 +81,7 @@ impl Node {
 
     pub async fn start(&self, world: &World) {
         let _up = world.server_up.read().await;
-        let mut process = Process::spawn(&mut self.command("serve"));
+        let mut process = self.serve();
         let (listen, admin) = process.listening().await;
         self.process.replace(Some(process));
         self.addresses.set(Some(Addresses { process: world.next_serial(), listen, admin }));
@@ -69,7 +89,7 @@ impl Node {
 
     /// Starts it, and kills it when it is perhaps still recovering.
     pub async fn start_for(&self, time: Duration) {
-        let _process = Process::spawn(&mut self.command("serve"));
+        let _process = self.serve();
         sleep(time).await;
     }
 

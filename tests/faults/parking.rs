@@ -8,11 +8,11 @@ use crate::caller::Caller;
 use crate::catalog::{Api, COMMANDS, HUNG_BULKHEAD, HUNG_COMMAND, HUNG_READ, READS};
 use crate::history::Script;
 use crate::node::Node;
-use crate::operator::Grant;
+use crate::operator::credits::Grant;
 use crate::support::{Database, PATIENCE, connect, eventually, millis, sleep, sqlite_file, within_patience};
 use crate::world::World;
 
-/// A rich one. Everything here is done for it, so that a lock on its account would show.
+/// A rich one with no cap. Everything here is done for it, so that a lock on its account would show.
 const CUSTOMER: usize = 1;
 
 pub async fn check(world: &World) {
@@ -29,7 +29,7 @@ pub async fn check(world: &World) {
         within_patience("a grant while calls are parked (promise 5)", grant.send(world)).await;
         for node in &world.nodes {
             let mut caller = Caller::new(world, node);
-            for route in READS.iter().chain(&COMMANDS) {
+            for route in READS.into_iter().chain(&COMMANDS) {
                 eventually("an answer while another upstream's calls are parked (promise 7)", async || {
                     caller.call(world.job(CUSTOMER, route), Script::default()).await.status() == Some(200)
                 })

@@ -7,14 +7,17 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use futures_util::future::{join_all, try_join_all};
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::task::spawn_local;
 
 use crate::books::{self, Statement};
-use crate::history::History;
+use crate::history::{Filter, History};
+use crate::operator::{refunds, unknown};
+use crate::power::{self, Power};
 use crate::support::{Database, Store, connect, eventually, millis, sleep};
 use crate::world::World;
-use crate::{admin, audit, chaos, operator, parking, traffic};
+use crate::{admin, audit, chaos, parking, traffic};
 
 const LARGEST_ROUND: Size = Size { kills: 100, calls: 100_000 };
 
@@ -41,19 +44,33 @@ pub async fn run(store: Store, usual: Size) {
 
     let (started, mut rng) = (Instant::now(), Rng::with_seed(seed));
     let world = World::start(store, &mut rng).await;
+    admin::add_staff(&world).await;
+    // The library that sees the syncs needs Linux.
+    let cuts_power = store == Store::Sqlite && cfg!(target_os = "linux");
     let rounds = kills.div_ceil(LARGEST_ROUND.kills).max(calls.div_ceil(LARGEST_ROUND.calls));
+    let rounds = rounds.max(if cuts_power { 2 } else { 1 });
     let size = Size { kills: kills.div_ceil(rounds), calls: calls.div_ceil(rounds) };
     let mut audited = Vec::new();
     for round in 0..rounds + MOST_EXTRA_ROUNDS {
         if round >= rounds && world.tally.missing(store).is_empty() {
             break;
         }
-        make_history(&world, size, round.is_multiple_of(2) || round >= rounds, &mut rng).await;
+        let power = if cuts_power && round % 3 == 1 { Power::CutWithSyncs } else { Power::Steady };
+        make_history(&world, size, power, round.is_multiple_of(2) || round >= rounds, &mut rng).await;
         parking::check(&world).await;
         come_to_rest(&world).await;
-        audited.extend(audit_round(&world).await);
+        audited.extend(audit_round(&world, power).await);
         let (kills, calls) = (world.tally.of("kills"), world.tally.of("calls"));
         println!("round {}: {kills} kills, {calls} calls, {} s", round + 1, started.elapsed().as_secs());
+    }
+    if cuts_power {
+        let size = Size { kills: size.kills.min(20), calls: size.calls / 4 };
+        make_history(&world, size, Power::CutWithoutSyncs, false, &mut rng).await;
+        come_to_rest(&world).await;
+        audit_round(&world, Power::CutWithoutSyncs).await;
+        for power in [Power::CutWithSyncs, Power::CutWithoutSyncs] {
+            assert!(world.tally.of(&format!("fault: power {power:?}")) > 0);
+        }
     }
 
     let statements = books::statements(&world, "").await;
@@ -64,8 +81,22 @@ pub async fn run(store: Store, usual: Size) {
     assert!(world.tally.of("kills") >= kills && world.tally.of("calls: with a receipt") >= calls);
 }
 
-async fn make_history(world: &Rc<World>, size: Size, spare_after_long_outage: bool, rng: &mut Rng) {
-    world.history.replace_with(|last| History { first_call: last.next_call(), ..History::default() });
+async fn make_history(
+    world: &Rc<World>,
+    size: Size,
+    power: Power,
+    spare_after_long_outage: bool,
+    rng: &mut Rng,
+) {
+    let node = &world.nodes[0];
+    if node.power.replace(power) != power || power != Power::Steady {
+        node.stop(world).await;
+        power::sync_all(&world.database);
+        node.start(world).await;
+    }
+    // The books keep whole milliseconds.
+    let began = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap();
+    world.history.replace_with(|last| History { began, first_call: last.next_call(), ..History::default() });
     traffic::add_customers(world).await;
     world.calm.set(false);
     let callers = (0..traffic::CALLERS)
@@ -78,7 +109,7 @@ async fn make_history(world: &Rc<World>, size: Size, spare_after_long_outage: bo
     };
     let resolving = async {
         loop {
-            operator::resolve_unknown(world).await;
+            unknown::resolve_all(world).await;
             sleep(millis(500)).await;
         }
     };
@@ -106,25 +137,27 @@ async fn come_to_rest(world: &World) {
         let client = connect(server).await;
         let none_left = async || client.query(left, &[]).await.unwrap().is_empty();
         eventually("dead nodes' holds and keys to be released", none_left).await;
+        let (from, to) = (world.history.borrow().began, Timestamp::now());
+        refunds::many(world, Filter { from, to, reason: Some("unconfirmed"), ..Filter::default() }).await;
     }
     let no_streams = async || admin::list::<Value>(world, "/v1/usage?outcome=streaming").await.is_empty();
     eventually("dead nodes' streams to be closed", no_streams).await;
-    eventually("every unknown call to be settled", async || operator::resolve_unknown(world).await == 0)
-        .await;
+    eventually("every unknown call to be settled", async || unknown::resolve_all(world).await == 0).await;
     let last_expiry = world.history.borrow().grants.values().filter_map(|grant| grant.expires).max();
     if let Some(expiry) = last_expiry {
         tokio::time::sleep_until((expiry + audit::CLOCK_SLACK).into()).await;
     }
 }
 
-async fn audit_round(world: &World) -> Vec<Statement> {
-    let ids: Vec<_> = world.history.borrow().customers.iter().map(|customer| customer.id.clone()).collect();
+async fn audit_round(world: &World, power: Power) -> Vec<Statement> {
+    let history = world.history.take();
     let mut accounts = Vec::new();
-    for id in ids {
-        accounts.push(books::account(world, &id).await);
+    for customer in &history.customers {
+        accounts.push(books::account(world, &customer.id, customer.erasure.is_some()).await);
     }
-    let objection = world.nodes[0].verify().await;
-    let mut findings = audit::run(&world.history.borrow(), &accounts, &world.tally);
+    let (log, objection) = (books::audit_log(world, history.began).await, world.nodes[0].verify().await);
+    let mut findings = audit::run(&history, &accounts, &log, power, &world.tally);
+    world.history.replace(history);
     findings.require(objection.is_none(), "4: paystile verify passes", &objection);
     assert!(findings.is_empty(), "broken promises:\n{findings}\n{}", world.tally);
     accounts.into_iter().map(|account| account.statement).collect()

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use fastrand::Rng;
 use tokio::sync::RwLock;
 
-use crate::catalog::{Api, Route};
+use crate::catalog::{self, Api, Route};
 use crate::history::{History, Job};
 use crate::node::Node;
 use crate::support::{Database, Store};
 use crate::tally::Tally;
 use crate::upstream::Upstream;
+use crate::wording;
 
 pub struct World {
     // Before the database, so that they stop first.
@@ -19,8 +20,10 @@ pub struct World {
     pub database: Database,
     /// Read-locked while a node starts, which it cannot do while the server recovers from a crash.
     pub server_up: RwLock<()>,
-    /// In the order of [`Api`].
-    pub upstreams: [Upstream; 3],
+    /// In the order of [`Api`], and then the second server of [`Api::Careful`].
+    upstreams: [Upstream; 4],
+    /// Of the operators other than `root`.
+    pub tokens: RefCell<Vec<String>>,
     pub history: RefCell<History>,
     pub tally: Tally,
     /// No faults are being made, and the callers are to stop.
@@ -32,16 +35,24 @@ pub struct World {
 impl World {
     pub async fn start(store: Store, rng: &mut Rng) -> Rc<Self> {
         let database = Database::start(store).await;
-        let upstreams = [(); 3].map(|()| Upstream::reserve());
-        let mut nodes = Vec::new();
+        let upstreams = [(); 4].map(|()| Upstream::reserve());
+        let (mut nodes, time_zone) = (Vec::new(), catalog::early_time_zone());
         for _ in 0..if store == Store::Sqlite { 1 } else { 3 } {
-            nodes.push(Node::new(&database, upstreams.each_ref().map(|upstream| upstream.address)).await);
+            nodes.push(
+                Node::new(
+                    &database,
+                    upstreams.each_ref().map(|upstream| upstream.address),
+                    time_zone.clone(),
+                )
+                .await,
+            );
         }
         let world = Rc::new(Self {
             nodes,
             database,
             server_up: RwLock::default(),
             upstreams,
+            tokens: RefCell::default(),
             history: RefCell::default(),
             tally: Tally::default(),
             calm: Cell::new(true),
@@ -63,6 +74,8 @@ impl World {
     }
 
     pub fn job(&self, customer: usize, route: &'static Route) -> Job {
-        Job { number: self.next_serial(), customer, route, sends_key: route.command }
+        let number = self.next_serial();
+        let wording = wording::plain(route, number);
+        Job { number, customer, route, wording, sends_key: route.command, has_old_key: false }
     }
 }

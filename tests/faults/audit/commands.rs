@@ -33,7 +33,7 @@ pub fn check(file: &File<'_>, findings: &mut Findings) {
         let first = rows().find(|row| row.is_served()).or(unstored);
         for case in &cases {
             let seen = &case.call.seen;
-            if seen.complete && seen.status() == Some(200) {
+            if seen.is_success() {
                 let is_the_result = done_by.is_some() && seen.done_by == done_by;
                 findings.require(is_the_result, "6: every success tells of the one effect", &evidence);
             }

@@ -1,57 +1,59 @@
-//! Promise 4: no grant or refund is lost, invented or doubled, and no credit expires without cause.
+//! Promise 4: no grant, payment or repayment is lost, invented or doubled, and no credit expires without cause.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{Case, File, Findings};
-use crate::books::Grant;
+use super::{File, Findings};
+use crate::history::GrantRequest;
 
 pub fn check(file: &File<'_>, findings: &mut Findings) {
-    let (history, mut by_reference) = (file.history, HashMap::new());
-    for grant in &file.account.grants {
-        let reference = grant.reference.as_deref().unwrap_or_default();
-        let other = by_reference.insert(reference, grant);
-        findings.require(other.is_none(), "4: a grant or refund is made once", &(grant, other));
-        let asked = history.grants.get(reference).filter(|asked| asked.customer == file.customer);
-        let has_cause = match grant.kind.as_str() {
-            "manual" => asked.is_some_and(|asked| asked.credits == grant.credits),
-            "refund" => file.case_of(reference).is_some_and(|case| is_due(file, case, grant)),
-            _ => false,
-        };
-        findings.require(
-            has_cause,
-            "4: every grant and refund has its cause",
-            &(grant, file.case_of(reference)),
-        );
+    let (history, account) = (file.history, file.account);
+    let bought = account.grants.iter().filter(|grant| matches!(grant.kind.as_str(), "manual" | "payment"));
+    let bought =
+        bought.map(|grant| (grant.reference.as_deref().unwrap_or_default(), grant.credits, grant.amount));
+    compare(file, bought, &history.grants, findings);
+    let repaid = account.repayments.iter().map(|paid| (paid.reference.as_str(), paid.credits, paid.amount));
+    compare(file, repaid, &history.repayments, findings);
 
-        let has_ended =
-            history.deletions.contains_key(&grant.id) || asked.is_some_and(|asked| asked.expires.is_some());
+    let (allowed, most) =
+        (account.statement.granted.allowance, file.record().edits.iter().map(|edit| edit.allowance).max());
+    findings.require(
+        Some(allowed) == most,
+        "8: changing plans gives one day's allowance, once",
+        &(allowed, &file.record().edits),
+    );
+
+    for grant in &account.grants {
+        let asked = grant.reference.as_ref().and_then(|reference| history.grants.get(reference));
+        let has_ended = history.deletions.contains_key(&grant.id)
+            || asked.is_some_and(|asked| asked.expires.is_some() || asked.reversal.is_some());
         let stray = if has_ended { grant.remaining } else { grant.expired };
         findings.require(stray == 0, "4: credits expire when they should, and only then", grant);
     }
+}
 
-    for (reference, asked) in history.grants.iter().filter(|(_, asked)| asked.customer == file.customer) {
-        let is_kept = asked.request.done.is_none() || by_reference.contains_key(reference.as_str());
+/// Each of `booked` is a reference, its credits and its money.
+fn compare<'a>(
+    file: &File<'_>,
+    booked: impl Iterator<Item = (&'a str, i64, Option<i64>)>,
+    requests: &HashMap<String, GrantRequest>,
+    findings: &mut Findings,
+) {
+    let mut references = HashSet::new();
+    for entry @ (reference, credits, amount) in booked {
+        let asked = requests.get(reference).map(|asked| (asked.customer, asked.credits, asked.amount));
+        let has_cause = references.insert(reference) && asked == Some((file.customer, credits, amount));
+        findings.require(
+            has_cause,
+            "4: a grant or repayment is made once, as it was asked for",
+            &(entry, asked),
+        );
+    }
+    for (reference, asked) in requests.iter().filter(|(_, asked)| asked.customer == file.customer) {
+        let is_kept = asked.request.done.is_none() || references.contains(reference.as_str());
         findings.require(
             is_kept && asked.request.created <= 1,
-            "4: an acknowledged grant is kept, once",
+            "4: what was acknowledged is kept, once",
             asked,
         );
     }
-    for row in &file.account.rows {
-        let (refund, asked) = (by_reference.get(row.id.as_str()), history.refunds.get(&row.id));
-        let is_kept =
-            asked.is_none_or(|asked| asked.created <= 1 && (asked.done.is_none() || refund.is_some()));
-        let agrees = refund.is_some() == row.refunded_at.is_some();
-        findings.require(is_kept && agrees, "4: an acknowledged refund is kept, once", &(row, asked, refund));
-    }
-}
-
-/// The operator asked for it, or the node gave up on the charge and the caller never learned of it.
-fn is_due(file: &File<'_>, case: &Case<'_>, refund: &Grant) -> bool {
-    let seen = &case.call.seen;
-    let knew = seen.receipt.as_ref().is_some_and(|receipt| receipt.charged.is_some() || seen.complete);
-    case.row.is_some_and(|row| {
-        let gave_up = !knew && file.history.logged.contains(&row.id);
-        row.charged == refund.credits && (gave_up || file.history.refunds.contains_key(&row.id))
-    })
 }

@@ -5,21 +5,32 @@ mod balances;
 mod charges;
 mod commands;
 mod coverage;
+mod erasure;
 mod grants;
+mod keys;
+mod log;
+mod movements;
+mod prices;
 mod receipts;
+mod refunds;
+mod sums;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Debug};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::books::{Account, Row};
+use crate::books::{Account, AuditRow, Row};
 use crate::caller::call_number;
-use crate::history::{Call, History};
+use crate::history::{Call, Customer, History};
+use crate::power::Power;
 use crate::support::millis;
 use crate::tally::Tally;
 
 /// How far the wall clock, by which grants expire, may move against the run's own.
 pub const CLOCK_SLACK: Duration = millis(50);
+
+/// How long another node may take to see a change to a key or a customer.
+const SEEN_WITHIN: Duration = millis(1000);
 
 /// For each check that failed, how often, and the first case. A check's name starts with its promise.
 #[derive(Default)]
@@ -57,6 +68,16 @@ struct Case<'a> {
     killed: bool,
 }
 
+impl Case<'_> {
+    /// When the caller was told of its charge, if it was.
+    fn receipted_at(&self) -> Option<Instant> {
+        let (seen, charged) = (&self.call.seen, self.row?.charged);
+        seen.status
+            .filter(|_| seen.receipt.as_ref().is_some_and(|receipt| receipt.charged == Some(charged)))
+            .map(|(_, time)| time)
+    }
+}
+
 /// All the evidence on one customer.
 struct File<'a> {
     customer: usize,
@@ -71,7 +92,7 @@ impl<'a> File<'a> {
     fn new(customer: usize, history: &'a History, account: &'a Account, findings: &mut Findings) -> Self {
         let mut rows = HashMap::new();
         for row in &account.rows {
-            let other = rows.insert(call_number(row.client_ip), row);
+            let other = rows.insert(call_number(row), row);
             findings.require(other.is_none(), "2: a call has one row", &(row, other));
         }
         let (mut cases, mut by_id) = (Vec::new(), HashMap::new());
@@ -86,21 +107,43 @@ impl<'a> File<'a> {
         Self { customer, history, account, cases, by_id }
     }
 
+    fn record(&self) -> &'a Customer {
+        &self.history.customers[self.customer]
+    }
+
     fn case_of(&self, row_id: &str) -> Option<&Case<'a>> {
         self.by_id.get(row_id).map(|&position| &self.cases[position])
     }
 }
 
-pub fn run(history: &History, accounts: &[Account], tally: &Tally) -> Findings {
-    let mut findings = Findings::default();
+pub fn run(
+    history: &History,
+    accounts: &[Account],
+    log: &[AuditRow],
+    power: Power,
+    tally: &Tally,
+) -> Findings {
+    // Only the checks that need no receipt apply where the last charges may be lost.
+    let (mut findings, keeps_charges) = (Findings::default(), power != Power::CutWithoutSyncs);
     for (customer, account) in accounts.iter().enumerate() {
+        if history.customers[customer].erasure.is_some() {
+            erasure::check(customer, history, account, keeps_charges, &mut findings);
+            continue;
+        }
         let file = File::new(customer, history, account, &mut findings);
-        balances::check(&file, &mut findings);
-        charges::check(&file, &mut findings, tally);
-        receipts::check(&file, &mut findings);
+        sums::check(&file, &mut findings);
         grants::check(&file, &mut findings);
+        refunds::check(&file, keeps_charges, &mut findings);
         commands::check(&file, &mut findings);
-        coverage::count(&file, tally);
+        if keeps_charges {
+            let movements = movements::Movements::of(&file);
+            balances::check(&file, &movements, &mut findings);
+            keys::check(&file, &movements, &mut findings);
+            charges::check(&file, &mut findings);
+            receipts::check(&file, &mut findings);
+            coverage::count(&file, tally);
+        }
     }
+    log::check(history, accounts, log, &mut findings);
     findings
 }
