@@ -17,7 +17,7 @@ const CONFIG: &str = r#"
     ]
 "#;
 
-fn session(plan: &str, customer: &str, created: u64) -> Value {
+pub fn session(plan: &str, customer: &str, created: u64) -> Value {
     let session = json!({
         "id": format!("cs_{plan}"), "subscription": format!("sub_{plan}"), "payment_link": format!("plink_{plan}"),
         "client_reference_id": customer, "payment_status": "no_payment_required", "created": created,
@@ -33,9 +33,9 @@ fn status(plan: &str, status: &str, created: u64) -> Value {
 }
 
 /// 2096-10-02T07:06:40Z.
-const LATER: u64 = 4_000_000_000;
+pub const LATER: u64 = 4_000_000_000;
 
-fn invoice(plan: &str, number: usize, end: u64, proration: bool) -> Value {
+pub fn invoice(plan: &str, number: usize, end: u64, proration: bool) -> Value {
     let line = json!({"type": "subscription", "proration": proration, "period": {"end": end}});
     let invoice = json!({
         "id": format!("in_{number}"), "subscription": format!("sub_{plan}"), "payment_intent": format!("pi_{number}"),

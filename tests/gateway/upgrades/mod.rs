@@ -1,5 +1,6 @@
 //! What each released version wrote must open whole. `tests/fixtures/README.md` describes the sets.
 
+mod company;
 mod reading;
 mod writing;
 
@@ -40,6 +41,7 @@ fn migration_checksums() -> String {
 
 on_each_store!(
     every_released_version_opens_whole,
+    a_slow_upgrade_shows_its_progress_and_survives_a_kill,
     what_the_first_version_forgave_reaches_the_statements,
     the_first_version_has_refunds_and_no_money,
     the_first_versions_customers_are_found_without_accents
@@ -99,6 +101,37 @@ async fn what_the_first_version_forgave_reaches_the_statements(store: Store) {
     let on_rows = forgiven("/v1/usage").await;
     assert!(on_rows >= 3_000_000);
     assert_eq!(forgiven("/v1/statements?from=2001-01-01&to=2998-12-31").await, on_rows);
+}
+
+async fn a_slow_upgrade_shows_its_progress_and_survives_a_kill(store: Store) {
+    let set = in_repository("tests/fixtures/0.1.0");
+    let database = reading::load(&set, store).await;
+    // Either way the migration gets as far as the table `keys` or `key_caps`, and no further.
+    let endless = "CREATE TRIGGER endless AFTER UPDATE ON keys BEGIN
+        SELECT count(*) FROM (WITH RECURSIVE ones (one) AS (SELECT 1 UNION ALL SELECT one FROM ones) SELECT one FROM ones);
+        END";
+    let lock = match store {
+        Store::Sqlite => {
+            database.execute(endless).await;
+            None
+        }
+        Store::Postgres => Some(database.lock("key_caps").await),
+    };
+    let folder = tempfile::TempDir::new().unwrap();
+    let mut serve = paystile(folder.path());
+    serve.args(["serve", "--upstream", "http://127.0.0.1:9", "--database", &database.url()]);
+    let mut process = Process::spawn(serve.args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]));
+    let report = |line: &str| serde_json::from_str::<Value>(line).ok().filter(|line| line["step"].as_u64() > Some(1));
+    let report = process.watch("a report", |process| process.stderr().lines().find_map(report)).await;
+    assert_eq!(report["message"], "still upgrading the database");
+    assert!(report["step"].as_u64() < report["steps"].as_u64(), "{report}");
+    drop((process, lock));
+
+    assert_eq!(database.count("meta WHERE schema_version = 1").await, 1);
+    if store == Store::Sqlite {
+        database.execute("DROP TRIGGER endless").await;
+    }
+    reading::check(&set, store, database).await;
 }
 
 async fn every_released_version_opens_whole(store: Store) {

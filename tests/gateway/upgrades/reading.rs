@@ -97,6 +97,9 @@ pub async fn check(set: &Path, store: Store, database: Database) {
         let answer = gateway.anonymous(Method::GET, "/").bearer_auth(text(&key["key"])).fetch().await;
         assert_eq!(answer.status, key["status"], "{key}");
     }
+    if let Some(token) = record["operator"].as_str() {
+        gateway.admin_without_token(Method::GET, "/v1/grants").bearer_auth(token).fetch().await.json(200);
+    }
     let command = |idempotency_key: &str| {
         let request = gateway.anonymous(Method::POST, "/commands").bearer_auth(text(&record["commander"]));
         request.header("Idempotency-Key", idempotency_key).body("unlock").fetch()

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 
+use super::company;
 use super::reading::{self, SQLITE_FILES};
 use crate::payments;
 use crate::reload::hang_up;
@@ -17,14 +18,21 @@ use crate::webhooks::webhooks;
 /// What a set is opened with.
 pub const CONFIG: &str = r#"server.usage_retention = "3650d"
 routes = [
-  { name = "any", path = "/{*rest}", price = 10, log_query = ["tenant"] },
+  { name = "any", path = "/{*rest}", price = 10, cost = 4, log_query = ["tenant"], labels.tenant.query = "tenant" },
+  { name = "socket", path = "/socket", price = 10, websocket = { credits = 5, per = "1h" } },
   { name = "slow", path = "/slow", price = 10, timeout = { call = "50ms" } },
   { name = "command", method = "POST", path = "/commands", price = 5 },
   { name = "chat", path = "/chat", price = 1, metered = { max = 50, units = [{ header = "X-Units", credits = 2 }] } },
 ]
+books = { currency = "USD", time_zone = "Asia/Seoul" }
+plans.pro.title = "Pro"
 plans.default.low_balance = 20
 plans.monthly.title = "Monthly"
 plans.daily.title = "Daily"
+"#;
+
+const STRIPE: &str = r#"stripe.webhook_secret = "whsec_for_tests"
+stripe.packs = [{ payment_link_id = "plink_1", credits = 500 }, { payment_link_id = "plink_pro", plan = "pro", credits = 500 }]
 "#;
 
 struct Writer {
@@ -36,7 +44,7 @@ struct Writer {
 
 pub async fn write(set: &Path, store: Store) {
     let (upstream, dead) = (Upstream::start().await, DeadPort::refusing());
-    let builder = Gateway::builder(&upstream.url).store(store).config(CONFIG).config(payments::STRIPE);
+    let builder = Gateway::builder(&upstream.url).store(store).config(CONFIG).config(STRIPE);
     let builder = builder.config("plans.monthly.allowance = { credits = 10, every = 'month' }");
     let builder = builder.config(&format!("search_index.url = {:?}", dead.url));
     let gateway = builder.config(&webhooks(&[("ops", &dead.url)])).start().await;
@@ -48,7 +56,10 @@ pub async fn write(set: &Path, store: Store) {
     writer.grants_of_each_kind(&customer).await;
     let mut receipts = writer.calls_of_each_outcome(&customer).await;
     let finished = writer.keyed_calls(&customer).await;
-    receipts.extend(writer.crash(&customer, store).await);
+    let company = company::write(&writer.gateway).await;
+    writer.expect(&company.customer, 200);
+    writer.expect(&company.erased, 401);
+    receipts.extend(writer.crash(&customer, &company.customer, store).await);
     let keys = writer.save(set).await;
 
     let opened = reading::open(set, reading::load(set, store).await).await;
@@ -63,13 +74,21 @@ pub async fn write(set: &Path, store: Store) {
         &customer.path("/keys"),
         "/v1/grants",
         "/v1/payments",
-        "/v1/usage",
+        "/v1/usage?outcome=served",
+        "/v1/usage?outcome=interrupted",
+        "/v1/audit",
+        "/v1/operators",
+        &company.customer.path("/users"),
+        &company.customer.path("/repayments"),
+        &format!("/v1/usage?customer={}", customer.id),
+        &format!("/v1/usage/summary?group_by=key&{all_time}"),
+        &format!("/v1/usage/summary?group_by=label.tenant&{all_time}"),
         &format!("/v1/usage/summary?group_by=route&{all_time}"),
         &format!("/v1/statements?{all_time}"),
     ] {
         lists[path] = opened.gateway.list(path).await.into();
     }
-    let record = json!({"lists": lists, "events": opened.events, "keys": keys, "commander": customer.key, "finished": finished});
+    let record = json!({"lists": lists, "events": opened.events, "keys": keys, "commander": customer.key, "finished": finished, "operator": company.operator_token});
     fs::write(reading::record_of(set, store), format!("{record:#}\n")).unwrap();
 }
 
@@ -107,7 +126,7 @@ impl Writer {
     async fn grants_of_each_kind(&mut self, customer: &Customer) {
         let gateway = &self.gateway;
         let lasting =
-            json!({"credits": 15, "reason": "Trial", "reference": "invoice-17", "expires_at": FAR_FUTURE});
+            json!({"credits": 15, "reason": "Trial", "reference": "invoice-17", "amount": 99, "expires_at": FAR_FUTURE});
         gateway.admin_post(&customer.path("/grants"), lasting).await.json(201);
         let withdrawn = gateway.grant(customer, 9).await;
         assert_eq!(gateway.admin_delete(&format!("/v1/grants/{}", text(&withdrawn["id"]))).await.status, 204);
@@ -170,6 +189,7 @@ impl Writer {
         let has_row = async || self.gateway.get(broke, "/flood").await.header("x-transaction-id").is_some();
         join_all((0..16).map(async |_| while has_row().await {})).await;
         let length = |suffix| self.gateway.database.file(suffix).metadata().unwrap().len();
+        eventually("the rows to be packed", async || self.gateway.database.count("usage").await < 4096).await;
         eventually("the journal to be emptied", async || {
             JOURNALS.map(length).iter().all(|&length| length < 64)
         })
@@ -177,15 +197,17 @@ impl Writer {
     }
 
     /// On SQLite these last calls stay in the journal, and have each kind of filing, movement and event.
-    async fn crash(&mut self, customer: &Customer, store: Store) -> Vec<Answer> {
+    async fn crash(&mut self, customer: &Customer, invoiced: &Customer, store: Store) -> Vec<Answer> {
         let broke = self.gateway.customer(0).await;
         let daily = self.gateway.customer_from(json!({"name": "Daily", "plan": "daily"})).await;
         let low = self.gateway.customer(25).await;
-        let capped = self.gateway.limited_key(customer, json!({"cap": 100})).await;
+        let capped = self.gateway.limited_key(customer, json!({"cap": 200})).await;
         if store == Store::Sqlite {
             self.use_up_daily_rows(&broke).await;
         }
-        let brief = self.gateway.create_short_lived(&customer.path("/grants"), json!({"credits": 3})).await;
+        let bought = json!({"credits": 7, "amount": 100, "expires_at": FAR_FUTURE});
+        self.gateway.admin_post(&customer.path("/grants"), bought).await.json(201);
+        let brief = self.gateway.create_short_lived(&customer.path("/grants"), json!({"credits": 3, "amount": 10})).await;
         let _no_flush = match store {
             Store::Sqlite => Some(self.gateway.database.lock("usage").await),
             Store::Postgres => None,
@@ -199,12 +221,29 @@ impl Writer {
         answers.extend([self.gateway.get(&daily, "/").await, self.gateway.get(&low, "/").await]);
         answers.push(self.gateway.get(&daily, "/").await);
         self.gateway.get(&broke, "/").await.assert_problem(402, "insufficient_credits");
+        let traced = self.gateway.request(invoiced, Method::GET, "/").header("traceparent", company::TRACE);
+        answers.push(traced.fetch().await);
+        let _socket = self.open_socket(customer).await;
         self.script("/events", Reply::events().event("a").end());
         self.gateway.get(customer, "/events").await;
         self.script("/events", Reply::events().event("a").stall());
         let _running = self.gateway.stream(customer, "/events").await;
         self.gateway.kill().await;
         answers
+    }
+
+    /// Returns once it has been charged.
+    async fn open_socket(&self, customer: &Customer) -> reqwest::Response {
+        let balance = async || self.gateway.get(customer, "/_paystile/v1/account").await.json(200)["balance"].take();
+        let before = balance().await;
+        self.script("/socket", Reply::whole(101, &["Connection: upgrade", "Upgrade: websocket"], "").stall());
+        let request = self.gateway.request(customer, Method::GET, "/socket");
+        let socket = request.header("Connection", "upgrade").header("Upgrade", "websocket").send().await.unwrap();
+        assert_eq!(socket.status(), 101);
+        eventually("the socket's first instalment", async || balance().await != before).await;
+        // A later receipt shows that the journal has it.
+        assert_eq!(self.gateway.get(customer, "/").await.status, 200);
+        socket
     }
 
     async fn save(self, set: &Path) -> Vec<Value> {
@@ -219,6 +258,7 @@ impl Writer {
             database.execute("UPDATE nodes SET lease_end = 0").await;
             fs::write(set.join("postgres.sql"), server.dump()).unwrap();
         } else {
+            assert!(database.count("usage_blocks").await > 0);
             database.execute("DELETE FROM usage WHERE path = '/flood'; VACUUM").await;
             assert!(!database.file("-wal").exists());
             for suffix in SQLITE_FILES {
