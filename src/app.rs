@@ -136,8 +136,7 @@ impl ConfigSnapshot {
         if takes_google_key { &self.key_headers_with_googles } else { &self.config.server.key_headers }
     }
 
-    /// Frees file descriptors when the process has run out. Idle connections are otherwise pruned only after a
-    /// successful call.
+    /// Frees file descriptors when the process has run out.
     pub fn close_idle_upstream_connections(&self) {
         self.upstreams.iter().for_each(Upstream::close_idle_connections);
     }

@@ -24,6 +24,7 @@ mod api;
 mod app;
 mod cli;
 mod config;
+mod cookies;
 mod demo;
 mod header_list;
 mod http_client;

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label comes from the config or a fixed list, so callers cannot add series.
+//! Prometheus metrics. No label comes from a request, so callers cannot add series.
 
 use std::sync::OnceLock;
 use std::time::Duration;

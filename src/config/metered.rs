@@ -27,11 +27,12 @@ pub fn read(
     if max < price.max(Credits::ONE) {
         return Err(table.error("max", "must be at least 1, and at least the route's `price`"));
     }
+    let usual = Limits::up_to(max);
     let limits = Limits {
         max,
         fallback: table.optional("fallback", Value::credits)?,
         hold: table.optional("hold", Value::credits)?,
-        min_balance: table.optional("min_balance", Value::credits)?.unwrap_or(Credits::ONE),
+        min_balance: table.optional("min_balance", Value::credits)?.unwrap_or(usual.min_balance),
     };
     if limits.min_balance.is_zero() {
         return Err(

@@ -13,7 +13,7 @@ use super::table::Table;
 use super::value::check_name;
 use crate::signature::SigningKey;
 
-/// The least that Standard Webhooks allows. Shorter secrets still work, since earlier versions took them.
+/// The least that Standard Webhooks allows. A shorter secret works, with a warning.
 const SAFE_SECRET_BYTES: usize = 24;
 
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use paystile_engine::{AccountLink, Content, Language, Notice};
 
 use crate::config::Config;
 use crate::language::{message, number};
-use crate::payments::{in_whole_units, top_up_url};
+use crate::payments::{top_up_url, with_currency};
 
 pub const SIGN_IN_PATH: &str = "/_paystile/sign-in";
 pub const CONFIRM_PATH: &str = "/_paystile/confirm";
@@ -58,12 +58,7 @@ pub fn compose(config: &Config, public_url: &str, language: Language, content: C
                 }
                 Notice::Payment { credits, paid } => {
                     let paid = paid.map(|(amount, currency)| {
-                        let money = format!(
-                            "{} {}",
-                            number(in_whole_units(amount, &currency)),
-                            currency.to_uppercase()
-                        );
-                        say("paid", &[("money", &money)])
+                        say("paid", &[("money", &with_currency(amount, &currency))])
                     });
                     let added = credits.map(|credits| say("added", &[("credits", &number(credits))]));
                     let lines = [Some(say("payment", &[])), paid, added];

@@ -1,5 +1,7 @@
 use paystile_ledger::{Currency, Money};
 
+use crate::language::number;
+
 /// Stripe counts in a currency's smallest unit, by a list of its own that differs from ISO 4217.
 fn stripe_decimals(currency: &str) -> u32 {
     match currency.to_ascii_uppercase().as_str() {
@@ -18,6 +20,11 @@ pub fn in_whole_units(amount: i64, currency: &str) -> String {
     let (sign, size, per_whole) =
         (if amount < 0 { "-" } else { "" }, amount.unsigned_abs(), 10_u64.pow(decimals));
     format!("{sign}{}.{:02$}", size / per_whole, size % per_whole, decimals as usize)
+}
+
+/// Such as `1,200.50 USD`.
+pub fn with_currency(amount: i64, currency: &str) -> String {
+    format!("{} {}", number(in_whole_units(amount, currency)), currency.to_uppercase())
 }
 
 /// Stripe's amount in the unit that the books use.

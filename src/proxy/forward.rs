@@ -30,7 +30,7 @@ pub struct Context<'a> {
 /// An upstream response whose headers have been prepared for the caller.
 pub struct Forwarded {
     pub response: UpstreamResponse,
-    /// It redirects to a paid route of this gateway, so the next request is the one to charge.
+    /// It redirects back to this gateway, and not to a free route, so the next request is the one to charge.
     pub redirects_to_paid_route: bool,
 }
 
@@ -124,7 +124,7 @@ impl Context<'_> {
         Ok(Forwarded { response: answer, redirects_to_paid_route })
     }
 
-    /// Returns whether the response redirects to a paid route of this gateway. `sent` is the upstream's request, and
+    /// Returns `Forwarded::redirects_to_paid_route`. `sent` is the upstream's request, and
     /// `host` its `X-Forwarded-Host`.
     fn rewrite_locations(
         self,

@@ -36,7 +36,9 @@ pub trait Buyer {
 
     /// Whether reaching `other` by way of `route` would get round a restriction or a price.
     fn gains_by(&self, route: &Route, other: &Route) -> bool {
-        !self.may_call(other) || self.price(other).may_exceed(&self.price(route))
+        !self.may_call(other)
+            || self.price(other).may_exceed(&self.price(route))
+            || other.has_dearer_socket(route)
     }
 }
 

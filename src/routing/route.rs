@@ -127,10 +127,14 @@ impl Route {
         }
     }
 
+    pub(super) fn has_dearer_socket(&self, other: &Self) -> bool {
+        self.websocket.zip(other.websocket).is_some_and(|(own, others)| own.may_exceed(others))
+    }
+
     fn costs_more_than(&self, other: &Self) -> bool {
         let mut plans = self.plan_prices.iter().chain(&other.plan_prices).map(|(plan, _)| plan);
         self.price.may_exceed(&other.price)
-            || self.websocket.zip(other.websocket).is_some_and(|(own, others)| own.may_exceed(others))
+            || self.has_dearer_socket(other)
             || plans
                 .any(|plan| other.allows(plan) && self.plan_price(plan).may_exceed(other.plan_price(plan)))
     }

@@ -15,7 +15,8 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 use super::arriving::Arriving;
 use super::deadlines::Deadlines;
 use super::failure::Failure;
-use super::grpc::{self, GrpcAnswer};
+use super::grpc::GrpcAnswer;
+use super::grpc_request;
 use super::hang_up::HangUp;
 use super::http1::Fault;
 use super::response::{OpenBody, OpenSocket, ResponseBody, UpstreamResponse};
@@ -60,7 +61,7 @@ pub async fn run(
     let mut deadlines = Deadlines::new(started, timeouts.call, timeouts.read, upload.progress());
     let mut timer = pin!(sleep_until(deadlines.next()));
     let callers_deadline =
-        (protocol == Protocol::Grpc).then(|| grpc::deadline(&head.headers, started)).flatten();
+        (protocol == Protocol::Grpc).then(|| grpc_request::deadline(&head.headers, started)).flatten();
 
     let sent = Sending { attempt: &attempt, head, upload, deadlines: &mut deadlines, timer: timer.as_mut() }
         .run()

@@ -57,10 +57,7 @@ impl Dialer {
 }
 
 pub fn is_out_of_files(error: &anyhow::Error) -> bool {
-    // The same on Linux and macOS. `ErrorKind` has no name for them.
-    const ENFILE: i32 = 23;
-    const EMFILE: i32 = 24;
-    matches!(error.downcast_ref().and_then(std::io::Error::raw_os_error), Some(ENFILE | EMFILE))
+    matches!(error.downcast_ref().and_then(std::io::Error::raw_os_error), Some(libc::ENFILE | libc::EMFILE))
 }
 
 fn tls_for(config: &config::Upstream, host: &str) -> anyhow::Result<(TlsConnector, ServerName<'static>)> {

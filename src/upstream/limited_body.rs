@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::failure::Failure;
-use super::grpc::FirstMessage;
+use super::grpc_request::FirstMessage;
 use crate::routing::Timeouts;
 
 pub struct LimitedBody {

@@ -8,6 +8,7 @@ mod deadlines;
 mod dialer;
 mod failure;
 mod grpc;
+mod grpc_request;
 mod hang_up;
 mod health;
 mod http1;

@@ -2,18 +2,8 @@
 
 use std::time::Duration;
 
-use http::HeaderMap;
-use http::header::COOKIE;
-
 use super::Ui;
-
-pub fn get<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let cookies =
-        headers.get_all(COOKIE).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b';'));
-    cookies
-        .filter_map(|cookie| str::from_utf8(cookie).ok())
-        .find_map(|cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
-}
+pub use crate::cookies::get;
 
 pub struct Cookie<'a> {
     pub name: &'a str,

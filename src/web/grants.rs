@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use paystile_engine::{Action, Grant, Page, UsageId};
 use paystile_ledger::GrantKind;
+use paystile_ledger::NewGrant;
 
 use super::layout::Area;
 use super::widgets::{self, NOTHING, expiry, number, time};
@@ -12,10 +13,10 @@ pub const CURSOR: &str = "grants";
 
 /// The reasons that Paystile stores by itself, with their messages.
 const OWN_REASONS: [(&str, &str); 4] = [
-    ("Opening balance", "grant-opening"),
-    ("Trial", "grant-trial"),
-    ("The caller got no receipt", "grant-no-receipt"),
-    ("A refund failed, or a dispute was won", "grant-restored"),
+    (NewGrant::OPENING_BALANCE, "grant-opening"),
+    (NewGrant::TRIAL, "grant-trial"),
+    (NewGrant::NO_RECEIPT, "grant-no-receipt"),
+    (NewGrant::RESTORED, "grant-restored"),
 ];
 
 /// Only the operator sees reasons.

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use paystile_engine::{Code, Problem};
 
 const WRONG_GUESSES: usize = 20;
 const WINDOW: Duration = Duration::from_mins(1);
@@ -20,6 +21,10 @@ pub fn network(address: IpAddr) -> IpAddr {
         IpAddr::V4(_) => address,
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
     }
+}
+
+pub fn too_many(wait: Duration) -> Problem {
+    Problem::new(Code::RateLimited, "Too many tries. Try again in a minute.").retry_after(wait)
 }
 
 impl Guesses {

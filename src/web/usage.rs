@@ -2,7 +2,9 @@
 
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
-use paystile_engine::{Action, CustomerId, Engine, LabelName, Page, Problem, UsageFilter, UsageId, UsageRow};
+use paystile_engine::{
+    Action, CustomerId, Engine, KeyId, LabelName, Page, Problem, UsageFilter, UsageId, UsageRow,
+};
 use paystile_ledger::{Moment, Outcome};
 
 use super::customer_choice::CustomerChoice;
@@ -27,7 +29,7 @@ pub fn pasted_call(ui: &Ui, area: Area) -> Option<Response> {
 pub async fn filter(engine: &Engine, ui: &Ui, own: Option<CustomerId>) -> Result<UsageFilter, Problem> {
     let mut filter = query(ui)?.filter(&ui.calendar)?;
     Fields::require_order(filter.from, filter.to)?;
-    if let Some(text) = &filter.key {
+    if let Some(text) = filter.key.as_ref().filter(|text| text.parse::<KeyId>().is_err()) {
         let unclear = || Problem::invalid("key", "must be the id or the prefix of one key");
         let found = engine
             .support()

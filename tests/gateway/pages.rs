@@ -135,8 +135,9 @@ async fn one_customer_reaches_nothing_of_anothers() {
     for (query, statuses) in [
         (String::new(), [200, 200]),
         (format!("customer={}", other.id), [200, 200]),
-        // As for a key that does not exist. The download leads back to the form.
-        (format!("key={}", other.key_id), [400, 303]),
+        (format!("key={}", other.key_id), [200, 200]),
+        // As for a prefix that no key has. The download leads back to the form.
+        (format!("key={}", &other.key[..12]), [400, 303]),
     ] {
         for (list, status) in ["usage", "usage.csv"].into_iter().zip(statuses) {
             let page = portal.get(&format!("{list}?{query}")).await;

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 
-on_each_store!(a_row_has_the_callers_trace_id);
+on_each_store!(a_row_has_the_callers_trace_id, an_idempotent_call_keeps_it_through_a_crash);
 
 const TRACE: &str = "0123456789abcdef0123456789abcdef";
 const SPAN: &str = "0123456789abcdef";
@@ -23,6 +23,17 @@ async fn a_row_has_the_callers_trace_id(store: Store) {
     let csv = gateway.admin_get("/v1/usage.csv").await;
     let last_column = Vec::from_iter(csv.text().lines().map(|line| line.rsplit(',').next().unwrap()));
     assert_eq!(last_column, ["trace_id", TRACE, TRACE, TRACE, TRACE]);
+}
+
+async fn an_idempotent_call_keeps_it_through_a_crash(store: Store) {
+    let (mut gateway, upstream, customer) = setup(store, "server.node_lease = '1s'").await;
+    upstream.once(Reply::silence());
+    let call = gateway.request(&customer, Method::POST, "/").header("Idempotency-Key", "running");
+    tokio::spawn(call.header("traceparent", format!("00-{TRACE}-{SPAN}-00")).send());
+    upstream.wait_for_hits(1).await;
+    gateway.kill().await;
+    gateway.restart().await;
+    assert_fields(&gateway.final_row(&customer).await, json!({"outcome": "unknown", "trace_id": TRACE}));
 }
 
 #[tokio::test]

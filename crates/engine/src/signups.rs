@@ -141,7 +141,7 @@ impl Transaction<'_> {
         if is_first && !terms.credits.is_zero() {
             let expires_at = terms.credits_expire_after.map(|lasts| self.now.plus(lasts));
             let plain = NewGrant::new(GrantKind::Manual, terms.credits);
-            let trial = NewGrant { reason: Some("Trial".to_owned()), expires_at, ..plain };
+            let trial = NewGrant { reason: Some(NewGrant::TRIAL.to_owned()), expires_at, ..plain };
             customer.balance = self.decide(customer.id, Command::Grant(trial))?.balance;
         }
 

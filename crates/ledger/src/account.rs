@@ -141,6 +141,12 @@ pub enum Movement {
 }
 
 impl NewGrant {
+    /// The reasons that Paystile gives by itself. They are stored, and pages know them by their text.
+    pub const OPENING_BALANCE: &str = "Opening balance";
+    pub const TRIAL: &str = "Trial";
+    pub const NO_RECEIPT: &str = "The caller got no receipt";
+    pub const RESTORED: &str = "A refund failed, or a dispute was won";
+
     /// It never expires, and has no reason or reference.
     pub fn new(kind: GrantKind, credits: Credits) -> Self {
         Self { kind, credits, reason: None, reference: None, expires_at: None, amount: None }

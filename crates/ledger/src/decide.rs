@@ -49,6 +49,12 @@ pub struct Refund {
     pub expires_at: Option<Moment>,
 }
 
+impl Refund {
+    pub fn amount(&self) -> Credits {
+        self.credits.unwrap_or(self.charged)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
     pub movements: SmallVec<[Movement; 2]>,
@@ -190,9 +196,10 @@ impl Changes {
     }
 
     fn refund(&mut self, account: &Account, refund: Refund, now: Moment) -> Result<(), Refusal> {
-        let Refund { reference, charged, credits, already_refunded, as_far_as_it_fits, reason, expires_at } =
+        let amount = refund.amount();
+        let Refund { reference, charged, already_refunded, as_far_as_it_fits, reason, expires_at, .. } =
             refund;
-        let credits = match credits.unwrap_or(charged) {
+        let credits = match amount {
             _ if already_refunded => return Err(Refusal::AlreadyRefunded),
             _ if charged.is_zero() => return Err(Refusal::NothingToRefund),
             _ if expires_at.is_some_and(|expiry| expiry <= now) => return Err(Refusal::AlreadyExpired),

@@ -1,5 +1,7 @@
 //! Says whether a stream of server-sent events ends in an error, and keeps only a few bytes of it.
 
+use crate::Price;
+
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Fed a stream's bytes as they pass, in pieces of any size.
@@ -25,13 +27,15 @@ enum Line {
 }
 
 impl LastEvent {
-    /// `None` unless these headers announce events that can be read as they are.
+    /// `None` unless these headers announce events that can be read as they are. A `free_if` replaces this test.
     pub fn of_response<'a>(
+        price: &Price,
         content_type: Option<&[u8]>,
         mut content_encodings: impl Iterator<Item = &'a [u8]>,
     ) -> Option<Box<Self>> {
         let media_type = content_type?.split(|&byte| byte == b';').next()?.trim_ascii();
-        (media_type.eq_ignore_ascii_case(b"text/event-stream")
+        (price.free_if.is_none()
+            && media_type.eq_ignore_ascii_case(b"text/event-stream")
             && content_encodings.all(|name| name.eq_ignore_ascii_case(b"identity")))
         .then(Box::default)
     }

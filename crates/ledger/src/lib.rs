@@ -42,7 +42,7 @@ pub use pricing::{
     OnHangup, Price, Side, SocketRate, SocketUse, Tariff, TextSeen, TokenRates, Unit, UnitCount, Unpriceable,
     Work,
 };
-pub use reversal::{Purchase, Share, reverse};
+pub use reversal::{Purchase, Reversed, Share, reverse};
 pub use select::{
     Condition, Doubt, Expected, Field, Pointer, RequestFacts, Selector, Shortlist, Text, Unclear, Value,
     choose,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 crate::named_enum! {
     /// What became of a call. Only a served one is charged.
-    // The journal stores a variant's position: add new ones at the end.
+    // The journal and the blocks store a variant's position: add new ones at the end.
     #[derive(utoipa::ToSchema)]
     Outcome {
         Served = "served",

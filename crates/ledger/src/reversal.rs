@@ -27,6 +27,29 @@ pub struct Share {
     pub paid: u64,
 }
 
+/// The sums of a payment's reversals.
+pub struct Reversed {
+    pub refunds: u64,
+    pub failed_refunds: u64,
+    /// As its charge reports it, which may still count refunds that have failed since.
+    pub refunded_total: u64,
+    pub disputes: u64,
+    pub in_other_currency: bool,
+}
+
+impl Reversed {
+    /// It is the whole if the amounts cannot be compared.
+    pub fn share_of(&self, paid: Option<u64>) -> Share {
+        let refunded = self.refunds.max(self.refunded_total.saturating_sub(self.failed_refunds));
+        let reversed = refunded.saturating_add(self.disputes);
+        let paid = paid.filter(|&paid| paid > 0).unwrap_or(reversed);
+        Share {
+            reversed: if self.in_other_currency && reversed > 0 { paid } else { reversed.min(paid) },
+            paid,
+        }
+    }
+}
+
 /// Brings the account and `purchase` in line with the share that is reversed now. The result depends only on that
 /// share, and not on the steps that led to it, so the events may come in any order.
 pub fn reverse(
@@ -92,7 +115,7 @@ impl Purchase {
     ) -> Result<(), Refusal> {
         let still_returned = self.money_of(target).min(self.returned);
         let grant = NewGrant {
-            reason: Some("A refund failed, or a dispute was won".to_owned()),
+            reason: Some(NewGrant::RESTORED.to_owned()),
             expires_at: self.expires_at,
             amount: self.amount.map(|_| self.returned.plus(-still_returned.signed())),
             ..NewGrant::new(GrantKind::Payment, self.taken_back.saturating_sub(target))

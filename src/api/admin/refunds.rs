@@ -48,6 +48,9 @@ struct RefundedSchema {
     expired: Option<u64>,
     amount: Option<u64>,
     unearned: Option<u64>,
+    #[schema(format = DateTime)]
+    withdrawn_at: Option<String>,
+    withdrawal_reason: Option<String>,
 }
 
 /// Refund a call, in whole or in part
@@ -98,7 +101,7 @@ async fn refund_calls(
 fn usage_filter(fields: BTreeMap<String, Value>, calendar: &Calendar) -> Result<UsageFilter, Problem> {
     let refused = |why: &dyn std::fmt::Display| Problem::invalid("filter", format_args!("is refused: {why}"));
     let text = |(name, value)| match value {
-        Value::String(text) if !text.is_empty() && !text.contains('\0') => Ok((name, text)),
+        Value::String(text) if !text.is_empty() => Ok((name, text)),
         Value::Number(number) => Ok((name, number.to_string())),
         _ => Err(refused(&format_args!("`{name}` must be a number, or text that is not empty"))),
     };

@@ -6,7 +6,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Shared};
 use crate::api::ApiResult;
-use crate::api::extract::{Body, Id, PageQuery};
+use crate::api::extract::{Body, Id, PageQuery, Query, Unfiltered};
 use crate::api::staff::Staff;
 
 pub fn routes() -> Routes {
@@ -34,6 +34,7 @@ async fn repay(
 async fn list_repayments(
     State(app): Shared,
     Id(customer): Id<CustomerId>,
+    _: Query<Unfiltered>,
     page: PageQuery,
 ) -> ApiResult<Json<Page<RepaymentRecord>>> {
     Ok(Json(app.engine.repayments().list(customer, page.paging()?).await?))

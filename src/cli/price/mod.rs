@@ -123,6 +123,7 @@ fn read_response(
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("text/event-stream"));
     }
     let mut last_event = LastEvent::of_response(
+        price,
         headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes),
         headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
     );
@@ -131,7 +132,7 @@ fn read_response(
         route.response_inspector.as_ref().map(|inspector| Box::new(inspector.read(&mut headers, false)));
     reader.iter_mut().for_each(|reader| reader.see(&body));
     let seen = Seen {
-        ends_in_error: price.free_if.is_none() && last_event.is_some_and(|last| last.is_error()),
+        ends_in_error: last_event.is_some_and(|last| last.is_error()),
         meets_free_if: reader.as_ref().is_some_and(|reader| reader.fails_in_head() || reader.fails_in_body()),
         ..Seen::default()
     };

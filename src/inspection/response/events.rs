@@ -11,6 +11,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct Events {
     scanner: Scanner,
     line: Line,
+    is_past_first_line: bool,
     after_carriage_return: bool,
     event: Event,
     /// Of the last event that was closed by an empty line.
@@ -42,8 +43,17 @@ enum Line {
 
 impl Events {
     pub fn new(scanner: Scanner) -> Self {
-        let (after_carriage_return, event, was_one_document, saw_done) = Default::default();
-        Self { scanner, line: Line::Begun(0), after_carriage_return, event, was_one_document, saw_done }
+        let (is_past_first_line, after_carriage_return, event, was_one_document, saw_done) =
+            Default::default();
+        Self {
+            scanner,
+            line: Line::Begun(0),
+            is_past_first_line,
+            after_carriage_return,
+            event,
+            was_one_document,
+            saw_done,
+        }
     }
 
     /// Whether the last event's data is one JSON document. Text around a document makes it a quotation, which a
@@ -62,7 +72,7 @@ impl Events {
             match (self.line, byte) {
                 (_, b'\n') if self.after_carriage_return => {}
                 (_, b'\r' | b'\n') => self.end_line(on_document),
-                (Line::Begun(0), _) if BYTE_ORDER_MARK.contains(&byte) => {}
+                (Line::Begun(0), _) if !self.is_past_first_line && BYTE_ORDER_MARK.contains(&byte) => {}
                 (Line::Begun(matched), _) if byte != DATA[matched] => self.line = Line::Other,
                 (Line::Begun(matched), _) if matched + 1 < DATA.len() => self.line = Line::Begun(matched + 1),
                 (Line::Begun(_), _) => self.line = Line::Data,
@@ -89,6 +99,7 @@ impl Events {
     }
 
     fn end_line(&mut self, on_document: &mut impl FnMut(&mut Document)) {
+        self.is_past_first_line = true;
         match std::mem::replace(&mut self.line, Line::Begun(0)) {
             Line::Begun(0) => {
                 (self.was_one_document, self.event) = (self.ends_in_document(), Event::default());

@@ -95,9 +95,12 @@ impl Rewriter<'_> {
 
     fn addresses(&self, name: &HeaderName, mut rest: &[u8]) -> Vec<u8> {
         let (mut written, mut previous) = (Vec::with_capacity(rest.len()), None::<u8>);
+        let mut is_in_query = false;
         while let Some((&byte, after_byte)) = rest.split_first() {
-            let may_start_url =
-                previous.is_none_or(|byte| !byte.is_ascii_alphanumeric() && !b":/".contains(&byte));
+            // Before its query, a change inside a `Location` could move the host that a browser reads.
+            let may_start_url = previous.is_none_or(|byte| {
+                !byte.is_ascii_alphanumeric() && !b":/".contains(&byte) && (name != LOCATION || is_in_query)
+            });
             let may_start_path = previous.is_none_or(|byte| {
                 name == LINK && byte == b'<'
                     || name == REFRESH && b"=;'\" ".contains(&byte) && !written.contains(&b'/')
@@ -110,6 +113,7 @@ impl Rewriter<'_> {
                 }
                 None => {
                     written.push(byte);
+                    is_in_query |= matches!(byte, b'?' | b'#');
                     (rest, previous) = (after_byte, Some(byte));
                 }
             }

@@ -1,6 +1,5 @@
 //! How the gateway changes headers on their way to the upstream and back.
 
-mod cookies;
 pub mod cors;
 mod hop_by_hop;
 pub mod locations;

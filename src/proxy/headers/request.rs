@@ -9,8 +9,9 @@ use http::{HeaderName, HeaderValue, Uri, Version};
 use paystile_engine::{Admitted, Code, Problem, TRANSACTION_ID};
 use smallvec::SmallVec;
 
-use super::{cookies, hop_by_hop};
+use super::hop_by_hop;
 use crate::config::Upstream;
+use crate::cookies;
 use crate::proxy::Peer;
 
 const CUSTOMER: HeaderName = HeaderName::from_static("x-paystile-customer");

@@ -5,7 +5,8 @@ use http::response::Parts;
 use http::{HeaderValue, Version};
 use paystile_engine::{RECEIPT_HEADERS, keep_from_shared_caches};
 
-use super::{cookies, hop_by_hop};
+use super::hop_by_hop;
+use crate::cookies;
 use crate::routing::Route;
 
 pub fn prepare(head: &mut Parts, route: &Route) {

@@ -56,9 +56,8 @@ pub async fn section(
     })
 }
 
-/// A summary has money that belongs to no route under these names.
 pub fn is_route(totals: &Totals) -> bool {
-    !matches!(totals.group.as_str(), "(repayment)" | "(subscription)")
+    !matches!(totals.group.as_str(), Totals::REPAYMENTS | Totals::SUBSCRIPTIONS)
 }
 
 /// What no listed route has: the smaller routes, repayments and subscriptions.

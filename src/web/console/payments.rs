@@ -8,7 +8,7 @@ use super::{AREA, attention};
 use crate::api::extract::Id;
 use crate::api::staff::Staff;
 use crate::app::App;
-use crate::payments::in_whole_units;
+use crate::payments::with_currency;
 use crate::web::customer_choice::CustomerChoice;
 use crate::web::fields::Fields;
 use crate::web::form::{Form, Input};
@@ -106,9 +106,9 @@ pub fn reversed(payment: &Payment) -> Option<String> {
 }
 
 fn in_its_currency(payment: &Payment, amount: Option<i64>) -> String {
-    amount.zip(payment.session.currency.as_ref()).map_or(NOTHING.to_owned(), |(amount, currency)| {
-        format!("{} {}", number(in_whole_units(amount, currency)), currency.to_uppercase())
-    })
+    amount
+        .zip(payment.session.currency.as_ref())
+        .map_or(NOTHING.to_owned(), |(amount, currency)| with_currency(amount, currency))
 }
 
 async fn get(app: &App, id: PaymentId) -> Result<Payment, Problem> {

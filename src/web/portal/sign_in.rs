@@ -10,7 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 use maud::html;
-use paystile_engine::{Code, Problem};
+use paystile_engine::Problem;
 
 use super::session::{self, SignedIn};
 use super::{AREA, HOME};
@@ -20,7 +20,7 @@ use crate::proxy::ClientAddress;
 use crate::web::fields::Fields;
 use crate::web::flash::Flash;
 use crate::web::form::{Form, Input};
-use crate::web::guesses::Guesses;
+use crate::web::guesses::{Guesses, too_many};
 use crate::web::{FormResult, PageResult, Shared, Ui, done, return_to};
 
 const KEY_FORM: &str = "sign-in";
@@ -95,8 +95,6 @@ async fn mail_links(
     email: &str,
     (requests, client): (&Guesses, IpAddr),
 ) -> Result<(), Problem> {
-    let too_many =
-        |wait| Problem::new(Code::RateLimited, "Too many tries. Try again in a minute.").retry_after(wait);
     requests.count(client, Instant::now()).map_err(too_many)?;
     app.engine.for_anonymous().people().mail_links(email, ui.language).await
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 use axum::Extension;
 use axum::extract::State;
 use maud::{Markup, html};
-use paystile_engine::{Code, Problem, SignupRequest, SignupTerms};
+use paystile_engine::{Problem, SignupRequest, SignupTerms};
 
 use super::session::{self, SignedIn};
 use super::sign_in::{link_button, link_refused};
@@ -15,7 +15,7 @@ use crate::api::prices::price_list;
 use crate::proxy::ClientAddress;
 use crate::web::fields::Fields;
 use crate::web::form::{Form, Input};
-use crate::web::guesses::{Guesses, network};
+use crate::web::guesses::{Guesses, network, too_many};
 use crate::web::widgets::card;
 use crate::web::{FormResult, PageResult, Shared, Ui, done, keys};
 
@@ -51,9 +51,7 @@ pub async fn submit(
 ) -> FormResult {
     let terms = terms(&ui)?;
     // A request past the day's limit still costs a transaction, so those are limited here too.
-    refusals.count(client, Instant::now()).map_err(|wait| {
-        Problem::new(Code::RateLimited, "Too many tries. Try again in a minute.").retry_after(wait)
-    })?;
+    refusals.count(client, Instant::now()).map_err(too_many)?;
     let [name, email] = ["name", "email"].map(|name| fields.text(name).unwrap_or_default());
     let request =
         SignupRequest { name, email: email.clone(), language: ui.language, client: network(client) };

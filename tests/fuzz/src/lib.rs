@@ -5,6 +5,8 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "a target fails by panicking")]
 #![allow(dead_code, unused_imports, reason = "the product uses the rest of the included files")]
 
+extern crate self as paystile_engine;
+
 mod stand_ins;
 mod targets;
 
@@ -12,20 +14,30 @@ pub use targets::TARGETS;
 
 #[path = "../../../src/cli/import/cells.rs"]
 mod cells;
-#[path = "../../../src/proxy/headers/cookies.rs"]
+#[path = "../../../src/cookies.rs"]
 mod cookies;
+#[path = "../../../src/proxy/socket/direction.rs"]
+mod direction;
 #[path = "../../../src/proxy/socket/frames.rs"]
 mod frames;
+#[path = "../../../src/upstream/grpc_request.rs"]
+mod grpc_request;
 #[path = "../../../src/header_list.rs"]
 mod header_list;
+#[path = "../../../src/proxy/headers/hop_by_hop.rs"]
+mod hop_by_hop;
+#[path = "../../../src/proxy/keys.rs"]
+mod keys;
 #[path = "../../../src/proxy/headers/locations.rs"]
 mod locations;
 #[path = "../../../crates/engine/src/model/mod.rs"]
 mod model;
+#[path = "../../../src/cli/import/sheet.rs"]
+mod sheet;
 #[path = "../../../src/signature.rs"]
 mod signature;
 
-use stand_ins::config;
+use stand_ins::{ImportRow, config, output, upstream};
 
 #[path = "../../../src/inspection"]
 mod inspection {

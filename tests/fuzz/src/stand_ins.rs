@@ -36,3 +36,31 @@ pub mod usage_filter {
         }
     }
 }
+
+pub mod upstream {
+    #[derive(Clone, Copy, PartialEq)]
+    pub enum Protocol {
+        WebSocket,
+    }
+}
+
+pub mod output {
+    pub fn note(_: String) {}
+
+    pub fn count(number: usize, noun: &str) -> String {
+        format!("{number} {noun}")
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct ImportRow {
+    pub line: Option<usize>,
+    pub name: String,
+    pub email: Option<String>,
+    pub external_id: Option<String>,
+    pub plan: Option<String>,
+    pub invite_code: Option<String>,
+    pub credits: Option<paystile_ledger::Credits>,
+    pub key: Option<String>,
+    pub key_sha256: Option<String>,
+}

@@ -83,6 +83,7 @@ async fn a_bad_request_refunds_nothing() {
         (with("rout", json!("any")), "a", "filter"),
         (with("route", json!("")), "a", "filter"),
         (with("route", Value::Null), "a", "filter"),
+        (with("route", "a\0".into()), "a", "filter"),
         (with("customer", json!("Acme")), "a", "filter"),
         (with("status", json!("9")), "a", "status"),
         (with("route", json!("any")), "", "reference"),

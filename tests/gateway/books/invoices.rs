@@ -118,3 +118,9 @@ async fn a_refund_repays_first(store: Store) {
     assert_eq!(line["money"]["sold"], 0);
     gateway.verify().await.success();
 }
+
+#[tokio::test]
+async fn the_list_of_repayments_refuses_a_filter() {
+    let (gateway, _upstream, customer) = setup(Store::Sqlite, "").await;
+    gateway.admin_get(&customer.path("/repayments?from=2030-01-01")).await.assert_invalid("from");
+}

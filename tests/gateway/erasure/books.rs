@@ -14,6 +14,7 @@ on_each_store!(
     the_statements_of_all_customers_include_an_erased_one,
     a_bulk_refund_is_erased_unless_it_is_about_others_too,
     no_allowance_comes_later,
+    a_call_that_runs_during_an_erasure_that_is_cut_short_ends_free,
     later_events_from_stripe_grant_nothing,
 );
 
@@ -121,13 +122,19 @@ async fn a_bulk_refund_is_erased_unless_it_is_about_others_too(store: Store) {
     let both = [&customer, &kept];
     let refunds = [
         ("refund-of-one", &both[..1], json!({})),
-        ("refund-by-idempotency-key", &both[..], json!({"idempotency_key": "refund-by-idempotency-key"})),
+        (
+            "refund-by-idempotency-key",
+            &both[..],
+            json!({"idempotency_key": "key-of-refund-by-idempotency-key"}),
+        ),
         ("refund-of-both", &both[..], json!({})),
         ("refund-of-the-other", &both[1..], json!({})),
     ];
     for (reference, callers, mut filter) in refunds.clone() {
         for caller in callers {
-            let call = gateway.request(caller, Method::POST, "/").header("Idempotency-Key", reference);
+            let call = gateway
+                .request(caller, Method::POST, "/")
+                .header("Idempotency-Key", format!("key-of-{reference}"));
             assert_eq!(call.fetch().await.status, 200);
         }
         (filter["from"], filter["to"]) = (json!("2020-01-01"), json!(FAR_FUTURE));
@@ -135,17 +142,44 @@ async fn a_bulk_refund_is_erased_unless_it_is_about_others_too(store: Store) {
         assert_eq!(done.json(200)["calls"], callers.len(), "{reference}");
     }
 
-    let assert_stored = async |expected: [bool; 4]| {
-        let tables = gateway.database.dump().await;
-        for table in ["bulk_refunds", "bulk_refund_shares", "audit"] {
-            let rows = tables[table].concat();
-            assert_eq!(refunds.each_ref().map(|refund| rows.contains(refund.0)), expected, "{table}");
-        }
+    let stored_in = async |table: &str| {
+        let rows = gateway.database.dump().await[table].concat();
+        (refunds.each_ref().map(|refund| rows.contains(refund.0)), rows.contains("key-of-"))
     };
-    assert_stored([true; 4]).await;
+    assert_eq!(stored_in("bulk_refunds").await, ([true; 4], true));
     erase(&gateway, &customer).await;
-    assert_stored([false, false, true, true]).await;
+    assert_eq!(stored_in("audit").await, ([false, false, true, true], false));
+    for table in ["bulk_refunds", "bulk_refund_shares"] {
+        assert_eq!(stored_in(table).await, ([false, true, true, true], false), "{table}");
+    }
+
+    // The other customer's grant has that reference, so a second refund could not be given under it.
+    assert_eq!(gateway.get(&kept, "/").await.status, 200);
+    let mut again = json!({"filter": {"from": "2020-01-01", "to": FAR_FUTURE}, "reference": refunds[1].0});
+    gateway.admin_post("/v1/refunds", again.clone()).await.assert_problem(409, "reference_conflict");
+    again["reference"] = refunds[0].0.into();
+    assert_eq!(gateway.admin_post("/v1/refunds", again).await.json(200)["calls"], 1);
     assert_eq!(gateway.balance(&kept).await, 100);
+    gateway.verify().await.success();
+}
+
+async fn a_call_that_runs_during_an_erasure_that_is_cut_short_ends_free(store: Store) {
+    let (mut gateway, upstream, customer) = setup(store, "server.node_lease = '1s'").await;
+    upstream.once(Reply::silence());
+    let call = gateway.request(&customer, Method::POST, "/").header("Idempotency-Key", "running");
+    tokio::spawn(call.header("traceparent", format!("00-{0}{0}-{0}-00", "0123456789abcdef")).send());
+    upstream.wait_for_hits(1).await;
+    gateway.database.refuse("DELETE", "claims").await;
+    assert!(gateway.admin_delete(&customer.path("")).await.status >= 500);
+    gateway.kill().await;
+    gateway.database.allow("claims").await;
+
+    gateway.restart().await;
+    eventually("the call to be closed", async || !gateway.rows(&customer).await.is_empty()).await;
+    erase(&gateway, &customer).await;
+    let erased = json!({"outcome": "interrupted", "charged": 0, "path": "", "trace_id": null});
+    assert_fields(&gateway.final_row(&customer).await, erased);
+    assert_eq!(gateway.database.count("claims").await, 0);
     gateway.verify().await.success();
 }
 

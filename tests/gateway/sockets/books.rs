@@ -13,7 +13,7 @@ async fn assert_books(gateway: &Gateway, charged: u64) {
     for group in ["route", "customer", "key"] {
         let totals = gateway.list(&format!("/v1/usage/summary?group_by={group}&{ALWAYS}")).await;
         assert_eq!(totals.len(), 1, "{totals:?}");
-        assert_fields(&totals[0], json!({"calls": 1, "errors": 0, "credits": charged}));
+        assert_fields(&totals[0], json!({"calls": 1, "errors": 0, "credits": charged, "cost": 2}));
     }
     let statement = gateway.list(&format!("/v1/statements?{ALWAYS}")).await.remove(0);
     assert_fields(&statement, json!({"charged": charged, "forgiven": 0, "closing": 100 - charged}));

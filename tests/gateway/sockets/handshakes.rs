@@ -53,3 +53,13 @@ async fn compression_is_offered_only_where_no_message_is_read() {
         assert_eq!(server.headers.contains_key("sec-websocket-extensions"), is_offered, "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_near_match_cannot_choose_a_cheaper_rate() {
+    let routes = r#"routes = [
+        { name = "big", path = "/", price = 1, websocket = { credits = 50, per = "1h" }, when = [{ query = "model", equals = "big" }] },
+        { name = "small", path = "/", price = 1, websocket = { credits = 1, per = "1h" } },
+    ]"#;
+    let (gateway, _upstream, customer) = start(Store::Sqlite, routes).await;
+    gateway.refused_socket(&customer, "/?model=BIG", &[]).await.assert_invalid("model");
+}

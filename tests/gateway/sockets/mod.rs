@@ -35,6 +35,7 @@ const ROUTES: &str = r#"
     name = "metered"
     path = "/metered"
     price = 1
+    cost = 2
     websocket = {}
     metered = { max = 50, units = [{ name = "words", json = "/words", credits = 1, per = 10 }] }
 

@@ -17,7 +17,8 @@ pub struct Company {
 }
 
 pub async fn write(gateway: &Gateway) -> Company {
-    let operator = gateway.admin_post("/v1/operators", json!({"name": "Finance desk", "role": "finance"})).await;
+    let operator =
+        gateway.admin_post("/v1/operators", json!({"name": "Finance desk", "role": "finance"})).await;
     let invoiced = gateway.customer_from(json!({"name": "Invoiced", "credit_limit": 500})).await;
     gateway.admin_patch(&invoiced.path(""), json!({"prices": {"any": 7}})).await.json(200);
     let customer = gateway.limited_key(&invoiced, json!({"cap": 100, "cap_every": "month"})).await;
@@ -35,7 +36,8 @@ pub async fn write(gateway: &Gateway) -> Company {
     }
     let from = Timestamp::from_millisecond(began).unwrap();
     let filter = json!({"customer": customer.id, "label.tenant": "b", "from": from, "to": FAR_FUTURE});
-    let refund = gateway.admin_post("/v1/refunds", json!({"filter": filter, "reference": "incident-1"})).await;
+    let refund =
+        gateway.admin_post("/v1/refunds", json!({"filter": filter, "reference": "incident-1"})).await;
     assert_eq!(refund.json(200)["credits"], 14);
 
     let subscriber = gateway.customer(0).await;

@@ -120,8 +120,10 @@ async fn a_slow_upgrade_shows_its_progress_and_survives_a_kill(store: Store) {
     let folder = tempfile::TempDir::new().unwrap();
     let mut serve = paystile(folder.path());
     serve.args(["serve", "--upstream", "http://127.0.0.1:9", "--database", &database.url()]);
-    let mut process = Process::spawn(serve.args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]));
-    let report = |line: &str| serde_json::from_str::<Value>(line).ok().filter(|line| line["step"].as_u64() > Some(1));
+    let mut process =
+        Process::spawn(serve.args(["--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"]));
+    let report =
+        |line: &str| serde_json::from_str::<Value>(line).ok().filter(|line| line["step"].as_u64() > Some(1));
     let report = process.watch("a report", |process| process.stderr().lines().find_map(report)).await;
     assert_eq!(report["message"], "still upgrading the database");
     assert!(report["step"].as_u64() < report["steps"].as_u64(), "{report}");

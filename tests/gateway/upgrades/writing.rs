@@ -125,8 +125,7 @@ impl Writer {
 
     async fn grants_of_each_kind(&mut self, customer: &Customer) {
         let gateway = &self.gateway;
-        let lasting =
-            json!({"credits": 15, "reason": "Trial", "reference": "invoice-17", "amount": 99, "expires_at": FAR_FUTURE});
+        let lasting = json!({"credits": 15, "reason": "Trial", "reference": "invoice-17", "amount": 99, "expires_at": FAR_FUTURE});
         gateway.admin_post(&customer.path("/grants"), lasting).await.json(201);
         let withdrawn = gateway.grant(customer, 9).await;
         assert_eq!(gateway.admin_delete(&format!("/v1/grants/{}", text(&withdrawn["id"]))).await.status, 204);
@@ -207,7 +206,10 @@ impl Writer {
         }
         let bought = json!({"credits": 7, "amount": 100, "expires_at": FAR_FUTURE});
         self.gateway.admin_post(&customer.path("/grants"), bought).await.json(201);
-        let brief = self.gateway.create_short_lived(&customer.path("/grants"), json!({"credits": 3, "amount": 10})).await;
+        let brief = self
+            .gateway
+            .create_short_lived(&customer.path("/grants"), json!({"credits": 3, "amount": 10}))
+            .await;
         let _no_flush = match store {
             Store::Sqlite => Some(self.gateway.database.lock("usage").await),
             Store::Postgres => None,
@@ -234,11 +236,13 @@ impl Writer {
 
     /// Returns once it has been charged.
     async fn open_socket(&self, customer: &Customer) -> reqwest::Response {
-        let balance = async || self.gateway.get(customer, "/_paystile/v1/account").await.json(200)["balance"].take();
+        let balance =
+            async || self.gateway.get(customer, "/_paystile/v1/account").await.json(200)["balance"].take();
         let before = balance().await;
         self.script("/socket", Reply::whole(101, &["Connection: upgrade", "Upgrade: websocket"], "").stall());
         let request = self.gateway.request(customer, Method::GET, "/socket");
-        let socket = request.header("Connection", "upgrade").header("Upgrade", "websocket").send().await.unwrap();
+        let socket =
+            request.header("Connection", "upgrade").header("Upgrade", "websocket").send().await.unwrap();
         assert_eq!(socket.status(), 101);
         eventually("the socket's first instalment", async || balance().await != before).await;
         // A later receipt shows that the journal has it.

@@ -141,9 +141,8 @@ impl Books {
         Ok(books)
     }
 
-    /// Whether other nodes may use the same database.
-    pub fn is_shared(&self) -> bool {
-        matches!(self.backend, Backend::Shared(_))
+    pub fn lists_unconfirmed_charges(&self) -> bool {
+        self.unanswered().is_some()
     }
 
     /// Local books have none, since their process hears of every commit.

@@ -1,7 +1,7 @@
 //! A call's end, as a transaction stores it: its row, its charge and its claim together.
 
 use foldhash::HashMap;
-use paystile_ledger::{CapId, ChargeOn, Credits, Effect, Ending, Outcome, Refund, Standing};
+use paystile_ledger::{CapId, ChargeOn, Credits, Effect, Ending, NewGrant, Outcome, Refund, Standing};
 
 use super::calls::Holding;
 use crate::books::{CallState, Transaction};
@@ -184,7 +184,7 @@ impl Settlement {
     ) -> Result<Settled, Problem> {
         let same_ending = stored.outcome == self.row.outcome;
         if abandoned && same_ending && stored.refunded_at.is_none() && !stored.charged.is_zero() {
-            let reason = Some("The caller got no receipt".to_owned());
+            let reason = Some(NewGrant::NO_RECEIPT.to_owned());
             transaction.refund(stored.clone(), Refund { reason, ..Refund::default() })?;
         }
         if self.claim.is_some() && self.is_billable() && !same_ending {

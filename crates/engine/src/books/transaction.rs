@@ -54,7 +54,8 @@ impl Books {
     }
 
     /// Begins a change to the books, with these customers' accounts locked and loaded. Every change goes through
-    /// here, except the journal's charges and a node's own records: its lease and the clock.
+    /// here, except the journal's charges, the packing of rows, and a node's own records: its lease, the clock and its
+    /// unanswered charges.
     pub async fn transact(
         &self,
         actor: &Actor,
@@ -186,8 +187,9 @@ impl Transaction<'_> {
 
     /// A response that takes the customer past `stored_responses` drops their oldest.
     pub fn put_claim(&mut self, mut claim: Claim) {
-        // A call that was admitted before an erasure must not store its request or its response after it.
-        if self.accounts.get(&claim.customer).is_some_and(StoredAccount::is_erased) {
+        let stored = self.claims.contains_key(&claim.name);
+        // An erasure goes on until it has deleted the stored claims, and no new one may follow it.
+        if !stored && self.accounts.get(&claim.customer).is_some_and(StoredAccount::is_erased) {
             return;
         }
         if let Some((response, account)) = claim.response.as_ref().zip(self.accounts.get_mut(&claim.customer))
@@ -197,7 +199,6 @@ impl Transaction<'_> {
             let first_kept = account.response_bytes.saturating_sub(self.rules.stored_responses);
             self.batch.count_response(claim.customer, response.len() as u64, first_kept);
         }
-        let stored = self.claims.contains_key(&claim.name);
         self.batch.claims.insert(claim.name.clone(), (claim, stored));
     }
 
@@ -309,8 +310,8 @@ impl Transaction<'_> {
     /// Refunds a stored row. Of `refund`, only the choices of whoever asks for it are used.
     pub fn refund(&mut self, mut row: UsageRow, refund: Refund) -> Result<Changes, Problem> {
         let (reference, already_refunded) = (row.id.to_string(), row.refunded_at.is_some());
-        (row.refunded_at, row.refunded) = (Some(self.now), refund.credits.unwrap_or(row.charged));
         let refund = Refund { reference, charged: row.charged, already_refunded, ..refund };
+        (row.refunded_at, row.refunded) = (Some(self.now), refund.amount());
         let changes = self.decide(row.customer_id, Command::Refund(refund))?;
         self.count_refund(row.customer_id, &row.route, row.refunded);
         self.batch.rewrite_row(row);

@@ -47,12 +47,11 @@ impl Observer {
     pub fn new(call: &Call, head: &http::response::Parts, report: Report) -> Self {
         let empty =
             || StoredResponse { status: head.status, headers: head.headers.clone(), body: Bytes::new() };
-        let last_event = || {
-            LastEvent::of_response(
-                head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes),
-                head.headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
-            )
-        };
+        let last_event = LastEvent::of_response(
+            &call.price,
+            head.headers.get(CONTENT_TYPE).map(HeaderValue::as_bytes),
+            head.headers.get_all(CONTENT_ENCODING).iter().map(HeaderValue::as_bytes),
+        );
         let is_metered = call.price.depends_on_response();
         // The caller of an idempotent call may come back for its response.
         let on_hangup = if call.state.claim.is_some() { OnHangup::Finish } else { call.price.on_hangup };
@@ -60,7 +59,7 @@ impl Observer {
             status: head.status.as_u16(),
             copy: call.state.claim.is_some().then(|| Box::new((empty(), BytesMut::new()))),
             reader: report.reader,
-            last_event: call.price.free_if.is_none().then(last_event).flatten(),
+            last_event,
             seen: Seen { redirects_to_paid_route: report.redirects_to_paid_route, ..Seen::default() },
             on_hangup: is_metered.then_some(on_hangup),
             ignores_errors: false,

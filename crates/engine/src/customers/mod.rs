@@ -362,7 +362,7 @@ impl Transaction<'_> {
         if credits.is_zero() {
             return Ok(allowance);
         }
-        let reason = Some("Opening balance".to_owned());
+        let reason = Some(NewGrant::OPENING_BALANCE.to_owned());
         let grant = NewGrant { reason, ..NewGrant::new(GrantKind::Manual, credits) };
         Ok(self.decide(customer.id, Command::Grant(grant))?.balance)
     }

@@ -195,6 +195,8 @@ pub(crate) struct RunningCall {
     own_cost: Credits,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     labels: Option<Labels>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    trace_id: Option<String>,
 }
 
 impl RunningCall {
@@ -212,6 +214,7 @@ impl RunningCall {
             client_ip,
             idempotency_key,
             labels,
+            trace_id,
             ..
         } = row.clone();
         let request = LoggedRequest { route, method, path, query, client_ip };
@@ -225,6 +228,7 @@ impl RunningCall {
             price: cost.credits,
             own_cost: cost.own_cost,
             labels,
+            trace_id,
         }
     }
 
@@ -235,6 +239,7 @@ impl RunningCall {
             price: self.price,
             own_cost: self.own_cost,
             labels: self.labels,
+            trace_id: self.trace_id,
             ..row
         }
     }

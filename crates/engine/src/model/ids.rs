@@ -14,7 +14,7 @@ use uuid::Uuid;
 #[error("is not an id that Paystile made")]
 pub struct UnknownId;
 
-/// Text in JSON, and the given parts in the journal.
+/// Text in JSON, and the given parts in the journal and in blocks.
 macro_rules! serde_as_text_or_parts {
     ($name:ident, $parts:ty, $split:expr, $join:expr) => {
         impl Serialize for $name {

@@ -1,6 +1,6 @@
 //! Stripe's refunds and disputes, kept so that the order of their events cannot matter.
 
-use paystile_ledger::Share;
+use paystile_ledger::{Reversed, Share};
 
 use super::PaidSession;
 
@@ -48,7 +48,7 @@ impl Reversal {
         }
     }
 
-    /// How much of the payment is reversed. It is all of it if the amounts cannot be compared.
+    /// How much of the payment is reversed.
     pub(crate) fn share(all: &[Self], payment: &PaidSession) -> Share {
         use {ReversalKind::*, ReversalStage::*};
 
@@ -56,15 +56,17 @@ impl Reversal {
             let matching = all.iter().filter(|one| (one.kind, one.stage) == (kind, stage));
             matching.map(|one| one.amount).fold(0, u64::saturating_add)
         };
-        // A charge's total may still count refunds that have failed since.
-        let refunded = sum(Refund, Live).max(sum(RefundedTotal, Live).saturating_sub(sum(Refund, Undone)));
-        let reversed = refunded.saturating_add(sum(Dispute, Live));
-        let paid = payment.amount.and_then(|paid| u64::try_from(paid).ok()).filter(|&paid| paid > 0);
         let in_other_currency = all.iter().filter(|one| one.stage == Live).any(|one| {
             let currencies = one.currency.as_ref().zip(payment.currency.as_ref());
             currencies.is_some_and(|(own, paid)| !own.eq_ignore_ascii_case(paid))
         });
-        let paid = paid.unwrap_or(reversed);
-        Share { reversed: if in_other_currency && reversed > 0 { paid } else { reversed.min(paid) }, paid }
+        let reversed = Reversed {
+            refunds: sum(Refund, Live),
+            failed_refunds: sum(Refund, Undone),
+            refunded_total: sum(RefundedTotal, Live),
+            disputes: sum(Dispute, Live),
+            in_other_currency,
+        };
+        reversed.share_of(payment.amount.and_then(|paid| u64::try_from(paid).ok()))
     }
 }

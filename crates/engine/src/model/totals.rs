@@ -61,6 +61,10 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// In place of a route, for money that belongs to none.
+    pub const REPAYMENTS: &str = "(repayment)";
+    pub const SUBSCRIPTIONS: &str = "(subscription)";
+
     /// Adds every figure but `earned`.
     pub(crate) fn add(&mut self, other: &Self) {
         let add = |sum: &mut u64, more| *sum = sum.saturating_add(more);

@@ -20,7 +20,7 @@ pub struct LoggedRequest {
 }
 
 /// The record of one call.
-// The APIs answer with this. The journal and the claims have layouts of their own, so a new field changes neither.
+// The APIs answer with this. The journal, blocks and claims have layouts of their own, which no new field changes.
 #[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct UsageRow {
     #[schema(value_type = String, format = "uuid")]
@@ -49,8 +49,9 @@ pub struct UsageRow {
     /// The status that the caller was sent.
     pub status: u16,
     pub outcome: Outcome,
-    /// Why the call was not charged. On a charged call, `fallback_price` or `estimated` if it lacked its figures, or
-    /// `unconfirmed` if it may have had no receipt.
+    /// Why the call was not charged, such as `not_enforced`. On a charged call, `fallback_price` or `estimated` if it
+    /// lacked its figures, or `unconfirmed` if it may have had no receipt. On a socket that Paystile closed,
+    /// `max_reached`, `key_ended` or `out_of_credits`. On a charge for later work, the operator's own text.
     #[schema(value_type = Option<String>)]
     pub reason: Option<CompactString>,
     /// On a metered route, the count of each unit.

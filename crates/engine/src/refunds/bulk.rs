@@ -98,6 +98,11 @@ fn valid_reason(given: Option<&str>) -> Result<Option<String>, Problem> {
 fn span(filter: &UsageFilter) -> Result<(i64, i64), Problem> {
     filter.check()?;
     search(filter)?;
+    // The filter is stored as JSON, and PostgreSQL cannot read JSON that has one.
+    let texts = [&filter.route, &filter.method, &filter.idempotency_key, &filter.reason];
+    if texts.into_iter().flatten().chain(filter.labels.values()).any(|text| text.contains('\0')) {
+        return Err(Problem::invalid("filter", "must have no NUL character"));
+    }
     match (filter.from, filter.to) {
         (Some(from), Some(to)) if from < to => Ok((UsageId::first_seq(from), UsageId::first_seq(to))),
         (Some(_), Some(_)) => Err(Problem::invalid("filter", "must have a `from` before its `to`")),

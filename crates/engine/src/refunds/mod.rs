@@ -57,13 +57,14 @@ impl Refunds<'_> {
                     let detail = "This socket is still open. Refund it once it has closed.";
                     return Err(Problem::new(Code::Conflict, detail).with("reason", "socket_open"));
                 }
+                let refund = Refund { credits, reason, expires_at, charged: row.charged, ..Refund::default() };
                 let (refunded, owed) =
-                    (credits.unwrap_or(row.charged), transaction.account(customer)?.account.standing().owed);
+                    (refund.amount(), transaction.account(customer)?.account.standing().owed);
                 let new =
-                    json!({"id": call, "refunded": refunded, "reason": reason, "expires_at": expires_at});
+                    json!({"id": call, "refunded": refunded, "reason": refund.reason, "expires_at": expires_at});
                 transaction.record(Action::RefundCall, customer, audit::created(new));
                 let changes =
-                    transaction.refund(row, Refund { credits, reason, expires_at, ..Refund::default() })?;
+                    transaction.refund(row, refund)?;
                 let now = transaction.account(customer)?.account.standing();
                 transaction.commit().await?;
                 let grant = Grant::last_made(customer, &changes.movements)

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use paystile_ledger::{Calendar, Credits, Day, Moment, Movement, Outcome, Repayment, RepaymentKind};
 
 use super::sql::{Bulk, INT, Sql, TEXT, in_order, values};
-use crate::model::{CustomerId, RowWrite, UsageRow};
+use crate::model::{CustomerId, RowWrite, Totals, UsageRow};
 
 static ADD: Bulk = Bulk {
     text: "INSERT INTO usage_daily {rows} ON CONFLICT (day, customer_id, route) DO UPDATE SET
@@ -95,8 +95,11 @@ impl DailyChanges {
 
     /// Its money belongs to no route, so it counts under a name that no route can have.
     pub fn add_repayment(&mut self, customer: CustomerId, repayment: &Repayment, at: Moment) {
-        let route =
-            if repayment.kind == RepaymentKind::Subscription { "(subscription)" } else { "(repayment)" };
+        let route = if repayment.kind == RepaymentKind::Subscription {
+            Totals::SUBSCRIPTIONS
+        } else {
+            Totals::REPAYMENTS
+        };
         if let Some(amount) = repayment.amount {
             self.of(self.calendar.day(at), customer, route).earned += amount.get();
         }

@@ -3,9 +3,11 @@
 use paystile_ledger::Moment;
 
 use super::sql::sql;
-use super::value::{Row, Value};
+use super::value::{Json, Row, Value};
 use super::{Connection, StoreError, blocks};
-use crate::model::{Action, ActorKind, CustomerId, CustomerStatus, ERASED_PLAN, UsageId, UsageRow};
+use crate::model::{
+    Action, ActorKind, CustomerId, CustomerStatus, ERASED_PLAN, UsageFilter, UsageId, UsageRow,
+};
 
 /// Everything but the usage rows, the claims and the outbox, which can be too large for one transaction.
 pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Moment) -> Result<(), StoreError> {
@@ -63,8 +65,9 @@ pub async fn begin(connection: &mut Connection, customer: CustomerId, now: Momen
     connection.pipeline(statements).await.map(drop)
 }
 
-/// Deletes the records of finished refunds that name the customer, concern it alone, or found its calls by a value
-/// that it sent. The refunds themselves stay in its grants and its rows.
+/// Deletes the records of finished refunds that name the customer or concern it alone. One that found its calls by a
+/// value that it sent, and refunded others too, keeps only its reference and figures: their grants have that reference,
+/// so it must not be used again.
 async fn delete_bulk_refunds(connection: &mut Connection, customer: CustomerId) -> Result<(), StoreError> {
     let theirs = sql!(
         "SELECT reference FROM bulk_refunds AS run WHERE is_finished = 1 AND (filter LIKE $2
@@ -79,8 +82,21 @@ async fn delete_bulk_refunds(connection: &mut Connection, customer: CustomerId) 
         WHERE action = $2 AND (details::jsonb -> 'new' ->> 'reference') = ANY($1)";
     let statements = vec![
         sql!(audit, references.clone(), Action::RefundCalls),
-        sql!("DELETE FROM bulk_refund_shares WHERE reference = ANY($1)", references.clone()),
-        sql!("DELETE FROM bulk_refunds WHERE reference = ANY($1)", references),
+        sql!(
+            "DELETE FROM bulk_refund_shares WHERE reference = ANY($1) AND customer_id = $2",
+            references.clone(),
+            customer
+        ),
+        sql!(
+            "DELETE FROM bulk_refunds WHERE reference = ANY($1)
+                 AND NOT EXISTS (SELECT 1 FROM bulk_refund_shares WHERE reference = bulk_refunds.reference)",
+            references.clone()
+        ),
+        sql!(
+            "UPDATE bulk_refunds SET filter = $2, reason = NULL WHERE reference = ANY($1)",
+            references,
+            Json(&UsageFilter::default())
+        ),
     ];
     connection.pipeline(statements).await.map(drop)
 }
@@ -93,9 +109,7 @@ pub async fn claims(connection: &mut Connection, customer: CustomerId) -> Result
 }
 
 pub async fn delete_claims(connection: &mut Connection, names: &[&str]) -> Result<(), StoreError> {
-    connection
-        .execute(sql!("DELETE FROM claims WHERE name = ANY($1)", Value::list(names.iter().copied())))
-        .await
+    connection.pipeline(Vec::from_iter(super::claims::delete(names.to_vec()))).await.map(drop)
 }
 
 /// Does to the first of these stored rows what [`UsageRow::erase`] does to a new one, and returns how many it did.

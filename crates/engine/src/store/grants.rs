@@ -114,7 +114,8 @@ pub async fn expiring(
     connection.all(sql!(text, customer, now), |row| Ok((row.take()?, row.take()?))).await
 }
 
-/// The credits of each allowance whose period ends at `end`.
+/// The credits of each allowance whose period ends at `end`. On a month's last day, that can be a daily and a monthly
+/// one, and a top-up then counts both.
 pub async fn allowances_until(
     connection: &mut Connection,
     customer: CustomerId,

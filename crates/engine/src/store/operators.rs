@@ -56,7 +56,7 @@ pub async fn insert_session(
              ORDER BY expires_at DESC LIMIT $3)",
         operator.id,
         now,
-        MOST_SESSIONS_AN_OPERATOR,
+        MOST_SESSIONS_AN_OPERATOR - 1,
     );
     let insert = sql!(
         "INSERT INTO console_sessions VALUES ($1, $2, $3)",

@@ -46,7 +46,7 @@ pub async fn insert(
         is_link,
         new.user.unwrap_or(UserId(0)),
         now,
-        MOST_KEPT,
+        MOST_KEPT - 1,
     );
     let insert = sql!(
         "INSERT INTO sign_ins (hash, customer_id, key_id, user_id, is_link, expires_at) VALUES ($1, $2, $3, $4, $5, $6)",

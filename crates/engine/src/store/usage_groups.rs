@@ -72,7 +72,7 @@ async fn of_table(
              CAST(sum(charged) AS BIGINT), CAST(sum(duration_ms) AS BIGINT),
              CAST(sum(CASE WHEN refunded_at IS NULL THEN 0 ELSE coalesce(refunded, charged) END) AS BIGINT),
              CAST(sum(forgiven) AS BIGINT),
-             CAST(sum(CASE WHEN outcome = 'served' THEN coalesce(cost, 0) ELSE 0 END) AS BIGINT), CAST(NULL AS BIGINT)
+             CAST(sum(CASE WHEN outcome = 'served' OR status = 101 THEN coalesce(cost, 0) ELSE 0 END) AS BIGINT), CAST(NULL AS BIGINT)
          FROM (SELECT status, outcome, charged, duration_ms, refunded_at, refunded, forgiven, cost, ",
     );
     match by {
@@ -170,7 +170,11 @@ impl Page {
                 duration_ms: *durations.of(row),
                 refunded: bill.refunded.get(),
                 forgiven: bill.forgiven.get(),
-                cost: if outcome == Outcome::Served { bill.own_cost.get() } else { 0 },
+                cost: if outcome == Outcome::Served || status == UsageRow::SOCKET {
+                    bill.own_cost.get()
+                } else {
+                    0
+                },
                 ..Totals::default()
             });
         }

@@ -74,7 +74,7 @@ impl Support<'_> {
     /// Finds the recent charges whose callers may have had no receipt. `None` where there can be none.
     pub fn unconfirmed(self) -> Option<UsageFilter> {
         let books = &self.0.books;
-        let now = books.is_shared().then(|| books.now())?;
+        let now = books.lists_unconfirmed_charges().then(|| books.now())?;
         let (from, to) = (Some(now.minus(UNCONFIRMED_FOR)), Some(Moment(now.0 + 1)));
         Some(UsageFilter { reason: Some(UsageRow::UNCONFIRMED.into()), from, to, ..UsageFilter::default() })
     }

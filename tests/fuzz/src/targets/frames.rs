@@ -1,10 +1,13 @@
 //! The follower of WebSocket frames, against tungstenite's reader of messages.
 
+use futures_util::FutureExt;
+use tokio::io::AsyncWriteExt;
 use tungstenite::protocol::{Role, WebSocketConfig};
 use tungstenite::{Message, WebSocket};
 
 use super::pieces;
-use crate::frames::Frames;
+use crate::direction::Direction;
+use crate::frames::{self, Frames};
 
 /// Whether each is text, and its bytes.
 type Messages = Vec<(bool, Vec<u8>)>;
@@ -14,6 +17,17 @@ pub fn check(data: &[u8]) {
     assert_eq!(messages, ours([data].into_iter()));
     // The library stops at the first fault of any kind. Paystile leaves most of those to the two ends.
     assert!(messages.starts_with(&tungstenites(data)));
+
+    // A ping of the gateway's, wherever it is asked for, comes between two frames.
+    let (early, rest) = data.split_at(data.len() / 3);
+    let (mut passed, (mut sender, receiver)) = (Vec::new(), tokio::io::duplex(data.len() + 1));
+    let mut direction = Direction::new(receiver, &mut passed, early);
+    let _ = direction.pass(|_| {}).now_or_never();
+    direction.insert(frames::ping());
+    sender.write_all(rest).now_or_never().unwrap().unwrap();
+    drop(sender);
+    direction.pass(|_| {}).now_or_never().unwrap();
+    assert!(messages.starts_with(&ours([&passed[..]].into_iter())));
 }
 
 fn ours<'a>(reads: impl Iterator<Item = &'a [u8]>) -> Messages {

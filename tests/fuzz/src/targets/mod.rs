@@ -6,24 +6,28 @@ mod blocks;
 mod events;
 mod forms;
 mod frames;
+mod headers;
 mod http1;
 mod journal;
 mod json;
 mod paths;
+mod sheet;
 mod values;
 
 type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 10] = [
+pub const TARGETS: [(&str, Target); 12] = [
     ("blocks", blocks::check),
     ("events", events::check),
     ("form", forms::check_url_encoded),
     ("frames", frames::check),
+    ("headers", headers::check),
     ("http1", http1::check),
     ("journal", journal::check),
     ("json", json::check),
     ("multipart", forms::check_multipart),
     ("paths", paths::check),
+    ("sheet", sheet::check),
     ("values", values::check),
 ];
 

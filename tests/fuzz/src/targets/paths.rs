@@ -1,6 +1,6 @@
 //! Paths, route patterns and the addresses in headers, against the url crate. Each line of the input is one text.
 
-use http::header::{COOKIE, LINK, LOCATION, REFRESH, SET_COOKIE};
+use http::header::{LINK, LOCATION, REFRESH, SET_COOKIE};
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderValue};
 use url::Url;
@@ -52,7 +52,7 @@ fn check_headers(value: HeaderValue) {
     let server =
         Server { address: "up:81".into(), authority: HeaderValue::from_static("up:81"), host: "up".into() };
     let upstream = Upstream { rewrite_locations: true, base_path: "/in".into(), servers: vec![server] };
-    let names = [COOKIE, LINK, LOCATION, REFRESH, SET_COOKIE];
+    let names = [LINK, LOCATION, REFRESH, SET_COOKIE];
     let mut headers = HeaderMap::from_iter(names.map(|name| (name, value.clone())));
     locations::path_led_back_to(&headers, "/in/a", &upstream, Some("https://shop/api"));
     locations::rewrite(
@@ -68,11 +68,4 @@ fn check_headers(value: HeaderValue) {
     if let Some((before, after)) = host(&value).zip(host(&headers[LOCATION])) {
         assert!(after == before || after == "shop", "{value:?} became {:?}", headers[LOCATION]);
     }
-
-    crate::cookies::hide_from_upstream(&mut headers);
-    crate::cookies::refuse_from_upstream(&mut headers);
-    let cookies = headers.get(COOKIE).map(|cookies| String::from_utf8_lossy(cookies.as_bytes()));
-    assert!(
-        !cookies.unwrap_or_default().split(';').any(|cookie| cookie.trim_ascii().starts_with("paystile_"))
-    );
 }

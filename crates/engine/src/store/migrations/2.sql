@@ -63,7 +63,7 @@ ALTER TABLE grants ADD COLUMN unearned BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE grants ADD COLUMN expired_amount BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE grants ADD COLUMN taken_back BIGINT NOT NULL DEFAULT 0;
 
--- What the refunds and disputes of payments have taken from grants.
+-- What the refunds and disputes of payments have taken from grants. grant_number is kept for whoever checks the books.
 CREATE TABLE takebacks (
     customer_id BIGINT NOT NULL REFERENCES customers (id),
     grant_number BIGINT NOT NULL,

@@ -1,4 +1,4 @@
-//! Keeps Paystile's session cookies from upstreams, which share an origin with the portal.
+//! Reads Paystile's cookies, and keeps them from upstreams, which share an origin with the portal.
 
 use http::header::{COOKIE, SET_COOKIE};
 use http::{HeaderMap, HeaderValue};
@@ -9,6 +9,15 @@ fn is_ours(cookie: &[u8]) -> bool {
     // A browser sends the nameless cookie `=a=b` back as `a=b`.
     let start = cookie.iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'=')).unwrap_or(0);
     cookie[start..].get(..PREFIX.len()).is_some_and(|name| name.eq_ignore_ascii_case(PREFIX))
+}
+
+/// It must find no cookie that [`is_ours`] misses, or an upstream could set one.
+pub fn get<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let cookies =
+        headers.get_all(COOKIE).iter().flat_map(|value| value.as_bytes().split(|&byte| byte == b';'));
+    cookies
+        .filter_map(|cookie| str::from_utf8(cookie).ok())
+        .find_map(|cookie| cookie.trim_ascii().strip_prefix(name)?.strip_prefix('='))
 }
 
 /// Also joins what HTTP/2 sends as several headers, since HTTP/1.1 takes only one.
@@ -43,6 +52,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_name_with_other_spaces_before_it_is_another_cookie() {
+        let sent =
+            HeaderValue::from_bytes("\u{a0}paystile_portal=theirs; paystile_portal=own".as_bytes()).unwrap();
+        assert_eq!(get(&HeaderMap::from_iter([(COOKIE, sent)]), "paystile_portal"), Some("own"));
+    }
 
     proptest! {
         #![proptest_config(crate::seeded::cases(256))]
