@@ -81,18 +81,21 @@ fn plan(world: &World, kills: u64, spare_after_long_outage: bool, rng: &mut Rng)
             &[Outage::LoseCommit, Outage::Cut, Outage::Stall, Outage::LoseCommit, Outage::Pause]
         }
     };
+    let power = world.nodes[0].power.get();
     let mut faults = vec![Fault::Kill; kills as usize];
     for &kind in kinds.iter().cycle().take(kinds.len().max((kills / KILLS_FOR_EACH_OUTAGE) as usize)) {
         // Some outlast a lease.
         let lasts = millis(if rng.u8(..4) == 0 { rng.u64(1000..2500) } else { rng.u64(..300) });
-        faults.push(Fault::Outage { kind, lasts, ends_in_kill: rng.u8(..4) == 0 });
+        // While SQLite is locked, charges are only in the journal, so that is when a power cut can lose most.
+        let ends_in_kill = power != Power::Steady || rng.u8(..4) == 0;
+        faults.push(Fault::Outage { kind, lasts, ends_in_kill });
     }
     rng.shuffle(&mut faults);
     let mut plans = vec![Vec::new(); world.nodes.len()];
     for (position, fault) in faults.into_iter().enumerate() {
         plans[position % world.nodes.len()].push(fault);
     }
-    for plan in plans.iter_mut().filter(|_| world.nodes[0].power.get() != Power::CutWithoutSyncs) {
+    for plan in plans.iter_mut().filter(|_| power != Power::CutWithoutSyncs) {
         let (position, kind, ends_in_kill) = match spare_after_long_outage {
             true => (plan.len(), kinds[0], false),
             false => (rng.usize(..=plan.len()), kinds[rng.usize(..kinds.len())], rng.bool()),
@@ -127,9 +130,8 @@ async fn torment(world: &World, node: &Node, faults: Vec<Fault>, gap: u64, mut r
                     kill(world, node).await;
                 }
                 restore();
-                // As the database's last connection, the one that held the lock has written to it.
-                if ends_in_kill && cuts_power {
-                    power::sync_all(&world.database);
+                if ends_in_kill {
+                    cut_power();
                 }
             }
         }
