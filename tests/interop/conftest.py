@@ -45,6 +45,8 @@ class Gateway:
     admin_token: str = ADMIN_TOKEN
     # If the URLs are a load balancer's, what is behind it.
     nodes: list["Gateway"] = field(default_factory=list)
+    # Its URL, if it is on PostgreSQL.
+    database: str = ""
 
     def admin(self, method, path, body=None):
         headers = {"Authorization": f"Bearer {self.admin_token}"}

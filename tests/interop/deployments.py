@@ -56,7 +56,7 @@ def start_cluster(cluster_services, certificate, start_gateway, start_server, tm
         nodes = [start_gateway(config) for _ in range(2)]
         ports = {port: [node.url for node in nodes], admin_port: [node.admin_url for node in nodes]}
         nginx.start(start_server, folder, certificate, ports)
-        return Gateway(url, f"https://127.0.0.1:{admin_port}", nodes=nodes)
+        return Gateway(url, f"https://127.0.0.1:{admin_port}", nodes=nodes, database=database)
 
     with pytest.MonkeyPatch.context() as patch:
         for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):

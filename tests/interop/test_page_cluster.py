@@ -1,13 +1,16 @@
 """What the pages do only on two nodes behind an HTTPS proxy, with customer search in OpenSearch."""
 
+import subprocess
 from itertools import pairwise
 
+import postgres
 import pytest
 import requests
 import shop
 from conftest import PATIENCE_SECONDS, wait_for
 from playwright.sync_api import expect
 from steps import follow, press, title
+from test_page_looks import faults_of
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +66,27 @@ def test_the_index_answers_the_search_box_and_the_list(open_browser, gateway):
     press(page, "Search")
     expect(page.locator("tbody td:first-child")).to_have_text(["Acme Dévices 서울"])
     assert metric(gateway, searches) == before + 2
+
+
+@pytest.mark.parametrize("language, heading", [("en", "Unconfirmed charges"), ("ko", "확인되지 않은 차감")])
+def test_unconfirmed_charges_are_shown_until_they_are_refunded(open_browser, gateway, language, heading):
+    customer = gateway.customer(100)
+    shop.call(gateway, customer.key)
+    assert gateway.balance(customer) < 100
+    # As another node marks a dead node's last charges.
+    mark = "UPDATE usage SET reason = 'unconfirmed' WHERE seq = (SELECT max(seq) FROM usage)"
+    subprocess.run([postgres.program("psql"), gateway.database, "--command", mark], check=True)
+
+    page = open_browser()
+    shop.sign_in_to_console(page, gateway)
+    attention = f"{gateway.admin_url}/console/attention?lang={language}"
+    page.goto(attention)
+    expect(page.get_by_role("heading", name=heading)).to_be_visible()
+    assert faults_of(page, language, "unconfirmed") == []
+    page.locator("a[href*='usage/refund']").click()
+    page.on("dialog", lambda dialog: dialog.accept())
+    with page.expect_navigation():
+        page.locator("main form[method=post] button").click()
+    assert gateway.balance(customer) == 100
+    page.goto(attention)
+    expect(page.get_by_role("heading", name=heading)).to_have_count(0)
