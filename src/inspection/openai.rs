@@ -65,6 +65,7 @@ pub struct UsageFilter {
     is_long: bool,
     is_in_line: bool,
     after_carriage_return: bool,
+    is_past_first_event: bool,
 }
 
 impl UsageFilter {
@@ -93,7 +94,8 @@ impl UsageFilter {
     }
 
     fn release(&mut self, passed: &mut BytesMut) {
-        if self.is_long || !has_only_usage(&self.held) {
+        let mark = if std::mem::replace(&mut self.is_past_first_event, true) { "" } else { "\u{feff}" };
+        if self.is_long || !has_only_usage(self.held.strip_prefix(mark.as_bytes()).unwrap_or(&self.held)) {
             passed.extend_from_slice(&self.held);
         }
         self.held.clear();
