@@ -78,7 +78,10 @@ pub struct Key {
 pub struct Edit {
     /// Each edit has its own.
     pub name: String,
-    /// Of the plan that it sets.
+    pub plan: &'static str,
+    /// The customer's own price.
+    pub contract: Option<i64>,
+    /// Of that plan.
     pub allowance: i64,
     pub request: Request,
 }

@@ -94,7 +94,8 @@ async fn make_history(
         power::sync_all(&world.database);
         node.start(world).await;
     }
-    // The books keep whole milliseconds.
+    // The books keep whole milliseconds, and this one must have nothing from before the round.
+    sleep(millis(2)).await;
     let began = Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap();
     world.history.replace_with(|last| History { began, first_call: last.next_call(), ..History::default() });
     traffic::add_customers(world).await;

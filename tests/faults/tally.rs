@@ -48,8 +48,12 @@ const ALWAYS: &[&str] = &[
     "tricks: refused",
     "unknown: confirmed",
 ];
-const ON_POSTGRES: &[&str] =
-    &["fault: LoseCommit", "fault: server crash", "refunds: of a charge with no receipt"];
+const ON_POSTGRES: &[&str] = &[
+    "calls: listed as unconfirmed",
+    "fault: LoseCommit",
+    "fault: server crash",
+    "refunds: of a charge with no receipt",
+];
 
 #[derive(Default)]
 pub struct Tally(RefCell<BTreeMap<String, u64>>);

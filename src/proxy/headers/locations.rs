@@ -95,12 +95,10 @@ impl Rewriter<'_> {
 
     fn addresses(&self, name: &HeaderName, mut rest: &[u8]) -> Vec<u8> {
         let (mut written, mut previous) = (Vec::with_capacity(rest.len()), None::<u8>);
-        let mut is_in_query = false;
         while let Some((&byte, after_byte)) = rest.split_first() {
-            // Before its query, a change inside a `Location` could move the host that a browser reads.
-            let may_start_url = previous.is_none_or(|byte| {
-                !byte.is_ascii_alphanumeric() && !b":/".contains(&byte) && (name != LOCATION || is_in_query)
-            });
+            // A browser reads a backslash as a slash and drops a tab, so a change after one could move the host.
+            let may_start_url =
+                previous.is_none_or(|byte| !byte.is_ascii_alphanumeric() && !b":/\\\t".contains(&byte));
             let may_start_path = previous.is_none_or(|byte| {
                 name == LINK && byte == b'<'
                     || name == REFRESH && b"=;'\" ".contains(&byte) && !written.contains(&b'/')
@@ -113,7 +111,6 @@ impl Rewriter<'_> {
                 }
                 None => {
                     written.push(byte);
-                    is_in_query |= matches!(byte, b'?' | b'#');
                     (rest, previous) = (after_byte, Some(byte));
                 }
             }

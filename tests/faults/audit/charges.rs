@@ -1,15 +1,20 @@
 //! Promises 2 and 8: only what the upstream delivered is charged, and all of that is, at its price.
 
-use super::{Case, File, Findings, prices};
+use super::{Case, File, Findings, SEEN_WITHIN, prices};
 use crate::books::Row;
 use crate::catalog::Pricing;
-use crate::history::Given;
+use crate::history::{Edit, Given};
 
 pub fn check(file: &File<'_>, findings: &mut Findings) {
     for case in &file.cases {
         let Some(row) = case.row else { continue };
         let is_own = case.call.work.as_ref().is_none_or(|work| work.customer == file.record().id);
         findings.require(is_own, "8: the upstream works for the customer who pays", case);
+        findings.require(
+            has_current_terms(file, case),
+            "8: a call has the plan and prices of its time",
+            case,
+        );
         let is_covered = file.record().is_rich;
         findings.require(
             row.forgiven == 0 || !is_covered,
@@ -39,6 +44,15 @@ pub fn check(file: &File<'_>, findings: &mut Findings) {
         let has_paid = row.charged > row.refunded && !case.confirmed;
         findings.require(!saw_error || !has_paid, "2: a caller who got a server error does not pay", case);
     }
+}
+
+/// The upstream is told them, and `prices.rs` goes by that.
+fn has_current_terms(file: &File<'_>, Case { call, .. }: &Case<'_>) -> bool {
+    let (edits, Some(work)) = (&file.record().edits, &call.work) else { return true };
+    let is_seen = |edit: &Edit| edit.request.done.is_some_and(|done| done + SEEN_WITHIN < call.sent);
+    let is_sent = |edit: &&Edit| call.seen.status.is_none_or(|(_, answered)| edit.request.sent <= answered);
+    let mut possible = edits[edits.iter().rposition(is_seen).unwrap_or(0)..].iter().take_while(is_sent);
+    possible.any(|edit| edit.plan == work.plan && edit.contract == work.contract)
 }
 
 /// Commands have a check of their own.

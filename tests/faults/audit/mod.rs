@@ -144,6 +144,10 @@ pub fn run(
             coverage::count(&file, tally);
         }
     }
+    // Only a node's last commits may be listed, and each has at most a call for each of its callers.
+    let charged = || accounts.iter().flat_map(|account| &account.rows).filter(|row| row.charged > 0);
+    let counts = (charged().filter(|row| row.is_unconfirmed()).count(), charged().count());
+    findings.require(2 * counts.0 < counts.1, "2: few charges are listed as unconfirmed", &counts);
     log::check(history, accounts, log, &mut findings);
     findings
 }

@@ -30,7 +30,7 @@ pub async fn add(world: &World, mut new: Customer, credits: i64, cap: Option<i64
     new.keys.push(key_in(Staff::Support.ask(world, "POST", &keys, &json!({"cap": cap})).await));
     request.acknowledge(true);
     new.caps.extend(cap.map(|cap| (cap, Request { ..request })));
-    new.edits.push(Edit { name: "Customer".into(), allowance, request });
+    new.edits.push(Edit { name: "Customer".into(), plan, contract: None, allowance, request });
     world.history.borrow_mut().customers.push(new);
     Grant::new(world, customer, credits, None).send(world).await;
 }
@@ -49,7 +49,13 @@ pub async fn edit(world: &World, customer: usize, rng: &mut Rng) {
         let ((plan, allowance), price) = (rng.choice(PLANS).unwrap(), rng.i64(1..=3));
         let name = format!("{price}-{}", world.next_serial());
         let body = json!({"name": name, "external_id": name, "plan": plan, "prices": {"cheap": price}});
-        record(world, customer).edits.push(Edit { name, allowance, request: Request::sent_now() });
+        record(world, customer).edits.push(Edit {
+            name,
+            plan,
+            contract: Some(price),
+            allowance,
+            request: Request::sent_now(),
+        });
         let path = format!("/v1/customers/{}", record(world, customer).id);
         Staff::Root.ask(world, "PATCH", &path, &body).await.expect(200);
         record(world, customer).edits.last_mut().unwrap().request.acknowledge(true);

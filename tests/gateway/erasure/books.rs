@@ -138,7 +138,12 @@ async fn a_bulk_refund_is_erased_unless_it_is_about_others_too(store: Store) {
             assert_eq!(call.fetch().await.status, 200);
         }
         (filter["from"], filter["to"]) = (json!("2020-01-01"), json!(FAR_FUTURE));
-        let done = gateway.admin_post("/v1/refunds", json!({"filter": filter, "reference": reference})).await;
+        let done = gateway
+            .admin_post(
+                "/v1/refunds",
+                json!({"filter": filter, "reference": reference, "reason": format!("why-{reference}")}),
+            )
+            .await;
         assert_eq!(done.json(200)["calls"], callers.len(), "{reference}");
     }
 
@@ -152,6 +157,9 @@ async fn a_bulk_refund_is_erased_unless_it_is_about_others_too(store: Store) {
     for table in ["bulk_refunds", "bulk_refund_shares"] {
         assert_eq!(stored_in(table).await, ([false, true, true, true], false), "{table}");
     }
+
+    let reasons = column(&gateway.grants(&kept).await, "reason");
+    assert_eq!(reasons[..3], [json!("why-refund-of-the-other"), json!("why-refund-of-both"), Value::Null]);
 
     // The other customer's grant has that reference, so a second refund could not be given under it.
     assert_eq!(gateway.get(&kept, "/").await.status, 200);

@@ -63,3 +63,36 @@ async fn a_node_that_stops_or_dies_while_idle_leaves_none() {
     wait_until_only_one_node_is_known(&other).await;
     assert_eq!(column(&other.rows(&customer).await, "reason"), [Value::Null, Value::Null]);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_commit_that_lands_while_its_node_is_being_closed_is_listed() {
+    let (gateway, _upstream, customer) = setup(Store::Postgres, CONFIG).await;
+    let (database, dead_node) = (&gateway.database, 7);
+    let Database::Postgres(server) = &**database else { unreachable!() };
+    assert_eq!(gateway.get(&customer, "/").await.status, 200);
+    let (first, late) = (connect(server).await, connect(server).await);
+    // The lease keeps the list until the late commit has locked it.
+    let lease = "SELECT * FROM nodes LIMIT 1";
+    let begin = format!(
+        "CREATE TEMP TABLE lease AS {lease}; UPDATE lease SET id = {dead_node}, lease_end = lease_end + 3600000;
+         INSERT INTO nodes SELECT * FROM lease; INSERT INTO last_commits VALUES ({dead_node}, 1, '{{}}')"
+    );
+    first.batch_execute(&begin).await.unwrap();
+    let commit = format!(
+        "BEGIN; UPDATE usage SET tail = {dead_node}::bigint << 32;
+         UPDATE last_commits SET number = 2, calls = ARRAY(SELECT seq FROM usage) WHERE node = {dead_node}"
+    );
+    late.batch_execute(&commit).await.unwrap();
+    database.execute(&format!("DELETE FROM nodes WHERE id = {dead_node}")).await;
+    let waiting = "pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'WITH gone%'";
+    eventually("the list to be waited for", async || database.count(waiting).await > 0).await;
+    late.batch_execute("COMMIT").await.unwrap();
+    eventually("the mark", async || gateway.list("/v1/usage?reason=unconfirmed").await.len() == 1).await;
+
+    let console = Browser::console(&gateway).await;
+    let menu_has_count = async || console.get("customers").await.text().contains("badge bad");
+    assert!(menu_has_count().await);
+    assert_eq!(gateway.admin_delete(&customer.path("")).await.status, 204);
+    assert!(!menu_has_count().await, "no refund is offered once it is erased");
+}

@@ -21,7 +21,7 @@ static ADD_TO_SHARES: Bulk = Bulk {
     columns: &[("reference", TEXT), ("customer_id", INT), ("calls", INT), ("credits", INT)],
 };
 
-const ERASED: &str = "SELECT id FROM customers WHERE erased_at IS NOT NULL";
+pub(super) const ERASED: &str = "SELECT id FROM customers WHERE erased_at IS NOT NULL";
 
 const SELECT: &str = "SELECT reference, filter, reason, next_seq, end_seq FROM bulk_refunds";
 

@@ -83,6 +83,11 @@ async fn delete_bulk_refunds(connection: &mut Connection, customer: CustomerId) 
     let statements = vec![
         sql!(audit, references.clone(), Action::RefundCalls),
         sql!(
+            "UPDATE grants SET reason = NULL WHERE kind = 'refund' AND reference = ANY($1)
+                 AND customer_id IN (SELECT customer_id FROM bulk_refund_shares WHERE reference = ANY($1))",
+            references.clone()
+        ),
+        sql!(
             "DELETE FROM bulk_refund_shares WHERE reference = ANY($1) AND customer_id = $2",
             references.clone(),
             customer

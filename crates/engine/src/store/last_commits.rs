@@ -29,8 +29,10 @@ pub async fn mark_orphans(connection: &mut Connection) -> Result<u64, StoreError
     if !connection.has_rows(Sql::new(format!("SELECT node {orphans}"))).await? {
         return Ok(0);
     }
+    // A list that a late commit changes during this statement is left for the next one, which can see its rows.
     let text = format!(
-        "WITH gone AS (DELETE {orphans} RETURNING node, calls), listed AS (SELECT node, unnest(calls) AS call FROM gone)
+        "WITH gone AS (DELETE {orphans} AND (node, number) IN (SELECT node, number FROM last_commits) RETURNING node, calls),
+             listed AS (SELECT node, unnest(calls) AS call FROM gone)
          UPDATE usage SET reason = $1
          WHERE seq = ANY(ARRAY(SELECT call FROM listed)) AND ({}, seq) IN (SELECT node, call FROM listed)
              AND charged > 0 AND refunded_at IS NULL",

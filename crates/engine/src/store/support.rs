@@ -2,6 +2,7 @@
 
 use paystile_ledger::Moment;
 
+use super::bulk_refunds::ERASED;
 use super::sql::{Sql, sql};
 use super::value::{Row, Value};
 use super::{Connection, StoreError, customers};
@@ -47,8 +48,10 @@ pub async fn count_waiting(
     unconfirmed_since: Option<Moment>,
     most: usize,
 ) -> Result<u64, StoreError> {
-    let unconfirmed =
-        format!("usage WHERE reason = '{}' AND seq >= $2 AND refunded_at IS NULL", UsageRow::UNCONFIRMED);
+    let unconfirmed = format!(
+        "usage WHERE reason = '{}' AND seq >= $2 AND refunded_at IS NULL AND customer_id NOT IN ({ERASED})",
+        UsageRow::UNCONFIRMED
+    );
     let mut lists = vec![
         // The first condition lets SQLite use its partial index.
         "usage WHERE outcome <> 'served' AND outcome = 'unknown'",

@@ -36,15 +36,17 @@ pub fn check(data: &[u8]) {
     let events = Vec::from_iter(events.iter().filter(|event| event.data != "[DONE]"));
     let Some(values) = events.iter().map(|event| parsed(event)).collect::<Option<Vec<_>>>() else { return };
     compare_documents(&documents, &values);
+    let last_event = events.last().zip(values.last());
+    let expected =
+        last_event.is_some_and(|(event, value)| is_named_error(event) || value["error"].is_object());
     // Paystile heeds an error's name even where clients see no event, and whatever spaces are around it.
-    let may_name_error =
-        stream.windows(6).any(|at| at == b"event:") && events.iter().all(|event| !is_named_error(event));
-    let expected = events
-        .last()
-        .zip(values.last())
-        .is_some_and(|(event, value)| is_named_error(event) || value["error"].is_object());
-    let names = stream.windows(6).filter(|at| at == b"event:").count();
-    assert!(last.is_error() == expected || last.is_error() && (may_name_error || names > 1));
+    let text = String::from_utf8_lossy(&stream);
+    let mut names = text
+        .trim_start_matches('\u{feff}')
+        .split(['\r', '\n'])
+        .filter_map(|line| line.strip_prefix("event:"));
+    let names_error = names.any(|name| matches!(name.trim_ascii(), "error" | "response.failed"));
+    assert!(last.is_error() == expected || last.is_error() && names_error);
 }
 
 fn is_named_error(event: &Event) -> bool {

@@ -27,7 +27,12 @@ pub fn check(data: &[u8]) {
     sender.write_all(rest).now_or_never().unwrap().unwrap();
     drop(sender);
     direction.pass(|_| {}).now_or_never().unwrap();
-    assert!(messages.starts_with(&ours([&passed[..]].into_iter())));
+    let received = ours([&passed[..]].into_iter());
+    assert!(messages.starts_with(&received));
+    let mut frames = Frames::default();
+    if frames.follow(data, &mut |_| {}) == Some(data.len()) && frames.payload_left == 0 {
+        assert_eq!((received, passed.len()), (messages, data.len() + frames::ping().len()));
+    }
 }
 
 fn ours<'a>(reads: impl Iterator<Item = &'a [u8]>) -> Messages {
