@@ -55,7 +55,7 @@ fn row((position, line): (i64, &[u8])) -> UsageRow {
         idempotency_key: text(5),
         reason: text(6).map(Into::into),
         units: text(7).map(|name| [(name, u64::from(byte(5)))].into()),
-        labels: text(8).map(|value| [("model".into(), value.into())].into_iter().collect()),
+        labels: text(8).map(|value| [("model".into(), value)].into()),
         trace_id: text(9),
         ..UsageRow::new(id, CustomerId(byte(6).into()), Some(KeyId(byte(7).into())), word(10), request)
     }
