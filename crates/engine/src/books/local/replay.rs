@@ -80,6 +80,8 @@ async fn try_to_save(
 
 #[cfg(test)]
 mod tests {
+    use paystile_ledger::{Credits, Movement};
+
     use super::*;
     use crate::books::local::journal::{Contents, Journal, Layout};
     use crate::model::{CustomerId, Durability, RowWrite, UsageId, UsageRow};
@@ -108,12 +110,12 @@ mod tests {
                 customer_id: CustomerId(n),
                 ..UsageRow::sample()
             };
-            journal.append(&Layout::new(row.time, &row, RowWrite::Insert, Default::default(), Vec::new()));
+            let movements = [Movement::Borrowed { credits: Credits::ONE }].into_iter().collect();
+            journal.append(&Layout::new(row.time, &row, RowWrite::Insert, movements, Vec::new()));
         }
         let saved = save(&mut connection, &journal.take_backlog().unwrap(), &[]).await.unwrap();
 
-        let sums =
-            "SELECT (SELECT sum(calls) FROM usage_daily), (SELECT count(*) FROM accounts WHERE version > 0),
+        let sums = "SELECT (SELECT sum(calls) FROM usage_daily), (SELECT sum(owed) FROM accounts),
             (SELECT count(*) FROM usage) + (SELECT sum(size) FROM usage_blocks)";
         let sums: (i64, i64, i64) = direct.query_row(sums, [], |row| row.try_into()).unwrap();
         assert_eq!((saved.position as i64, sums), (count, (count, count, count)));
