@@ -1,4 +1,4 @@
-//! A list of customers to import. It must read the same with either kind of line ending.
+//! A list of customers to import. A row must name the line that it is on.
 
 use std::sync::LazyLock;
 
@@ -12,10 +12,14 @@ static LAYOUT: LazyLock<Layout> = LazyLock::new(|| {
 });
 
 pub fn check(data: &[u8]) {
-    let Ok(text) = str::from_utf8(data) else { return };
-    let rows = sheet::read(text, &LAYOUT).ok();
+    // The command has made every line ending a `\n`.
+    let Some(text) = str::from_utf8(data).ok().filter(|text| !text.contains('\r')) else { return };
+    let Ok(rows) = sheet::read(text, &LAYOUT) else { return };
+    assert!(rows.is_sorted_by(|one, next| one.line < next.line));
     // In quotes, a line ending is part of a cell.
-    if !text.contains(['"', '\r']) {
-        assert_eq!(sheet::read(&text.replace('\n', "\r\n"), &LAYOUT).ok(), rows);
+    for row in rows.iter().filter(|_| !text.contains('"')) {
+        let line = text.split('\n').nth(row.line.unwrap() - 1).unwrap();
+        assert!(line.contains(row.email.as_deref().unwrap_or_default()));
+        assert!(line.replace(['\u{a0}', '\u{202f}'], " ").contains(&row.name));
     }
 }
