@@ -1,4 +1,4 @@
-//! Processes and databases, from the harness of the gateway's tests.
+//! Processes, databases and Stripe's signature, from the harness of the gateway's tests.
 
 #[path = "../gateway/support/database.rs"]
 mod database;
@@ -8,6 +8,8 @@ mod database_relay;
 mod postgres;
 #[path = "../gateway/support/process.rs"]
 mod process;
+#[path = "../gateway/support/stripe.rs"]
+pub mod stripe;
 #[path = "../gateway/support/wait.rs"]
 mod wait;
 

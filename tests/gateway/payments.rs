@@ -1,8 +1,6 @@
 //! Top-ups through Stripe Payment Links.
 
-use hmac::{Hmac, KeyInit, Mac};
-use sha2::Sha256;
-
+pub use crate::support::stripe::signature;
 use crate::support::*;
 
 pub const SECRET: &str = "whsec_for_tests";
@@ -23,13 +21,6 @@ pub fn event(session: &str, customer: &str) -> Value {
 pub fn with(mut event: Value, field: &str, value: Value) -> Value {
     event["data"]["object"][field] = value;
     event
-}
-
-pub fn signature(secret: &str, age_seconds: i64, event: &impl std::fmt::Display) -> String {
-    let time = jiff::Timestamp::now().as_second() - age_seconds;
-    let mac =
-        Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(format!("{time}.{event}"));
-    format!("t={time},v1={}", hex::encode(mac.finalize().into_bytes()))
 }
 
 pub async fn post(gateway: &Gateway, signature: &str, event: &Value) -> Answer {

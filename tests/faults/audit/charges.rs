@@ -1,6 +1,6 @@
 //! Promises 2 and 8: only what the upstream delivered is charged, and all of that is, at its price.
 
-use super::{Case, File, Findings, SEEN_WITHIN, prices};
+use super::{Case, File, Findings, must_be_seen, prices};
 use crate::books::Row;
 use crate::catalog::Pricing;
 use crate::history::{Edit, Given};
@@ -49,7 +49,7 @@ pub fn check(file: &File<'_>, findings: &mut Findings) {
 /// The upstream is told them, and `prices.rs` goes by that.
 fn has_current_terms(file: &File<'_>, Case { call, .. }: &Case<'_>) -> bool {
     let (edits, Some(work)) = (&file.record().edits, &call.work) else { return true };
-    let is_seen = |edit: &Edit| edit.request.done.is_some_and(|done| done + SEEN_WITHIN < call.sent);
+    let is_seen = |edit: &Edit| must_be_seen(&edit.request, call);
     let is_sent = |edit: &&Edit| call.seen.status.is_none_or(|(_, answered)| edit.request.sent <= answered);
     let mut possible = edits[edits.iter().rposition(is_seen).unwrap_or(0)..].iter().take_while(is_sent);
     possible.any(|edit| edit.plan == work.plan && edit.contract == work.contract)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Findings, SEEN_WITHIN, sums};
+use super::{Findings, must_be_seen, sums};
 use crate::books::Account;
 use crate::history::History;
 
@@ -16,12 +16,13 @@ pub fn check(
     let (reckoned, erasure) = (sums::credits(account), history.customers[customer].erasure.as_ref().unwrap());
     let adds_up = reckoned == account.statement && reckoned.borrowed == 0;
     findings.require(adds_up, "4: an erased customer's statement adds up", &(&reckoned, &account.statement));
+    assert!(erasure.done.is_some());
     for row in &account.rows {
         findings.require(row.client_ip.is_none() && row.path.is_empty(), "9: an erasure is finished", row);
     }
     let rows: HashMap<_, _> = account.rows.iter().map(|row| (&row.id, row)).collect();
     for call in history.calls.iter().filter(|call| call.job.customer == customer) {
-        let is_late = erasure.done.unwrap() + SEEN_WITHIN < call.sent;
+        let is_late = must_be_seen(erasure, call);
         findings.require(!is_late || call.attempts == 0, "8: a revoked key does no work", call);
         let is_early = call.seen.status.is_some_and(|(_, answered)| answered < erasure.sent);
         let is_refused = matches!(call.seen.status(), Some(401..=403));

@@ -1,20 +1,19 @@
 //! Promises 1 and 8 for API keys: a good one is never refused, and a revoked or spent one does no work.
 
 use super::movements::Movements;
-use super::{File, Findings, SEEN_WITHIN, prices};
+use super::{File, Findings, must_be_seen, prices};
 
 pub fn check(file: &File<'_>, Movements { charged, .. }: &Movements, findings: &mut Findings) {
     let (keys, caps) = (&file.record().keys, &file.record().caps);
     for case in &file.cases {
         let (call, revocation) = (case.call, keys[case.call.key].revocation.as_ref());
         let answered = call.seen.status.map(|(_, time)| time);
-        let is_long_done = |done: Option<_>| done.is_some_and(|done| done + SEEN_WITHIN < call.sent);
         if call.seen.has_code("invalid_key") {
             let is_revoked = revocation.is_some_and(|revocation| Some(revocation.sent) <= answered);
             findings.require(is_revoked, "1: a 401 goes only to a revoked key", case);
         }
         if call.seen.has_code("key_cap_reached") {
-            let lowest = caps.iter().rfind(|(_, raise)| is_long_done(raise.done)).or(caps.first());
+            let lowest = caps.iter().rfind(|(_, raise)| must_be_seen(raise, call)).or(caps.first());
             let wanted = charged.perhaps.until(answered.unwrap()) + prices::most_needed(call.job.route);
             let is_reached = lowest.is_some_and(|(cap, _)| wanted > *cap);
             findings.require(
@@ -24,7 +23,7 @@ pub fn check(file: &File<'_>, Movements { charged, .. }: &Movements, findings: &
             );
         }
         if call.attempts > 0 {
-            let is_revoked = revocation.is_some_and(|revocation| is_long_done(revocation.done));
+            let is_revoked = revocation.is_some_and(|revocation| must_be_seen(revocation, call));
             findings.require(!is_revoked, "8: a revoked key does no work", case);
             let highest =
                 caps.iter().rfind(|(_, raise)| answered.is_none_or(|answered| raise.sent <= answered));

@@ -21,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use crate::books::{Account, AuditRow, Row};
 use crate::caller::call_number;
-use crate::history::{Call, Customer, History};
+use crate::history::{Call, Customer, History, Request};
 use crate::power::Power;
 use crate::support::millis;
 use crate::tally::Tally;
@@ -31,6 +31,11 @@ pub const CLOCK_SLACK: Duration = millis(50);
 
 /// How long another node may take to see a change to a key or a customer.
 const SEEN_WITHIN: Duration = millis(1000);
+
+/// Whether every node must have known of the change when the call was sent.
+fn must_be_seen(change: &Request, call: &Call) -> bool {
+    change.done.is_some_and(|done| done + SEEN_WITHIN < call.sent)
+}
 
 /// For each check that failed, how often, and the first case. A check's name starts with its promise.
 #[derive(Default)]

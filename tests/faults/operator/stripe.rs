@@ -1,13 +1,12 @@
 //! Stripe's events, which repeat and come in any order.
 
-use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
-use sha2::Sha256;
 use tokio::join;
 
 use crate::admin::insist;
 use crate::catalog::{PACK_CREDITS, STRIPE_SECRET};
 use crate::history::{GrantRequest, Request};
+use crate::support::stripe::signature;
 use crate::support::{millis, sleep};
 use crate::world::World;
 
@@ -52,9 +51,6 @@ pub async fn pay(world: &World, customer: usize, is_refunded: bool) {
 
 async fn send(world: &World, kind: &str, object: &Value) -> String {
     let event = json!({"type": kind, "livemode": true, "data": {"object": object}});
-    let time = jiff::Timestamp::now().as_second();
-    let mac = Hmac::<Sha256>::new_from_slice(STRIPE_SECRET.as_bytes()).unwrap();
-    let signature = hex::encode(mac.chain_update(format!("{time}.{event}")).finalize().into_bytes());
-    let header = format!("stripe-signature: t={time},v1={signature}");
+    let header = format!("stripe-signature: {}", signature(STRIPE_SECRET, 0, &event));
     insist(world, |node| node.listen, "POST /_paystile/stripe", &header, &event).await.field("result")
 }

@@ -151,7 +151,9 @@ async fn a_bulk_refund_is_erased_unless_it_is_about_others_too(store: Store) {
         let rows = gateway.database.dump().await[table].concat();
         (refunds.each_ref().map(|refund| rows.contains(refund.0)), rows.contains("key-of-"))
     };
-    assert_eq!(stored_in("bulk_refunds").await, ([true; 4], true));
+    for (table, has_filter) in [("bulk_refunds", true), ("bulk_refund_shares", false), ("audit", true)] {
+        assert_eq!(stored_in(table).await, ([true; 4], has_filter), "{table}");
+    }
     erase(&gateway, &customer).await;
     assert_eq!(stored_in("audit").await, ([false, false, true, true], false));
     for table in ["bulk_refunds", "bulk_refund_shares"] {

@@ -17,6 +17,7 @@ mod raw;
 mod redis;
 mod reply;
 mod socket;
+pub mod stripe;
 mod switch;
 mod upstream;
 mod wait;
